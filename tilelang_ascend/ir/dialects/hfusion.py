@@ -1,0 +1,34 @@
+"""HFusion: the vendor's additions to Linalg."""
+
+from ..registry import define
+from .linalg import INS_OUTS, NAMED, STRUCTURED
+
+define(
+    "hfusion.elemwise_unary hfusion.elemwise_binary hfusion.compare hfusion.select hfusion.cast "
+    "hfusion.bitcast hfusion.load hfusion.store",
+    "src* dst*",
+    NAMED,
+    **STRUCTURED,
+)
+define(
+    "hfusion.arange",
+    "offset? strides* dst",
+    "<? offset[{offset}]?> strides[{strides}]{attrs} outs({dst} : {dst:t})<? -> {results}?>",
+    pure=True,
+    writes=("dst",),
+)
+define(
+    "hfusion.cumsum hfusion.cumprod",
+    "src",
+    " {src}{attrs} : {src:t} cum_dims = {cum_dims:ints}<? reverse = {reverse:attr}?> -> {results}",
+    pure=True,
+)
+define(
+    "hfusion.reduce_with_index",
+    "src* dst*",
+    "{attrs} {reduce_kind:hfusion.reduce_with_index_kind}"
+    + INS_OUTS
+    + " dimensions = {dimensions:ints}<? -> {results}?>",
+    **STRUCTURED,
+)
+define("hfusion.print", "src", " {prefix:attr}{attrs} {src} : {src:t}", reads=("src",))

@@ -1,0 +1,37 @@
+"""Tensors as values. Ops that mirror a memref op are declared beside it."""
+
+from ..registry import define
+from .memref import SLICE, element_type
+
+define("tensor.empty", "sizes*", "({sizes}){attrs} : {results}", pure=True)
+define(
+    "tensor.extract_slice",
+    "src offsets* sizes* strides*",
+    " {src}" + SLICE + "{attrs} : {src:t} to {results}",
+    pure=True,
+)
+define(
+    "tensor.insert_slice",
+    "src dst offsets* sizes* strides*",
+    " {src} into {dst}" + SLICE + "{attrs} : {src:t} into {results}",
+    pure=True,
+)
+define(
+    "tensor.extract",
+    "src indices*",
+    " {src}[{indices}]{attrs} : {src:t}",
+    infer=element_type,
+    pure=True,
+)
+define(
+    "tensor.insert",
+    "value dst indices*",
+    " {value} into {dst}[{indices}]{attrs} : {results}",
+    pure=True,
+)
+define(
+    "tensor.reshape",
+    "src shape",
+    " {src}({shape}){attrs} : ({src:t}, {shape:t}) -> {results}",
+    pure=True,
+)

@@ -1,0 +1,217 @@
+"""Clean-ups that any stage may run: folding, common subexpressions, hoisting and dead code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from .abi import EACH_VECTOR_CORE
+from .builder import Builder
+from .core import Block, Op, Value
+from .dialects.arith import INTEGER_PREDICATES
+from .index import constant_of, expr_of, lower, upper
+from .registry import OPS
+from .shapes import root_of
+from .types import I1, INDEX
+
+LOOPS = ("scf.for", "scf.while")
+_STRUCTURE = (*LOOPS, "scf.if", "scf.yield", "scf.condition", "linalg.yield")
+_HARMLESS = ("memref.alloc", "memref.load", "bufferization.to_tensor")
+
+
+def is_pure(op: Op) -> bool:
+    """Whether `op` neither reads nor writes memory."""
+    definition = OPS.get(op.name)
+    if not definition or not definition.pure:
+        return False
+    groups = definition.reads + definition.writes
+    return not any(value.is_memref for group in groups for value in op.group(group))
+
+
+def has_effect(op: Op) -> bool:
+    """Whether `op` itself, leaving aside its regions, matters beyond its results."""
+    only_reads = op.name in _HARMLESS or (op.name == "linalg.copy" and op.results)
+    return not (op.name in _STRUCTURE or only_reads or is_pure(op))
+
+
+def simplify(function: Op) -> None:
+    _share(function.body, {}, function.body)
+    remove_dead_code(function)
+
+
+def _share(block: Block, known: dict[Any, Op], top: Block) -> None:
+    """Fold, lift out of loops and merge the scalar and view ops of `block`."""
+    for op in list(block.ops):
+        plain = op.name == "scf.if" and EACH_VECTOR_CORE not in op.attrs
+        if plain and (taken := constant_of(op["condition"])) is not None:
+            inline(op, op.regions[0 if taken else 1])
+            return _share(block, known, top)
+        if op.regions:
+            for inner in op.blocks if op.name.startswith("scf.") else ():
+                _share(inner, known, top)
+        elif is_pure(op) and op.results and not op.result.is_tensor:
+            _share_op(op, known, top)
+    return None
+
+
+def _share_op(op: Op, known: dict[Any, Op], top: Block) -> None:
+    folded = _fold(op)
+    if folded is not None:
+        op.replace_with(folded)
+        if folded.op and folded.defined_by("arith.constant"):
+            _share_op(folded.op, known, top)
+        return
+    key = (op.name, op.operands, op.result.type, repr(op.attrs))
+    first = known.setdefault(key, op)
+    if first is not op and op.ancestor_in(first.block):
+        op.replace_with(*first.results)
+        return
+    known[key] = op
+    while op.block is not top and not any(value.block is op.block for value in op.operands):
+        op.move_before(op.block.op)
+
+
+def _fold(op: Op) -> Value | None:
+    if op.name == "arith.select":
+        choice = constant_of(op["condition"])
+        return None if choice is None else op["left" if choice else "right"]
+    if op.name == "arith.cmpi" and op["left"].type is INDEX:
+        gap = expr_of(op["left"]) - expr_of(op["right"])
+        truth = compare_to_zero(INTEGER_PREDICATES[op.attrs["predicate"]], gap)
+        return None if truth is None else Builder.before(op).constant(truth, I1)
+    constants = [constant_of(value) for value in op.operands]
+    if op.result.type is INDEX and op.operands and None not in constants:
+        value = expr_of(op.result)
+        return Builder.before(op).constant(value) if isinstance(value, int) else None
+    return None
+
+
+def compare_to_zero(predicate: str, gap: Any) -> bool | None:
+    """The outcome of `gap <predicate> 0` where the bounds of `gap` decide it."""
+    low, high = lower(gap), upper(gap)
+    always, never = {
+        "eq": (low == high == 0, low > 0 or high < 0),
+        "ne": (low > 0 or high < 0, low == high == 0),
+        "slt": (high < 0, low >= 0),
+        "sle": (high <= 0, low > 0),
+        "sgt": (low > 0, high <= 0),
+        "sge": (low >= 0, high < 0),
+    }.get(predicate, (False, False))
+    return True if always else False if never else None
+
+
+def inline(op: Op, region: list[Block]) -> None:
+    """Replace `op` with the contents of one of its regions."""
+    inner = list(region[0].ops) if region else []
+    for moved in inner[:-1]:
+        moved.move_before(op)
+    op.replace_with(*(inner[-1].operands if inner else ()))
+
+
+def feeders(value: Value) -> list[Value]:
+    """The values that a loop's or a branch's result or argument can take."""
+    op = value.op or value.block.op
+    values = op.results if value.op else value.block.args
+    position = values.index(value)
+    if op.name == "scf.if":
+        return [block.terminator.operands[position] for block in op.blocks]
+    if op.name == "scf.for":
+        position -= not value.op
+        if position >= 0:
+            return [op.group("inits")[position], op.body.terminator.operands[position]]
+    if op.name == "scf.while":
+        before, after = op.blocks
+        if value.owner is before:
+            return [op.operands[position], after.terminator.operands[position]]
+        return [before.terminator.operands[position + 1]]
+    return []
+
+
+def live_ops(function: Op, needed: Callable[[Op], bool]) -> tuple[set[Op], set[Value]]:
+    """The ops that `needed` selects, with all that they depend on."""
+    ops: set[Op] = set()
+    values: set[Value] = set()
+    work: list[Op | Value] = [op for op in function.body.walk() if needed(op)]
+    while work:
+        item = work.pop()
+        if isinstance(item, Value):
+            if item not in values:
+                values.add(item)
+                work.append(item.op or item.block.op)
+                work += feeders(item)
+                work += _partners(item)
+        elif item not in ops and item is not function:
+            ops.add(item)
+            work.append(item.block.op)
+            if item.name == "scf.while":
+                work.append(item.body.terminator.operands[0])
+            elif item.name == "scf.for":
+                work += item.operands[:3]
+            else:
+                work += item.operands
+                work += item.walk()[1:] if item.name != "scf.if" else ()
+    return ops, values
+
+
+def _partners(value: Value) -> list[Value]:
+    """Loop arguments and results that share a position stay or go together."""
+    op = value.op or value.block.op
+    if op.name not in LOOPS:
+        return []
+    lists = [op.results, *(block.args[op.name == "scf.for" :] for block in op.blocks)]
+    own = next((values for values in lists if value in values), None)
+    return [v for values in lists for v in values[own.index(value) :][:1]] if own else []
+
+
+def remove_dead_code(function: Op, needed: Callable[[Op], bool] = has_effect) -> None:
+    ops, values = live_ops(function, lambda op: needed(op) or op.name == "func.return")
+    for op in function.body.walk():
+        if op in ops and op.name.startswith("scf."):
+            _drop_carried(op, values)
+    _sweep(function.body, ops)
+    _remove_unread_staging(function)
+
+
+def _sweep(block: Block, live: set[Op]) -> None:
+    kept = []
+    for op in block.ops:
+        if op in live or op.name in ("scf.yield", "scf.condition"):
+            kept.append(op)
+            for inner in op.blocks:
+                _sweep(inner, live)
+        else:
+            op.parent = None
+            op.erase()
+    block.ops = kept
+
+
+def _drop_carried(op: Op, live: set[Value]) -> None:
+    def keep(values: Any) -> list[Value]:
+        return [value for position, value in enumerate(values) if position not in dead]
+
+    dead = {position for position, result in enumerate(op.results) if result not in live}
+    if not dead:
+        return
+    op.results = keep(op.results)
+    if op.name in LOOPS:
+        op.set_group("inits", keep(op.group("inits")))
+    counters = op.name == "scf.for"
+    for block in op.blocks:
+        block.args = block.args[:counters] + keep(block.args[counters:])
+        block.terminator.set_group("values", keep(block.terminator.group("values")))
+
+
+def _remove_unread_staging(function: Op) -> None:
+    """Drop a load whose value nothing uses."""
+    unread = [
+        op
+        for op in function.find("memref.copy")
+        if root_of(op["dst"]).defined_by("memref.alloc")
+        and op["dst"].memref.memory is None
+        and len(op["dst"].users) == 1
+        and root_of(op["dst"]) is op["dst"]
+    ]
+    for op in unread:
+        op.erase()
+    if unread:
+        remove_dead_code(function)

@@ -1,0 +1,175 @@
+"""MLIR types."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+Dims = tuple[int | None, ...]
+
+ADDRESS_SPACES = {"GM": "gm", "UB": "ub", "L1": "cbuf", "L0A": "ca", "L0B": "cb", "L0C": "cc"}
+
+
+class Type:
+    """Base of all types. `str` gives the MLIR spelling."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scalar(Type):
+    """An element type. There is one instance per name, so identity is equality."""
+
+    name: str
+    bits: int
+    is_float: bool
+    numpy: np.dtype[Any]
+
+    def __str__(self) -> str:
+        return self.name
+
+    __repr__ = __str__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (scalar_named, (self.name,))
+
+
+SCALARS: dict[str, Scalar] = {}
+
+
+def scalar_named(name: str) -> Scalar:
+    return SCALARS[name]
+
+
+def _scalar(name: str, bits: int, numpy: Any) -> Scalar:
+    SCALARS[name] = Scalar(name, bits, name[0] in "fb", np.dtype(numpy))
+    return SCALARS[name]
+
+
+F64 = _scalar("f64", 64, np.float64)
+F32 = _scalar("f32", 32, np.float32)
+F16 = _scalar("f16", 16, np.float16)
+BF16 = _scalar("bf16", 16, ml_dtypes.bfloat16)
+F8E4M3 = _scalar("f8E4M3FN", 8, ml_dtypes.float8_e4m3fn)
+F8E5M2 = _scalar("f8E5M2", 8, ml_dtypes.float8_e5m2)
+I64 = _scalar("i64", 64, np.int64)
+I32 = _scalar("i32", 32, np.int32)
+I16 = _scalar("i16", 16, np.int16)
+I8 = _scalar("i8", 8, np.int8)
+I1 = _scalar("i1", 1, np.bool_)
+INDEX = _scalar("index", 64, np.int64)
+for _bits in (8, 16, 32, 64):
+    _scalar(f"ui{_bits}", _bits, f"uint{_bits}")
+    _scalar(f"si{_bits}", _bits, f"int{_bits}")
+
+
+def scalar_for(dtype: np.dtype[Any]) -> Scalar:
+    """The signless type that holds `dtype`: signedness belongs to ops, as in MLIR."""
+    if dtype.kind == "u":
+        return SCALARS[f"i{dtype.itemsize * 8}"]
+    return next(scalar for scalar in SCALARS.values() if scalar.numpy == dtype)
+
+
+def _dim(size: int | None) -> str:
+    return "?" if size is None else str(size)
+
+
+@dataclass(frozen=True)
+class Shaped(Type):
+    """Base of tensors, memrefs and vectors. `None` is a run-time size."""
+
+    shape: Dims
+    element: Scalar
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    def _body(self) -> str:
+        return "".join(f"{_dim(size)}x" for size in self.shape) + self.element.name
+
+
+@dataclass(frozen=True)
+class Tensor(Shaped):
+    def __str__(self) -> str:
+        return f"tensor<{self._body()}>"
+
+
+@dataclass(frozen=True)
+class Vector(Shaped):
+    def __str__(self) -> str:
+        return f"vector<{self._body()}>"
+
+
+@dataclass(frozen=True)
+class Strided:
+    strides: Dims
+    offset: int | None = 0
+
+    def __str__(self) -> str:
+        offset = "" if self.offset == 0 else f", offset: {_dim(self.offset)}"
+        return f"strided<[{', '.join(map(_dim, self.strides))}]{offset}>"
+
+
+@dataclass(frozen=True)
+class MemRef(Shaped):
+    """`layout` is `None` (row-major), `Strided`, or another attribute that is only carried."""
+
+    layout: Any = None
+    memory: str | None = None
+
+    @property
+    def strided(self) -> Strided:
+        if isinstance(self.layout, Strided):
+            return self.layout
+        if self.layout is not None:
+            return Strided((None,) * self.rank, None)
+        return Strided(row_major(self.shape))
+
+    def __str__(self) -> str:
+        parts = [self._body()]
+        if self.layout is not None:
+            parts.append(str(self.layout))
+        if self.memory in ADDRESS_SPACES:
+            parts.append(f"#hivm.address_space<{ADDRESS_SPACES[self.memory]}>")
+        elif self.memory:
+            parts.append(self.memory)
+        return f"memref<{', '.join(parts)}>"
+
+
+@dataclass(frozen=True)
+class Function(Type):
+    inputs: tuple[Type, ...]
+    results: tuple[Type, ...] = ()
+
+    def __str__(self) -> str:
+        results = ", ".join(map(str, self.results))
+        if len(self.results) != 1 or isinstance(self.results[0], Function):
+            results = f"({results})"
+        return f"({', '.join(map(str, self.inputs))}) -> {results}"
+
+
+@dataclass(frozen=True)
+class OpaqueType(Type):
+    """A type that we carry as text and do not interpret."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def row_major(shape: Dims) -> Dims:
+    strides: list[int | None] = []
+    step: int | None = 1
+    for size in reversed(shape):
+        strides.append(step)
+        step = None if step is None or size is None else step * size
+    return tuple(reversed(strides))
+
+
+def element_of(type_: Type) -> Scalar:
+    element = type_.element if isinstance(type_, Shaped) else type_
+    assert isinstance(element, Scalar), type_
+    return element

@@ -1,0 +1,1 @@
+"""Internal: the chips, as frozen records, and the vendor's toolchain."""

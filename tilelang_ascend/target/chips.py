@@ -1,0 +1,163 @@
+"""What differs between chips. docs/hardware.md gives the source of each figure."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from ..errors import TileError
+from ..ir.types import BF16, F8E4M3, F8E5M2, F16, F32, I8, I16, I32, I64, Scalar
+
+KB = 1024
+ROW_BYTES = 32  # the unit in which UB and L1 are addressed
+FRACTAL_ROWS = 16
+EVENT_IDS = 8
+CROSS_CORE_IDS = 16
+CROSS_CORE_COUNT = 15  # the most that a cross-core counter holds
+CUBE_MEMORIES = ("L1", "L0A", "L0B", "L0C")
+ON_CHIP = ("UB", *CUBE_MEMORIES)
+CORE_PIPES = {
+    "cube": ("S", "M", "MTE1", "MTE2", "MTE3", "FIX"),
+    "vector": ("S", "V", "MTE2", "MTE3"),
+}
+
+
+@dataclass(frozen=True)
+class Chip:
+    """`paths` maps a transfer to its pipe. `layouts` gives fractal orders, inner order first."""
+
+    name: str
+    family: str
+    cube_cores: int
+    megahertz: int
+    l2_megabytes: int
+    capacity: Mapping[str, int] = field(compare=False)
+    paths: Mapping[tuple[str, str], str] = field(compare=False)
+    layouts: Mapping[str, str] = field(compare=False)
+    types: frozenset[Scalar]
+    arithmetic_types: frozenset[Scalar]
+    matmul_types: frozenset[Scalar]
+    unordered_pipes: frozenset[str]  # where dependent instructions need a barrier
+    cross_wait_stalls_core: bool
+    cube_scalar_flags: bool
+    register_bytes: int  # 0 where the Vector unit works on UB directly
+    tool_suffix: str
+
+    @property
+    def vector_cores(self) -> int:
+        return 2 * self.cube_cores
+
+    def alignment(self, memory: str) -> int:
+        return 512 if memory in ("L0A", "L0B", "L0C") else ROW_BYTES
+
+    def has_flag(self, core: str, source: str, target: str) -> bool:
+        pair = {source, target}
+        if len(pair) < 2 or not pair <= set(CORE_PIPES[core]):
+            return False
+        return core == "vector" or (
+            pair != {"M", "MTE3"} and ("S" not in pair or self.cube_scalar_flags)
+        )
+
+
+def fractal_columns(memory: str, element: Scalar) -> int:
+    return 16 if memory == "L0C" else ROW_BYTES * 8 // element.bits
+
+
+def fractal_shape(memory: str, layout: str, element: Scalar) -> tuple[int, int]:
+    """The rows and columns of one fractal; the contiguous side of it is 32 bytes long."""
+    columns = fractal_columns(memory, element)
+    return (FRACTAL_ROWS, columns) if layout[0] == "z" else (columns, FRACTAL_ROWS)
+
+
+_PATHS = {
+    ("GM", "UB"): "MTE2",
+    ("GM", "L1"): "MTE2",
+    ("L1", "L0A"): "MTE1",
+    ("L1", "L0B"): "MTE1",
+    ("UB", "GM"): "MTE3",
+    ("L0C", "GM"): "FIX",
+    ("L0C", "L1"): "FIX",
+    ("UB", "UB"): "V",
+}
+
+_A2 = Chip(
+    name="Ascend910B1",
+    family="a2",
+    cube_cores=24,
+    megahertz=1850,
+    l2_megabytes=192,
+    capacity={"UB": 192 * KB, "L1": 512 * KB, "L0A": 64 * KB, "L0B": 64 * KB, "L0C": 128 * KB},
+    paths=_PATHS | {("GM", "L0A"): "MTE2", ("GM", "L0B"): "MTE2", ("L1", "GM"): "MTE3"},
+    layouts={"L1": "zN", "L0A": "zZ", "L0B": "nZ", "L0C": "zN"},
+    types=frozenset({F32, F16, BF16, I8, I16, I32, I64}),
+    arithmetic_types=frozenset({F32, F16, I16, I32, I64}),
+    matmul_types=frozenset({F32, F16, BF16, I8}),
+    unordered_pipes=frozenset({"V", "MTE2", "MTE3"}),
+    cross_wait_stalls_core=True,
+    cube_scalar_flags=False,
+    register_bytes=0,
+    tool_suffix="",
+)
+_A3 = replace(_A2, family="a3", megahertz=1800)
+_950 = replace(
+    _A2,
+    family="950",
+    megahertz=1650,
+    l2_megabytes=128,
+    capacity={**_A2.capacity, "UB": 248 * KB, "L0C": 256 * KB},
+    paths=_PATHS | {("L0C", "UB"): "FIX", ("UB", "L1"): "MTE3", ("L1", "UB"): "MTE1"},
+    layouts={**_A2.layouts, "L0A": "zN"},
+    types=_A2.types | {F8E4M3, F8E5M2},
+    arithmetic_types=_A2.arithmetic_types | {I8},
+    matmul_types=_A2.matmul_types | {F8E4M3, F8E5M2},
+    unordered_pipes=frozenset({"MTE2", "MTE3"}),
+    cross_wait_stalls_core=False,
+    cube_scalar_flags=True,
+    register_bytes=256,
+    tool_suffix="-a5",
+)
+
+_VARIANTS = [
+    (_A2, "910", "B1"),
+    (replace(_A2, megahertz=1800), "910", "B2 B2C"),
+    (replace(_A2, megahertz=1800, cube_cores=20), "910", "B3"),
+    (replace(_A2, megahertz=1500, cube_cores=20, l2_megabytes=96), "910", "B4 B4-1"),
+    (_A3, "910_", "9381 9382 9392"),
+    (replace(_A3, megahertz=1850), "910_", "9391"),
+    (replace(_A3, cube_cores=20), "910_", "9372"),
+    (replace(_A3, megahertz=1500, cube_cores=20, l2_megabytes=168), "910_", "9362"),
+    *(
+        (replace(_950, cube_cores=cores), prefix, names)
+        for prefix, cores, names in (
+            ("950PR_", 4, "950z"),
+            ("950PR_", 28, "9579 957a 957b 957c 957d"),
+            ("950PR_", 32, "9589 958a 958b 958c 958d"),
+            ("950PR_", 36, "9599 959a 959b"),
+            ("950DT_", 8, "950x 950y"),
+            ("950DT_", 28, "9571 9572 9573 9574 9575 9576 9577 9578"),
+            ("950DT_", 32, "9581 9582 9583 9584 9585 9586 9587 9588"),
+            ("950DT_", 36, "9591 9592 9595 9596 95A1 95A2"),
+            ("910_", 4, "950z"),
+            ("910_", 28, "9579 957b 957d"),
+            ("910_", 32, "9581 9589 958a 958b"),
+            ("910_", 36, "9599"),
+        )
+    ),
+]
+CHIPS = {
+    f"Ascend{prefix}{name}".lower(): replace(chip, name=f"Ascend{prefix}{name}")
+    for chip, prefix, names in _VARIANTS
+    for name in names.split()
+}
+ALIASES = {"a2": "Ascend910B1", "a3": "Ascend910_9382", "950": "Ascend950PR_9589"}
+
+
+def chip_named(target: object) -> Chip:
+    name = str(target).lower()
+    chip = CHIPS.get(ALIASES.get(name, name).lower()) or CHIPS.get(f"ascend{name}")
+    if chip is None:
+        raise TileError(
+            f'unknown target {target!r}. Use "a2", "a3", "950", or a chip name such as '
+            '"Ascend910B3"; `tile-ascend targets` lists them.'
+        )
+    return chip
