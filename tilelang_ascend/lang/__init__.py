@@ -1,0 +1,1 @@
+"""What kernel authors call, and its eager meaning. `tilelang_ascend` exports the public names."""

@@ -1,0 +1,88 @@
+"""Element types, and NumPy's promotion rules without float64."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from ..errors import CompileError
+from ..ir.numerics import DType, is_float, is_narrow_float
+
+float32 = np.dtype(np.float32)
+float16 = np.dtype(np.float16)
+bfloat16 = np.dtype(ml_dtypes.bfloat16)
+float8_e4m3 = np.dtype(ml_dtypes.float8_e4m3fn)
+float8_e5m2 = np.dtype(ml_dtypes.float8_e5m2)
+int8 = np.dtype(np.int8)
+int16 = np.dtype(np.int16)
+int32 = np.dtype(np.int32)
+int64 = np.dtype(np.int64)
+uint8 = np.dtype(np.uint8)
+bool_ = np.dtype(np.bool_)
+
+DTYPES = (
+    float32, float16, bfloat16, float8_e4m3, float8_e5m2, int8, int16, int32, int64, uint8, bool_,
+)  # fmt: skip
+_BY_NAME = {dtype.name: dtype for dtype in DTYPES} | {"float8_e4m3": float8_e4m3}
+
+# What an operand brings to promotion: its dtype, or `int`, `float` or `bool` for a Python number.
+Kind = DType | type
+
+
+def as_dtype(given: Any) -> DType:
+    if given is float or given is int:
+        return float32 if given is float else int32
+    name = str(given).removeprefix("torch.")
+    if name not in _BY_NAME and given is not None:
+        try:
+            name = np.dtype(given).name
+        except (TypeError, ValueError):
+            name = repr(given)
+    if name not in _BY_NAME:
+        advice = "convert it to float32" if name == "float64" else "use " + ", ".join(_BY_NAME)
+        raise CompileError(f"Ascend has no type {name}; {advice}")
+    return _BY_NAME[name]
+
+
+def promote(*kinds: Kind) -> DType:
+    """The type in which an op on `kinds` is computed. Python numbers adapt to the others."""
+    typed = [kind for kind in kinds if isinstance(kind, np.dtype)]
+    result = typed[0] if typed else bool_
+    for dtype in typed[1:]:
+        result = _join(result, dtype)
+    if any(kind is float for kind in kinds) and not is_float(result):
+        return float32
+    return int32 if result == bool_ and any(kind is int for kind in kinds) else result
+
+
+def _join(a: DType, b: DType) -> DType:
+    if a == b or not (is_float(a) or is_float(b)):
+        return np.promote_types(a, b)
+    if is_float(a) and is_float(b):
+        return float32 if a.itemsize == b.itemsize else max(a, b, key=lambda t: t.itemsize)
+    real, whole = (a, b) if is_float(a) else (b, a)
+    return real if whole == bool_ or whole.itemsize < real.itemsize else float32
+
+
+def floating(dtype: DType) -> DType:
+    """The type of `exp` or `/` on `dtype`."""
+    return dtype if is_float(dtype) else float32
+
+
+def accumulator(dtype: DType) -> DType:
+    """The type of a sum of `dtype`."""
+    if is_float(dtype):
+        return float32 if is_narrow_float(dtype) else dtype
+    return int64 if dtype == int64 else int32
+
+
+def matmul_type(a: DType, b: DType) -> DType:
+    if a != b:
+        raise CompileError(
+            f"`@` needs operands of one type, but got {a} and {b}. Convert one with .astype()."
+        )
+    if not is_float(a) and a != int8:
+        raise CompileError(f"the Cube cannot multiply {a} matrices; use a float type or int8")
+    return accumulator(a)

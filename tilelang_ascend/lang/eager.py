@@ -1,0 +1,140 @@
+"""The arrays that `kernel.eager` works on: NumPy's, with the language's three departures."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import CompileError
+from ..ir import numerics
+from . import dtypes
+
+_ALWAYS_FLOAT = {np.divide, np.exp, np.log, np.sqrt, np.tanh, np.sin, np.cos}
+
+
+@dataclass(frozen=True)
+class Span:
+    """The positions `start` to `stop` of one axis; `index` counts the spans of its loop."""
+
+    start: Any
+    size: Any
+    index: Any
+
+    @property
+    def stop(self) -> Any:
+        return self.start + self.size
+
+
+def kind_of(value: Any) -> dtypes.Kind:
+    if type(value) in (bool, int, float):
+        return type(value)
+    dtype: numerics.DType = np.asarray(value).dtype
+    return dtypes.float32 if dtype == np.float64 else dtype
+
+
+def as_shape(shape: Any) -> tuple[Any, ...]:
+    sizes = shape if isinstance(shape, tuple | list) else (shape,)
+    return tuple(size.size if isinstance(size, Span) else size for size in sizes)
+
+
+def check_rounding(rounding: Any, dtype: numerics.DType) -> str:
+    """The mode of a cast to `dtype`, which by default is NumPy's."""
+    if rounding is None:
+        return "rint" if numerics.is_float(dtype) else "trunc"
+    if rounding not in numerics.ROUNDING_MODES or (rounding == "odd" and dtype != dtypes.float16):
+        modes = ", ".join(numerics.ROUNDING_MODES)
+        raise CompileError(f"rounding must be one of {modes} (to float16 only), not {rounding!r}")
+    return str(rounding)
+
+
+def cast(value: Any, dtype: numerics.DType, rounding: Any = None) -> numerics.Array:
+    mode, array = check_rounding(rounding, dtype), np.asarray(value)
+    with np.errstate(all="ignore"):
+        return array if array.dtype == dtype else np.asarray(numerics.convert(array, dtype, mode))
+
+
+def tile_of(array: Any) -> EagerTile:
+    return np.asarray(array).view(EagerTile)
+
+
+def compute(function: Any, *operands: Any, floating: bool = False) -> EagerTile:
+    """Promote, apply `function`, and round the result to its type."""
+    dtype = dtypes.promote(*map(kind_of, operands))
+    dtype = dtypes.floating(dtype) if floating else dtype
+    with np.errstate(all="ignore"):
+        result = np.asarray(function(*(numerics.widened(cast(x, dtype)) for x in operands)))
+        return tile_of(result.astype(dtype) if numerics.is_float(result.dtype) else result)
+
+
+def plain_index(index: Any) -> tuple[Any, ...]:
+    def plain(item: Any) -> Any:
+        if isinstance(item, Span):
+            return slice(int(item.start), int(item.stop))
+        return np.asarray(item) if isinstance(item, EagerTile) else item
+
+    return tuple(map(plain, index if isinstance(index, tuple) else (index,)))
+
+
+class EagerTile(np.ndarray[Any, Any]):
+    """`origin` is the view that a tile was read from, for `tile.copy` to write to."""
+
+    origin: Any = None
+
+    def __getitem__(self, index: Any) -> Any:
+        index = plain_index(index)
+        view = np.asarray(self)[index if any(i is ... for i in index) else (*index, ...)]
+        result = tile_of(view.copy())
+        result.origin = view
+        return result
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        np.asarray(self)[plain_index(index)] = cast(value, self.dtype)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
+        (out,) = keywords.pop("out", (None,))
+        if method != "__call__" or keywords:
+            return getattr(ufunc, method)(*map(np.asarray, inputs), out=out, **keywords)
+        if ufunc is np.matmul:
+            a, b = map(np.asarray, inputs)
+            dtypes.matmul_type(a.dtype, b.dtype)
+            result = tile_of(numerics.matmul(a, b))
+        else:
+            result = compute(ufunc, *inputs, floating=ufunc in _ALWAYS_FLOAT)
+        if out is None or not out.ndim:  # like NumPy's scalars, a tile of no axes is immutable
+            return result
+        out[...] = result
+        return out
+
+    def __pow__(self, other: Any) -> Any:  # type: ignore[override]
+        return compute(numerics.power, self, other)
+
+    def astype(self, dtype: Any, rounding: Any = None) -> Any:  # type: ignore[override]
+        return tile_of(cast(self, dtypes.as_dtype(dtype), rounding).copy())
+
+    def reshape(self, *shape: Any) -> Any:  # type: ignore[override]
+        return tile_of(np.asarray(self).reshape(as_shape(shape[0] if len(shape) == 1 else shape)))
+
+    def _reduced(self, name: str, *args: Any, **keywords: Any) -> Any:
+        from . import functions
+
+        return getattr(functions, name)(self, *args, **keywords)
+
+    def sum(self, *args: Any, **keywords: Any) -> Any:
+        return self._reduced("sum", *args, **keywords)
+
+    def mean(self, *args: Any, **keywords: Any) -> Any:
+        return self._reduced("mean", *args, **keywords)
+
+    def max(self, *args: Any, **keywords: Any) -> Any:
+        return self._reduced("max", *args, **keywords)
+
+    def min(self, *args: Any, **keywords: Any) -> Any:
+        return self._reduced("min", *args, **keywords)
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+    def __str__(self) -> str:
+        return str(np.asarray(self))

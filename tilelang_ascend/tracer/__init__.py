@@ -1,0 +1,1 @@
+"""Internal: reads a kernel's AST and builds HFusion."""

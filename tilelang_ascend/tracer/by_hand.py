@@ -1,0 +1,202 @@
+"""The traced meaning of pins, buffers, copies, synchronisation and printing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+from ..errors import CompileError
+from ..ir import abi, sync
+from ..ir.attributes import UNIT
+from ..ir.index import GRID, expr_of, minimum, product
+from ..ir.shapes import dense_strides, largest
+from ..ir.types import MemRef
+from ..lang import dtypes
+from ..lang.eager import Span
+from ..lang.markers import Memory
+from .coercion import as_dims, as_index, as_tile, to_dtype
+from .indexing import setitem
+from .values import ACTIVE, Array, Buffer, Int, Tile, Traced, builder, describe, storage
+
+_MOST_BUFFERS = 8
+
+
+def _memory(memory: Any) -> str:
+    if not isinstance(memory, Memory):
+        raise CompileError(f"expected tile.GM, UB, L1, L0A, L0B or L0C, but got {memory!r}")
+    return memory.name
+
+
+def _placement(memory: str, buffers: Any, address: Any) -> dict[str, Any]:
+    attrs = {}
+    if buffers is not None:
+        attrs[abi.BUFFERS] = buffers.__index__()
+        if not 1 <= buffers <= _MOST_BUFFERS:
+            raise CompileError(f"buffers must be from 1 to {_MOST_BUFFERS}, not {buffers}")
+    if address is not None:
+        attrs[abi.ADDRESS] = address.__index__()
+        if address < 0:
+            raise CompileError(f"an address in {memory} cannot be negative, as {address} is")
+    return attrs
+
+
+def pin(value: Any, memory: Any, buffers: Any = None, address: Any = None) -> Tile:
+    tile, name = as_tile(value), _memory(memory)
+    if not tile.value.is_tensor:
+        raise CompileError(f"a scalar lives in a register, so it cannot be pinned to {name}")
+    return Tile(builder().pin(tile.value, name, _placement(name, buffers, address)), tile.dtype)
+
+
+def alloc(shape: Any, dtype: Any, memory: Any, address: Any = None) -> Buffer:
+    trace, b = ACTIVE.get(), builder()
+    dims, dtype, name = as_dims(shape), dtypes.as_dtype(dtype), _memory(memory)
+    sizes = largest(dims)
+    if name == "GM" and not trace.regions:  # outside the grid it is shared by all blocks
+        function = trace.function
+        argument = function.body.add_arg(MemRef((None,), storage(dtype)))
+        function.body.args.insert(-6, function.body.args.pop())
+        attrs = {abi.SCRATCH: UNIT, abi.SHAPE: (product(sizes),), abi.NAME: "a GM buffer"}
+        function.attrs["arg_attrs"].insert(-6, attrs)
+        return Buffer(b.reinterpret(argument, 0, dims, dense_strides(sizes)), dtype)
+    attrs = {abi.BY_HAND: UNIT, **_placement(name, None, address)}
+    return Buffer(b.alloc(dims, storage(dtype), name, attrs), dtype)
+
+
+def _storage_of(given: Any) -> Buffer | None:
+    if isinstance(given, Tile):
+        return given.origin() if given.origin else None
+    return given if isinstance(given, Buffer) else None
+
+
+def copy(source: Any, destination: Any) -> None:
+    b, target = builder(), _storage_of(destination)
+    if target is None:
+        raise CompileError("tile.copy writes to a tile.alloc or an argument, or a slice of one")
+    stored = _storage_of(source)
+    origin: Array = as_tile(source) if stored is None else stored
+    most = [largest(side.dims) for side in (origin, target)]
+    spare = [getattr(side, "memory", "") not in ("GM", "") for side in (origin, target)]
+    if origin.ndim != target.ndim or any(x != y and not spare[y > x] for x, y in zip(*most)):
+        raise CompileError(f"cannot copy shape {describe(origin.dims)} to {describe(target.dims)}")
+    sizes = [minimum(x, y) for x, y in zip(origin.dims, target.dims)]
+    corner = b.corner(target.value, sizes)
+    if not isinstance(origin, Buffer):
+        value = b.cast(to_dtype(origin, target.dtype), storage(target.dtype))
+        b.write(b.slice(value, [0] * len(sizes), sizes), corner)
+    elif origin.dtype == target.dtype or origin.memory == "L0C":
+        attrs = {abi.BY_HAND: UNIT}
+        b.op("linalg.copy", (), attrs, src=b.corner(origin.value, sizes), dst=corner)
+    else:
+        raise CompileError(
+            f"a copy from {origin.memory} cannot convert {origin.dtype} to {target.dtype}; "
+            "assign `destination[...] = source` to convert on the Vector unit"
+        )
+
+
+def atomic_add(tensor: Any, index: Any, value: Any) -> None:
+    if not isinstance(tensor, Buffer) or tensor.memory != "GM":
+        raise CompileError("tile.atomic_add adds into GM: pass a kernel argument")
+    if tensor.dtype == dtypes.bool_ or tensor.dtype.name.startswith("float8"):
+        raise CompileError(f"there is no atomic add for {tensor.dtype}")
+    setitem(tensor, index, value, atomic="add")
+
+
+def _pipe(name: Any, *more: str) -> str:
+    pipe = str(name).upper().removeprefix("PIPE_")
+    if pipe not in (*sync.PIPES, *more):
+        raise CompileError(f"{name!r} is not a pipe; use one of {', '.join((*sync.PIPES, *more))}")
+    return pipe
+
+
+def _flag(action: str, source: Any, target: Any, event: Any) -> None:
+    sync.flag(builder(), action, _pipe(source), _pipe(target), as_index(event))
+
+
+def barrier(pipe: Any) -> None:
+    if _pipe(pipe, "ALL") == "S":
+        raise CompileError("the scalar pipe runs in order and has no barrier")
+    sync.barrier(builder(), _pipe(pipe, "ALL"))
+
+
+def _cross_flag(action: str, pipe: Any, flag: Any, mode: str = "pair") -> None:
+    b = builder()
+    if abi.CORE not in b.stamp:
+        raise CompileError(
+            "a cross-core flag must stand in `with tile.cube():` or `tile.vector():`"
+        )
+    if mode not in sync.CROSS_MODES:
+        raise CompileError(f"mode must be one of {', '.join(sync.CROSS_MODES)}, not {mode!r}")
+    ACTIVE.get().function.attrs[abi.MANUAL_CROSS_SYNC] = UNIT
+    pipes = (_pipe(pipe), "S") if action == "set" else ("S", _pipe(pipe))
+    sync.cross_flag(b, action, b.stamp[abi.CORE], *pipes, as_index(flag), mode)
+
+
+def sync_all() -> None:
+    core = builder().stamp.get(abi.CORE)
+    sync.all_cores(builder(), f"ALL_{core.upper()}" if core else "ALL")
+
+
+@contextmanager
+def scope(core: str) -> Iterator[None]:
+    b = builder()
+    outer = b.stamp
+    if outer.get(abi.CORE, core) != core:
+        raise CompileError(f"{core} code cannot stand inside {outer[abi.CORE]} code")
+    b.stamp = outer | {abi.CORE: core}
+    try:
+        yield
+    finally:
+        b.stamp = outer
+
+
+def _printed(value: Any) -> list[Any]:
+    return [value.start, "..", value.stop] if isinstance(value, Span) else [value]
+
+
+def show(values: tuple[Any, ...], block: Any = None) -> None:
+    b = builder()
+    with ExitStack() as stack:
+        if block is not None:
+            grid = b.block.op
+            while GRID not in grid.attrs:
+                grid = grid.block.op
+            ids = [expr_of(arg) for arg in grid.body.args[-3:]]
+            number = sum(i * s for i, s in zip(ids, dense_strides(grid.attrs[GRID])))
+            chosen = b.branch(b.compare("eq", number, as_index(block)))
+            stack.enter_context(b.inside(chosen.body))
+        words: list[str] = []
+        for value in (part for value in values for part in _printed(value)):
+            if isinstance(value, Traced):
+                shown = (
+                    Tile(to_dtype(value, dtypes.int64), dtypes.int64)
+                    if isinstance(value, Int)
+                    else value
+                )
+                tile = as_tile(shown)
+                signed = to_dtype(tile, dtypes.int16) if tile.dtype == dtypes.uint8 else tile.value
+                b.op("hfusion.print", (), {"prefix": " ".join(words), "hex": False}, src=signed)
+                words = []
+            else:
+                words.append(str(value))
+        if words:
+            attrs = {"prefix": " ".join(words), "hex": False, "tile.text_only": UNIT}
+            b.op("hfusion.print", (), attrs, src=to_dtype(0, dtypes.int32))
+
+
+TABLE: dict[str, Callable[..., Any]] = {
+    "pin": pin,
+    "alloc": alloc,
+    "copy": copy,
+    "atomic_add": atomic_add,
+    "set_flag": partial(_flag, "set"),
+    "wait_flag": partial(_flag, "wait"),
+    "barrier": barrier,
+    "set_cross_flag": partial(_cross_flag, "set"),
+    "wait_cross_flag": lambda flag, pipe: _cross_flag("wait", pipe, flag),
+    "sync_all": sync_all,
+    "cube": partial(scope, "cube"),
+    "vector": partial(scope, "vector"),
+    "print": show,
+}

@@ -1,0 +1,178 @@
+"""Brings operands to one type and one shape."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import CompileError
+from ..ir import numerics
+from ..ir.core import Value
+from ..ir.index import Index, Shape, expr_of, lower, upper
+from ..ir.numerics import DType
+from ..ir.shapes import shape_of
+from ..ir.types import I1, I16, I32, INDEX, scalar_for
+from ..lang import dtypes, eager
+from .values import Array, Buffer, Int, Tile, Traced, builder, describe
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.generic) and not isinstance(value, str | bytes)
+
+
+def kind_of(value: Any) -> dtypes.Kind:
+    if isinstance(value, Array):
+        return float if isinstance(value, Tile) and value.weak else value.dtype
+    if isinstance(value, Int):
+        return int
+    if isinstance(value, np.ndarray):
+        raise CompileError("a kernel cannot use an outside NumPy array; pass it as an argument")
+    if not is_number(value):
+        raise CompileError(f"expected a tile or a number, but got {type(value).__name__}")
+    kind = eager.kind_of(value)
+    return kind if isinstance(kind, type) else dtypes.as_dtype(kind)
+
+
+def read(buffer: Buffer) -> Tile:
+    b = builder()
+    value = b.read(buffer.value) if buffer.ndim else b.load(buffer.value, [])
+    return Tile(b.cast(value, scalar_for(buffer.dtype)), buffer.dtype)
+
+
+def as_tile(value: Any) -> Tile:
+    if isinstance(value, Tile):
+        return value
+    if isinstance(value, Buffer):
+        return read(value)
+    dtype = dtypes.promote(kind_of(value))
+    return Tile(to_dtype(value, dtype), dtype)
+
+
+def to_dtype(value: Any, dtype: DType, rounding: str | None = None) -> Value:
+    """`value` as a tensor or scalar of `dtype`."""
+    b, element = builder(), scalar_for(dtype)
+    kind_of(value)
+    if isinstance(value, Int):
+        return b.cast(b.index(value.index), element)
+    if not isinstance(value, Traced):
+        if type(value) is int and dtype.kind in "iu":
+            limits = np.iinfo(dtype)
+            if not limits.min <= value <= limits.max:
+                raise CompileError(f"{value} does not fit {dtype}; widen the tile with .astype()")
+        return b.constant(eager.cast(value, dtype, rounding)[()], element)
+    tile = as_tile(value)
+    mode = eager.check_rounding(rounding, dtype)
+    if dtype == dtypes.uint8 and numerics.is_float(tile.dtype):
+        wide = b.cast(tile.value, I32, mode)
+        return b.cast(
+            b.apply("min", b.apply("max", wide, b.like(0, wide)), b.like(255, wide)), element
+        )
+    if tile.dtype == dtypes.uint8 and element.bits > 8 - element.is_float:
+        return b.cast(b.cast(tile.value, I16, unsigned=True), element, mode)
+    return b.cast(tile.value, element, mode)
+
+
+def scalar_of(value: Value) -> Value:
+    """The one element of a tile."""
+    if not value.is_tensor:
+        return value
+    if any(size != 1 for size in shape_of(value)):
+        raise CompileError(
+            f"one value is needed here, but this tile has shape {describe(shape_of(value))}. "
+            "Use tile.where to choose element by element, or reduce the tile first."
+        )
+    return builder().extract(value, [0] * value.shaped.rank)
+
+
+def as_index(value: Any) -> Index:
+    if isinstance(value, Int):
+        return value.index
+    if isinstance(value, Array) and value.dtype.kind in "iub":
+        tile = as_tile(value)
+        unsigned = tile.dtype.kind != "i"
+        return expr_of(builder().cast(scalar_of(tile.value), INDEX, unsigned=unsigned))
+    if isinstance(value, int | np.integer):
+        return int(value)
+    what = f"a {value.dtype} value" if isinstance(value, Array) else repr(value)
+    raise CompileError(f"expected an integer, but got {what}")
+
+
+def as_condition(value: Any) -> bool | Value:
+    if not isinstance(value, Traced):
+        return bool(value)
+    if isinstance(value, Int):
+        return as_condition(value != 0)
+    return builder().cast(scalar_of(as_tile(value).value), I1)
+
+
+def as_dims(shape: Any) -> Shape:
+    dims = tuple(map(as_index, eager.as_shape(shape)))
+    if any(upper(size) < 0 for size in dims):
+        raise CompileError(f"a shape cannot have a negative size: {describe(dims)}")
+    return dims
+
+
+def could_match(a: Index, b: Index) -> bool:
+    if a == b:
+        return True
+    unbounded = upper(a) == np.inf or upper(b) == np.inf
+    return lower(a - b) <= 0 <= upper(a - b) and (unbounded or upper(a) == upper(b))
+
+
+def require_equal(a: Index, b: Index) -> None:
+    """Sizes that only a run can compare are compared then, as NumPy would."""
+    if a != b:
+        message = "the shapes differ here: a tile at the edge is shorter than its block"
+        message += ". Size the other tile with the same span."
+        attrs = {"msg": message, "tile.shape_check": True}
+        builder().op("cf.assert", (), attrs, condition=builder().compare("eq", a, b))
+
+
+def common_shape(shapes: Sequence[Shape]) -> Shape:
+    rank = max(map(len, shapes))
+    result: list[Index] = []
+    for sizes in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes)):
+        stretched = [size for size in sizes if size != 1] or [1]
+        result.append(min(stretched, key=lambda size: not isinstance(size, int)))
+        if not all(could_match(size, result[-1]) for size in stretched):
+            listed = " and ".join(describe(shape) for shape in shapes)
+            raise CompileError(f"shapes {listed} do not broadcast together")
+    return tuple(result)
+
+
+def fit(value: Value, shape: Shape) -> Value:
+    """Broadcast `value` to `shape`, as an assignment would."""
+    b = builder()
+    if not value.is_tensor:
+        return b.fill(value, shape)
+    given = own = shape_of(value)
+    while len(own) > len(shape) and own[0] == 1:
+        own = own[1:]
+    wanted = shape[len(shape) - len(own) :]
+    if len(own) > len(shape) or not all(a == 1 or could_match(a, w) for a, w in zip(own, wanted)):
+        raise CompileError(f"a tile of shape {describe(given)} does not fit {describe(shape)}")
+    sizes = [1 if size == 1 else other for size, other in zip(own, wanted)]
+    for size, other in zip(own, sizes):
+        require_equal(size, other)
+    return b.broadcast(b.slice(b.reshape(value, own), [0] * len(own), sizes), shape)
+
+
+def aligned(values: Sequence[Value]) -> list[Value]:
+    """The values broadcast to one shape; scalars stay scalars if all are."""
+    shapes = [shape_of(value) for value in values if value.is_tensor]
+    return [fit(value, common_shape(shapes)) for value in values] if shapes else list(values)
+
+
+def as_axes(axis: Any, rank: int) -> list[int]:
+    given = (
+        range(rank) if axis is None else axis if isinstance(axis, tuple | list | range) else [axis]
+    )
+    axes = [a.__index__() for a in given]
+    for a in axes:
+        if not -rank <= a < rank:
+            raise CompileError(f"axis {a} is out of range for a tile of {rank} dimensions")
+    if len({a % rank for a in axes}) != len(axes):
+        raise CompileError(f"an axis is repeated in {axis}")
+    return [a % rank for a in axes]

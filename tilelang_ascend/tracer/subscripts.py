@@ -1,0 +1,100 @@
+"""Turns a NumPy subscript into one selection for each axis."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import CompileError
+from ..ir.core import Value
+from ..ir.index import Index, Shape, ceil_div, expr_of, lower, maximum, minimum, upper
+from ..lang.dtypes import int32
+from ..lang.eager import Span
+from .coercion import as_index, as_tile, to_dtype
+from .values import Array, builder, describe
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A range of one axis; or a `point`, which drops the axis; or a tile of `positions`."""
+
+    start: Index = 0
+    size: Index = 1
+    step: int = 1
+    point: bool = False
+    positions: Value | None = None
+    reversed: bool = False  # `positions` stands for a slice with a negative step
+
+
+def select(dims: Shape, subscript: Any) -> list[Selection | None]:
+    """One entry for each axis of `dims`, with `None` where the subscript adds an axis."""
+    items = list(subscript) if isinstance(subscript, tuple) else [subscript]
+    spare = len(dims) - sum(item is not None and item is not ... for item in items)
+    ellipses = [at for at, item in enumerate(items) if item is ...]
+    if spare < 0 or len(ellipses) > 1:
+        raise CompileError(f"too many indices for shape {describe(dims)}")
+    at = ellipses[0] if ellipses else len(items)
+    items[at : at + 1] = [slice(None)] * spare
+    sizes = iter(dims)
+    return [None if item is None else _selection(item, next(sizes)) for item in items]
+
+
+def _selection(item: Any, extent: Index) -> Selection:
+    if isinstance(item, Span):
+        start, size = as_index(item.start), as_index(item.size)
+        if (
+            upper(start) < math.inf
+            and lower(start) > -math.inf
+            and upper(start + size - extent) > 0
+        ):
+            return _range(slice(item.start, item.stop), extent)
+        return Selection(start, size)
+    if isinstance(item, slice):
+        return _range(item, extent)
+    if isinstance(item, Array) and item.ndim:
+        if item.dtype.kind not in "iu":
+            raise CompileError(
+                f"a tile used as an index must hold integers, not {item.dtype}. "
+                "To apply a mask, use tile.where."
+            )
+        tile = as_tile(item)
+        return Selection(positions=tile.value if item.dtype.kind == "i" else to_dtype(tile, int32))
+    return Selection(position(as_index(item), extent), point=True)
+
+
+def position(index: Index, extent: Index) -> Index:
+    """An integer index, counted from the end if it is negative."""
+    if isinstance(index, int) and not -upper(extent) <= index < upper(extent):
+        raise CompileError(f"index {index} is out of bounds for an axis of size {upper(extent)}")
+    return _wrapped(index, extent)
+
+
+def _wrapped(index: Index, extent: Index) -> Index:
+    if lower(index) >= 0:
+        return index
+    if upper(index) < 0:
+        return index + extent
+    b = builder()
+    return expr_of(b.choose(b.compare("slt", index, 0), b.index(index + extent), b.index(index)))
+
+
+def _range(item: slice, extent: Index) -> Selection:
+    step = 1 if item.step is None else item.step.__index__()
+    if step == 0:
+        raise CompileError("a slice's step cannot be zero")
+    given = [None if end is None else as_index(end) for end in (item.start, item.stop)]
+    least, most = (0, extent) if step > 0 else (-1, extent - 1)
+    start, stop = (
+        default if end is None else minimum(maximum(_wrapped(end, extent), least), most)
+        for end, default in zip(given, (least, most) if step > 0 else (most, least))
+    )
+    length = maximum(stop - start if step > 0 else start - stop, 0)
+    if given[0] is not None and given[1] is not None and step > 0:
+        asked = given[1] - given[0]
+        if lower(asked) >= 0 and upper(asked) < upper(length):
+            length = minimum(length, int(upper(asked)))
+    size = ceil_div(length, abs(step))
+    if step < 0:
+        return Selection(size=size, positions=builder().arange(start, size, step), reversed=True)
+    return Selection(start, size, step)

@@ -1,0 +1,97 @@
+"""From a Python function and the kinds of its arguments to an HFusion module."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import CompileError, Location
+from ..ir import abi
+from ..ir.attributes import UNIT
+from ..ir.core import Op, Value
+from ..ir.hfusion import TensorBuilder
+from ..ir.index import expr_of
+from ..ir.numerics import DType
+from ..ir.types import F32, I1, I64, MemRef, Type, scalar_for
+from ..lang import dtypes
+from ..lang.dispatch import TRACED
+from . import by_hand, functions, indexing, loops
+from .outline import outline
+from .source import source_of
+from .statements import run_function
+from .values import ACTIVE, Buffer, Tile, Trace, builder, integer, storage
+
+_TABLE: dict[str, Callable[..., Any]] = {
+    **functions.TABLE,
+    **by_hand.TABLE,
+    **loops.TABLE,
+    "getitem": indexing.getitem,
+    "setitem": indexing.setitem,
+}
+
+
+@dataclass(frozen=True)
+class ArrayKind:
+    """`strides` count elements."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: DType
+
+
+# A scalar's kind is `int`, `float` or `bool` for a Python number, and otherwise its dtype.
+ArgumentKind = ArrayKind | dtypes.Kind
+
+
+def _declaration(name: str, kind: ArgumentKind) -> tuple[Type, dict[str, Any]]:
+    attrs: dict[str, Any] = {abi.NAME: name}
+    if isinstance(kind, type):
+        return {int: I64, float: F32, bool: I1}[kind], attrs
+    dtype = kind.dtype if isinstance(kind, ArrayKind) else kind
+    if dtype.kind in "ub":
+        attrs[abi.DTYPE] = dtype.name
+    if not isinstance(kind, ArrayKind):
+        return scalar_for(dtype), attrs
+    attrs |= {abi.SHAPE: kind.shape, abi.STRIDES: kind.strides}
+    return MemRef((None,), storage(dtype)), attrs
+
+
+def _parameter(value: Value, kind: ArgumentKind) -> Any:
+    if isinstance(kind, ArrayKind):
+        return Buffer(builder().reinterpret(value, 0, kind.shape, kind.strides), kind.dtype)
+    if kind is int:
+        return integer(expr_of(value))
+    return Tile(value, dtypes.promote(kind), weak=kind is float)
+
+
+@contextmanager
+def tracing(
+    name: str, kinds: Mapping[str, ArgumentKind], loc: Location
+) -> Iterator[tuple[Trace, dict[str, Any]]]:
+    """While this is open the language builds HFusion. Afterwards, `outline` the function."""
+    declarations = [_declaration(parameter, kind) for parameter, kind in kinds.items()]
+    function = abi.new_kernel(name, declarations, (1, 1, 1), loc)
+    trace = Trace(TensorBuilder(function.body, loc), function)
+    tokens = ACTIVE.set(trace), TRACED.set(_TABLE)
+    try:
+        pairs = zip(kinds, abi.user_arguments(function))
+        yield trace, {key: _parameter(value, kinds[key]) for key, value in pairs}
+    finally:
+        ACTIVE.reset(tokens[0])
+        TRACED.reset(tokens[1])
+
+
+def trace_kernel(
+    function: Any, kinds: Mapping[str, ArgumentKind], consts: Mapping[str, Any], manual: bool
+) -> tuple[Op, list[tuple[Callable[[], Any], Any]]]:
+    """The module, and the outside values that it was specialised on."""
+    source = source_of(function)
+    loc = source.location(source.tree)
+    with tracing(function.__name__, kinds, loc) as (trace, parameters):
+        if manual:
+            trace.function.attrs |= {abi.MANUAL_SYNC: UNIT, abi.MANUAL_CROSS_SYNC: UNIT}
+        if run_function(function, parameters | dict(consts)) is not None:
+            raise CompileError("a kernel returns nothing; write results to an argument", loc)
+    return outline(trace.function), trace.captured

@@ -1,0 +1,232 @@
+"""What a kernel's variables hold while it is traced."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..errors import CompileError
+from ..ir.core import Op, Value
+from ..ir.hfusion import TensorBuilder
+from ..ir.index import Expr, Index, Shape, product, upper
+from ..ir.numerics import DType
+from ..ir.shapes import shape_of
+from ..ir.types import I8, Scalar, scalar_for
+from ..lang import dtypes
+from ..lang.dispatch import TRACED
+
+_BIRTHS = itertools.count()
+
+
+class NeedsConstant(CompileError):
+    """A run-time value where only a constant will do. Unrolling a loop around it may help."""
+
+
+@dataclass
+class Region:
+    """A run-time loop or branch being traced, and the older tiles that it has changed in place."""
+
+    kind: str
+    start: int = field(default_factory=lambda: next(_BIRTHS))
+    changed: dict[int, tuple[Tile, Value]] = field(default_factory=dict)
+
+
+@dataclass
+class Trace:
+    """`captured` lists the outside variables that were read, to notice when they change."""
+
+    builder: TensorBuilder
+    function: Op
+    regions: list[Region] = field(default_factory=list)
+    captured: list[tuple[Callable[[], Any], Any]] = field(default_factory=list)
+    statements: int = 0
+
+
+ACTIVE: ContextVar[Trace] = ContextVar("trace")
+
+
+def builder() -> TensorBuilder:
+    return ACTIVE.get().builder
+
+
+def _call(name: str, *args: Any) -> Any:
+    table = TRACED.get()
+    if table is None:
+        raise CompileError("a traced value was used outside its kernel")
+    return table[name](*args)
+
+
+class Traced:
+    """Base of the values that are only known at run time."""
+
+    __array_ufunc__ = None  # so that NumPy scalars defer to our operators
+    __hash__ = object.__hash__
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise NeedsConstant(
+            "this value is only known at run time, but a compile-time constant is needed here. "
+            "Make it a tile.Const parameter, or use the tile.* function for this step."
+        )
+
+    __bool__ = __index__ = __int__ = __float__ = __array__ = _refuse
+
+
+def _install_operators() -> None:
+    def forward(name: str) -> Callable[..., Any]:
+        return lambda *operands: _call("operator", name, *operands)
+
+    def backward(name: str) -> Callable[..., Any]:
+        return lambda self, other: _call("operator", name, other, self)
+
+    for name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert"):
+        setattr(Traced, f"__{name}__", forward(name))
+    for name in BINARY_OPERATORS:
+        setattr(Traced, f"__{name}__", forward(name))
+        setattr(Traced, f"__r{name}__", backward(name))
+
+
+BINARY_OPERATORS = (
+    "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor",
+    "lshift", "rshift",
+)  # fmt: skip
+_install_operators()
+
+
+class Int(Traced):
+    """A Python int that is only known at run time."""
+
+    def __init__(self, index: Expr) -> None:
+        self.index = index
+
+
+def integer(index: Index) -> int | Int:
+    return index if isinstance(index, int) else Int(index)
+
+
+def describe(shape: Shape) -> str:
+    sizes = [str(s) if isinstance(s, int) else f"up to {upper(s)}" for s in shape]
+    return f"({', '.join(sizes)}{',' if len(sizes) == 1 else ''})"
+
+
+def storage(dtype: DType) -> Scalar:
+    """The element type of a buffer: a bool takes a byte there."""
+    return I8 if dtype == dtypes.bool_ else scalar_for(dtype)
+
+
+class Array(Traced):
+    """What tiles and buffers share."""
+
+    def __init__(self, value: Value, dtype: DType) -> None:
+        self.value = value
+        self.dtype = dtype
+
+    @property
+    def dims(self) -> Shape:
+        return shape_of(self.value) if self.value.is_tensor or self.value.is_memref else ()
+
+    @property
+    def shape(self) -> tuple[int | Int, ...]:
+        return tuple(map(integer, self.dims))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.dims)
+
+    @property
+    def size(self) -> int | Int:
+        return integer(product(self.dims))
+
+    @property
+    def T(self) -> Any:
+        return self.transpose()
+
+    @property
+    def mT(self) -> Any:
+        return self.swapaxes(-1, -2)
+
+    def transpose(self, *axes: Any) -> Any:
+        order = axes[0] if len(axes) == 1 and isinstance(axes[0], tuple | list) else axes
+        return _call("transpose", self, order or range(self.ndim)[::-1])
+
+    def swapaxes(self, first: int, second: int) -> Any:
+        order = list(range(self.ndim))
+        order[first], order[second] = order[second], order[first]
+        return self.transpose(order)
+
+    def reshape(self, *shape: Any) -> Any:
+        return _call("reshape", self, shape[0] if len(shape) == 1 else shape)
+
+    def astype(self, dtype: Any, rounding: str | None = None) -> Any:
+        return _call("astype", self, dtype, rounding)
+
+    def copy(self) -> Any:
+        return self.astype(self.dtype)
+
+    def sum(self, axis: Any = None, keepdims: bool = False) -> Any:
+        return _call("sum", self, axis, keepdims)
+
+    def mean(self, axis: Any = None, keepdims: bool = False) -> Any:
+        return _call("mean", self, axis, keepdims)
+
+    def max(self, axis: Any = None, keepdims: bool = False) -> Any:
+        return _call("max", self, axis, keepdims)
+
+    def min(self, axis: Any = None, keepdims: bool = False) -> Any:
+        return _call("min", self, axis, keepdims)
+
+    def any(self, axis: Any = None, keepdims: bool = False) -> Any:
+        return self.astype(np.bool_).max(axis, keepdims)
+
+    def all(self, axis: Any = None, keepdims: bool = False) -> Any:
+        return self.astype(np.bool_).min(axis, keepdims)
+
+    def __getitem__(self, index: Any) -> Any:
+        return _call("getitem", self, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        _call("setitem", self, index, value)
+
+    def __len__(self) -> int:
+        return self.shape[0].__index__()
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[position] for position in range(len(self)))
+
+
+class Tile(Array):
+    """A tensor or scalar value. As in NumPy, `+=` changes the tile under all its names.
+
+    `weak` marks a run-time Python float. `origin` gives the view that the tile was read from.
+    """
+
+    def __init__(self, value: Value, dtype: DType, weak: bool = False) -> None:
+        super().__init__(value, dtype)
+        self.weak = weak
+        self.origin: Callable[[], Buffer] | None = None
+        self._birth = next(_BIRTHS)
+
+    def change(self, value: Value) -> None:
+        for region in ACTIVE.get().regions:
+            if self._birth < region.start:
+                region.changed.setdefault(id(self), (self, self.value))
+        self.value, self.origin = value, None
+
+
+class Buffer(Array):
+    """A kernel argument or a `tile.alloc`, or a view of one."""
+
+    @property
+    def memory(self) -> str:
+        return self.value.memref.memory or "GM"
+
+
+@dataclass(frozen=True)
+class Unset:
+    """Stands in a variable that has no one value at this point, and says why."""
+
+    reason: str
