@@ -1,0 +1,1 @@
+"""Internal: lowers HFusion to planned and synchronised HIVM, one pass a file."""

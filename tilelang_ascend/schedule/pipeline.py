@@ -1,0 +1,103 @@
+"""The passes, in order."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+
+from ..errors import CapacityError, CompileError, TileError
+from ..ir import abi
+from ..ir.core import Op
+from ..ir.verifier import verify
+from ..options import Options
+from ..target.chips import Chip
+from .accumulate import accumulate
+from .addresses import assign_addresses
+from .blockify import blockify
+from .bufferize import bufferize
+from .context import Context
+from .convert import convert
+from .feed_l0 import feed_l0
+from .fold_cube import fold_cube
+from .fold_operands import fold_operands
+from .hoist import hoist
+from .legalize import legalize
+from .multibuffer import multibuffer
+from .place import place
+from .plan import plan
+from .share_scalars import share_scalars
+from .split import split
+from .sync import insert_sync
+from .transfers import select_transfers
+
+Pass = Callable[[Op, Context], None]
+
+PASSES: list[Pass] = [
+    convert,
+    blockify,  # early, so that hoisting and multi-buffering see the loop over blocks
+    accumulate,  # before fills become scalar operands, which hides an accumulator's zeros
+    fold_operands,
+    fold_cube,  # before legalize breaks casts into chains
+    legalize,
+    hoist,
+    place,
+    bufferize,
+    share_scalars,
+    feed_l0,
+    multibuffer,
+    plan,  # before sync: reusing an address makes hazards
+    insert_sync,
+    select_transfers,  # after sync, which reasons about plain matrices
+    assign_addresses,
+]
+STAGES = [step.__name__ for step in PASSES]
+VERIFY_VARIABLE = "TILE_ASCEND_VERIFY"  # set it to verify the IR after every pass
+
+# These trade memory for speed, so a kernel that overflows is tried without them.
+_RETREATS: list[dict[str, bool]] = [
+    {},
+    {"cv_pipeline": False},
+    {"cv_pipeline": False, "hoist": False},
+]
+
+
+def lower(module: Op, chip: Chip, options: Options, until: str | None = None) -> Op:
+    """The HIVM for a tile-level HFusion module, or the IR after the pass `until`."""
+    lowered = abi.new_module(module.loc)
+    lowered.attrs[abi.TARGET] = chip.name
+    for function in abi.functions(module):
+        for part in _lower_function(function, chip, options, until):
+            lowered.body.append(part)
+    return lowered
+
+
+def _lower_function(function: Op, chip: Chip, options: Options, until: str | None) -> list[Op]:
+    attempts = list(dict.fromkeys(replace(options, **retreat) for retreat in _RETREATS))  # type: ignore[arg-type]
+    for attempt in attempts[:-1]:
+        try:
+            return run_passes(function.clone(), Context(chip, attempt), PASSES, until)
+        except CapacityError:
+            continue
+    return run_passes(function.clone(), Context(chip, attempts[-1]), PASSES, until)
+
+
+def run_passes(
+    function: Op, context: Context, passes: list[Pass], until: str | None = None
+) -> list[Op]:
+    for step in passes:
+        try:
+            step(function, context)
+        except TileError:
+            raise
+        except Exception as error:
+            raise CompileError(
+                f"internal error in the pass `{step.__name__}`: {error!r}. This is a bug in "
+                "tilelang_ascend; please report it with the kernel.",
+                function.loc,
+            ) from error
+        if os.environ.get(VERIFY_VARIABLE):
+            verify(function)
+        if step.__name__ == until:
+            return [*context.extra, function]
+    return context.extra + split(function, context)

@@ -1,0 +1,53 @@
+"""Passes a scalar from UB to the Cube core, which cannot read UB, where it steers Cube work.
+
+All three cores meet before and after reading it from the workspace.
+
+    %n = memref.load %ub    =>    copy to GM; meet; %n = memref.load %gm; meet
+"""
+
+from __future__ import annotations
+
+from ..ir import sync
+from ..ir.attributes import UNIT
+from ..ir.core import Op
+from ..ir.index import expr_of
+from ..ir.simplify import live_ops
+from ..ir.types import I32
+from .bufferize import allocate, copy
+from .context import Context
+from .effects import core_of, memory_of
+from .hivm_builder import HivmBuilder
+
+MEETING_FLAG = 14
+SYNCED = "tile.synced"  # on an allocation that the sync pass must leave alone
+
+
+def share_scalars(function: Op, context: Context) -> None:
+    needed, _ = live_ops(function, lambda op: core_of(op) == "cube")
+    for op in function.find("memref.load"):
+        if op in needed and memory_of(op["src"]) == "UB":
+            _share(op)
+            return share_scalars(function, context)
+    return None
+
+
+def _share(load: Op) -> None:
+    b, element = HivmBuilder.before(load), load.result.element
+    value = b.load(load["src"], [expr_of(index) for index in load.group("indices")])
+    value = b.convert("arith.extui", value, I32) if element.bits == 1 else value
+    staged, shared = (allocate(b, (1,), value.element, memory) for memory in ("UB", "GM"))
+    assert shared.op
+    shared.op.attrs[SYNCED] = UNIT
+    b.op("hivm.hir.vbrc", src=value, dst=staged)
+    copy(b, staged, shared)
+    _meet(b)
+    found = b.cast(b.load(shared, [0]), element)
+    _meet(b)
+    load.replace_with(found)
+
+
+def _meet(b: HivmBuilder) -> None:
+    sync.cross_flag(b, "set", "vector", "MTE3", "S", MEETING_FLAG)
+    sync.cross_flag(b, "wait", "cube", "MTE3", "S", MEETING_FLAG)
+    sync.cross_flag(b, "set", "cube", "MTE2", "S", MEETING_FLAG)
+    sync.cross_flag(b, "wait", "vector", "MTE2", "S", MEETING_FLAG)
