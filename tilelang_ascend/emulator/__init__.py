@@ -1,0 +1,1 @@
+"""Internal: executes HIVM on byte memories, checks it and reports on it."""

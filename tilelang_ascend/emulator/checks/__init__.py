@@ -1,0 +1,1 @@
+"""What is verified of a run: accesses, flags, races and unwritten bytes."""
