@@ -1,0 +1,7 @@
+"""`python -m tilelang_ascend`."""
+
+import sys
+
+from .cli import main
+
+sys.exit(main())

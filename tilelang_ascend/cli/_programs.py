@@ -1,0 +1,69 @@
+"""Finds the programs that a command line names."""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import re
+from typing import TYPE_CHECKING, Any
+
+from ..errors import TileError
+from ..lang.markers import Spec
+from ..runtime.kernel import Kernel
+from ..runtime.settings import overriding
+from ._scripts import exit_status, run_file
+
+if TYPE_CHECKING:
+    from ..runtime.program import Program
+
+
+def configure_source(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", metavar="SOURCE", help="SCRIPT, SCRIPT:KERNEL or FILE.mlir")
+    add("--target", help="a2 (default), a3, 950, or a chip's name")
+    add("--arg", action="append", default=[], help="an array such as 128x64:float16, or a number")
+    add("--const", action="append", default=[], metavar="NAME=VALUE", help="a tile.Const")
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return text
+
+
+def _argument(text: str) -> Any:
+    if array := re.fullmatch(r"((?:\d+x)*\d+)?:(\w+)", text):
+        return Spec(tuple(map(int, re.findall(r"\d+", array[1] or ""))), array[2])
+    if not isinstance(_literal(text), int | float):
+        raise TileError(f"--arg {text}: write an array as 128x64:float16, or give a number")
+    return _literal(text)
+
+
+def programs_of(arguments: argparse.Namespace) -> list[Program]:
+    source: str = arguments.source
+    if source.endswith(".mlir"):
+        from ..runtime.load import load
+
+        return [load(source, arguments.target)]
+    script, _, name = source.rpartition(":")
+    if not (script and name.isidentifier()):
+        script, name = source, ""
+    if name and arguments.arg:
+        kernel = run_file(script, name="__kernels__").get(name)
+        if not isinstance(kernel, Kernel):
+            raise TileError(f"{script} defines no kernel called `{name}`")
+        consts = {
+            key: _literal(text) for key, _, text in (c.partition("=") for c in arguments.const)
+        }
+        return [kernel.compile(*map(_argument, arguments.arg), target=arguments.target, **consts)]
+    found: list[Program] = []
+    with overriding(on_compile=found.append, target=arguments.target or "a2"):
+        status = exit_status(script, [])
+    programs = [program for program in found if name in ("", program._name)]
+    if not programs:
+        reason = (
+            "failed" if status else "launches no such kernel; name one as SCRIPT:KERNEL, with --arg"
+        )
+        raise TileError(f"{script} {reason}")
+    return programs

@@ -1,0 +1,36 @@
+"""Run a script or module, printing the report of each launch."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from ..runtime.settings import listening, overriding
+from ..target.chips import chip_named
+from ._scripts import exit_status
+
+_CHECKS = {"on": True, "strict": True, "warn": "warn", "off": False}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--target", help="for launches that name none (default: a2)")
+    add("--checks", choices=_CHECKS, help="warn: report each distinct finding and go on")
+    add("--nan-check", action="store_true", help="name the first op to produce NaN or infinity")
+    add("--quiet", action="store_true", help="print no reports")
+    add("-m", dest="is_module", action="store_true", help="SCRIPT names a module")
+    add("script", metavar="SCRIPT")
+    add("args", nargs=argparse.REMAINDER, metavar="ARGS")
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    overrides: dict[str, Any] = {"nan_check": True} if arguments.nan_check else {}
+    if arguments.checks:
+        overrides["checks"] = _CHECKS[arguments.checks]
+    if arguments.target:
+        overrides["target"] = chip_named(arguments.target).name
+    with (
+        overriding(**overrides),
+        listening(lambda report: None if arguments.quiet else print(report)),
+    ):
+        return exit_status(arguments.script, arguments.args, arguments.is_module)

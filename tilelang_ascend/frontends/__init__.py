@@ -1,0 +1,1 @@
+"""Internal: translates programs written for other tools."""

@@ -1,0 +1,1 @@
+"""Internal: joins the tracer, the passes and the emulator into kernels and programs."""

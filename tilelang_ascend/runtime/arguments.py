@@ -1,0 +1,127 @@
+"""What a caller may pass, and how it becomes bytes in GM."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..errors import TileError
+from ..ir.numerics import Array, DType
+from ..lang import dtypes
+from ..lang.markers import Spec
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`strides` count elements; a size of `None` is open."""
+
+    shape: tuple[Any, ...]
+    strides: tuple[int, ...] | None
+    dtype: DType
+
+
+def as_array(value: Any, name: str) -> Any:
+    """A CPU torch tensor as a NumPy array on the same bytes; anything else as it is."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(value, torch.Tensor):
+        return value
+    if value.device.type != "cpu" or value.layout != torch.strided:
+        raise TileError(f"`{name}` must be a dense tensor on the CPU")
+    dtype = element_type(value.dtype, name)
+    raw = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[dtype.itemsize]
+    return value.detach().resolve_neg().view(raw).numpy().view(dtype)
+
+
+def element_type(dtype: Any, name: str) -> DType:
+    try:
+        return (
+            dtype
+            if isinstance(dtype, np.dtype) and dtype in dtypes.DTYPES
+            else dtypes.as_dtype(dtype)
+        )
+    except TileError as error:
+        raise TileError(f"argument `{name}`: {error}") from None
+
+
+def row_major(shape: tuple[int, ...]) -> tuple[int, ...]:
+    strides = [1]
+    for size in reversed(shape[1:]):
+        strides.append(strides[-1] * max(size, 1))
+    return tuple(reversed(strides))[: len(shape)]
+
+
+def strides_of(array: Array) -> tuple[int, ...] | None:
+    """In elements; `None` for a layout that a device could not address."""
+    size = array.itemsize
+    if array.flags.c_contiguous or not array.size:
+        return row_major(array.shape) if array.dtype.isnative else None
+    if not array.dtype.isnative or any(s < 0 or s % size for s in array.strides):
+        return None
+    plain = row_major(array.shape)
+    return tuple(s // size if n > 1 else p for s, n, p in zip(array.strides, array.shape, plain))
+
+
+def kind_of(value: Any, name: str) -> Any:
+    """What compilation is specialised on: a `Layout`, a Python number's type, or a dtype."""
+    if isinstance(value, np.ndarray):
+        return Layout(
+            value.shape,
+            strides_of(value) or row_major(value.shape),
+            element_type(value.dtype, name),
+        )
+    if isinstance(value, Spec):
+        return Layout(value.shape, row_major(value.shape), value.dtype)
+    for kind in (bool, int, float):
+        if isinstance(value, kind):
+            return kind
+    if isinstance(value, np.generic):
+        return element_type(value.dtype, name)
+    raise TileError(
+        f"argument `{name}` is a {type(value).__name__}. Pass an array, a tensor or a number; "
+        "or annotate the parameter with tile.Const."
+    )
+
+
+def span_of(layout: Layout) -> int:
+    """The elements from an array's first to its last."""
+    assert layout.strides is not None
+    if 0 in layout.shape:
+        return 0
+    return int(1 + sum((size - 1) * stride for size, stride in zip(layout.shape, layout.strides)))
+
+
+def in_layout(array: Array, layout: Layout) -> Array:
+    """`array` itself if it lies as the program expects, and otherwise a copy that does."""
+    assert layout.strides is not None
+    if strides_of(array) == layout.strides:
+        return array
+    size = layout.dtype.itemsize
+    staged = np.lib.stride_tricks.as_strided(
+        np.zeros(span_of(layout), layout.dtype),
+        layout.shape,
+        [stride * size for stride in layout.strides],
+    )
+    staged[...] = array
+    return staged
+
+
+def bytes_of(array: Array, layout: Layout) -> Array:
+    """The bytes from the array's first element to its last."""
+    if array.flags.c_contiguous:
+        return array.reshape(-1).view(np.uint8)
+    raw = array.view(f"u{array.itemsize}")
+    return np.lib.stride_tricks.as_strided(raw, (span_of(layout),), (array.itemsize,)).view(
+        np.uint8
+    )
+
+
+def overlaps_itself(array: Array) -> bool:
+    reach = array.itemsize
+    for stride, size in sorted((abs(s), n) for s, n in zip(array.strides, array.shape) if n > 1):
+        if stride < reach:
+            return bool(array.size)
+        reach += stride * (size - 1)
+    return False

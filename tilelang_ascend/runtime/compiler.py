@@ -1,0 +1,30 @@
+"""From HFusion to a `Program`: the road that every front end takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from ..errors import TileError
+from ..ir.core import Op
+from ..options import Options
+from ..schedule.pad_tiles import pad_tiles
+from ..schedule.pipeline import STAGES, lower
+from ..target.chips import Chip
+from .program import Program
+
+
+def check_options(options: object) -> Options:
+    if options is not None and not isinstance(options, Options):
+        raise TileError(f"options must be a tile.Options, not a {type(options).__name__}")
+    return options or Options()
+
+
+def compile_hfusion(name: str, module: Op, chip: Chip, options: Options) -> Program:
+    """`module` holds tile-level functions, as `abi.new_kernel` makes them."""
+    stages: dict[str, Callable[[], Op]] = {
+        "traced": lambda: module,
+        "hfusion": lambda: pad_tiles(module),
+    }
+    stages |= {stage: partial(lower, module, chip, options, stage) for stage in STAGES}
+    return Program(name, lower(module, chip, options), chip, options, stages)

@@ -1,0 +1,200 @@
+"""`@tile.kernel`."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from ..errors import CapacityError, TileError, entry_point
+from ..lang.eager import tile_of
+from ..lang.markers import Const
+from ..options import Options
+from .arguments import Layout, as_array, kind_of
+from .settings import override
+
+if TYPE_CHECKING:
+    from ..emulator.report import Report
+    from .program import Program
+
+_MOST_PROGRAMS = 128
+_MOST_HALVINGS = 24
+_RESERVED = ("target", "options")
+
+
+def _is_const(parameter: inspect.Parameter) -> bool:
+    annotation = parameter.annotation
+    return annotation is Const or (
+        isinstance(annotation, str) and annotation.rpartition(".")[2] == "Const"
+    )
+
+
+def _key(value: Any) -> Any:
+    """Tells apart what `==` does not: 1 from 1.0 and True, and 0.0 from -0.0."""
+    if isinstance(value, tuple | list):
+        return type(value), tuple(map(_key, value))
+    if isinstance(value, dict):
+        return dict, _key(list(value.items()))
+    return type(value), repr(value) if isinstance(value, float | np.dtype) else value
+
+
+def _specialised(function: Callable[..., Any], consts: dict[str, Any]) -> str:
+    from ..tracer.specialise import specialised_source
+
+    return specialised_source(function, consts)
+
+
+class Kernel:
+    """A Python function that compiles for Ascend. Make one with `@tile.kernel`."""
+
+    def __init__(self, function: Callable[..., Any], sync: str) -> None:
+        if sync not in ("auto", "manual"):
+            raise TileError(f'sync must be "auto" or "manual", not {sync!r}')
+        if not inspect.isfunction(function):
+            raise TileError(f"tile.kernel decorates a function, not a {type(function).__name__}")
+        functools.update_wrapper(self, function)
+        self._traced_function, self._manual = function, sync == "manual"
+        self._signature = inspect.signature(function, follow_wrapped=False)
+        for name, parameter in self._signature.parameters.items():
+            if name in _RESERVED or parameter.kind in (
+                parameter.VAR_POSITIONAL,
+                parameter.VAR_KEYWORD,
+            ):
+                raise TileError(f"a kernel cannot have the parameter `{parameter}`")
+        self._consts = {name for name, p in self._signature.parameters.items() if _is_const(p)}
+        self._programs: dict[Any, tuple[Program, list[tuple[Callable[[], Any], Any]]]] = {}
+
+    def _split(
+        self, args: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The run-time arguments and the constants, by name."""
+        try:
+            bound = self._signature.bind(*args, **keywords)
+        except TypeError as error:
+            raise TileError(f"{self._traced_function.__name__}: {error}") from None
+        bound.apply_defaults()
+        fixed = self._consts | {name for name, value in bound.arguments.items() if value is None}
+        arguments = {n: as_array(v, n) for n, v in bound.arguments.items() if n not in fixed}
+        consts = {
+            n: v.item() if isinstance(v, np.integer) else v
+            for n, v in bound.arguments.items()
+            if n in fixed
+        }
+        return arguments, consts
+
+    @entry_point
+    def __call__(
+        self, *args: Any, target: str | None = None, options: Options | None = None, **consts: Any
+    ) -> Report:
+        """Compile (once for each signature), check and run. The default target is "a2"."""
+        arguments, consts = self._split(args, consts)
+        return self._compiled(arguments, consts, target, options)(*arguments.values())
+
+    @entry_point
+    def compile(
+        self, *args: Any, target: str | None = None, options: Options | None = None, **consts: Any
+    ) -> Program:
+        """The `Program` for these arguments. An array may be given as a `tile.Spec`."""
+        return self._compiled(*self._split(args, consts), target, options)
+
+    def eager(self, *args: Any, **consts: Any) -> None:
+        """Run the function as plain Python on NumPy, where `print` and `breakpoint()` work."""
+        arguments, consts = self._split(args, consts)
+        for name, value in arguments.items():
+            kind = kind_of(value, name)
+            arguments[name] = value if isinstance(kind, type) else tile_of(value)
+        self._traced_function(**arguments, **consts)
+
+    def _compiled(
+        self,
+        arguments: dict[str, Any],
+        consts: dict[str, Any],
+        target: str | None,
+        options: Options | None,
+    ) -> Program:
+        kinds = {name: kind_of(value, name) for name, value in arguments.items()}
+        target = override("target", "a2") if target is None else target
+        key = (_key(kinds), _key(consts), target, options)
+        try:
+            program, captured = self._programs.get(key, (None, []))
+        except TypeError:
+            raise TileError(
+                "the target, the options and every tile.Const value must be hashable"
+            ) from None
+        if program is None or any(
+            now() is not value and _key(now()) != _key(value) for now, value in captured
+        ):
+            try:
+                program, captured = self._build(kinds, consts, target, options)
+            except CapacityError as error:
+                error._message += "\n" + self._size_advice(kinds, consts, target, options)
+                raise
+            if len(self._programs) >= _MOST_PROGRAMS:
+                del self._programs[next(iter(self._programs))]
+            self._programs[key] = program, captured
+        return program
+
+    def _build(
+        self, kinds: dict[str, Any], consts: dict[str, Any], target: str, options: Options | None
+    ) -> tuple[Program, list[Any]]:
+        from ..target.chips import chip_named
+        from ..tracer.trace import ArrayKind, trace_kernel
+        from .compiler import check_options, compile_hfusion
+
+        chip, options = chip_named(target), check_options(options)
+        traced = {
+            n: ArrayKind(k.shape, k.strides or (), k.dtype) if isinstance(k, Layout) else k
+            for n, k in kinds.items()
+        }
+        module, captured = trace_kernel(self._traced_function, traced, consts, self._manual)
+        program = compile_hfusion(self._traced_function.__name__, module, chip, options)
+        program._source = lambda: _specialised(self._traced_function, consts)
+        return program, captured
+
+    def _size_advice(
+        self, kinds: dict[str, Any], consts: dict[str, Any], target: str, options: Options | None
+    ) -> str:
+        """Halve whichever constant helps most, until the kernel fits."""
+
+        def excess(trial: dict[str, Any]) -> float:
+            try:
+                self._build(kinds, trial, target, options)
+            except CapacityError as error:
+                return float(getattr(error, "needed", 1) / getattr(error, "capacity", 1))
+            except TileError:
+                return float("inf")
+            return 0
+
+        best = consts
+        for _ in range(_MOST_HALVINGS if override("size_advice", True) else 0):
+            sizes = sorted(
+                (n for n, v in best.items() if type(v) is int and v > 1), key=lambda n: -best[n]
+            )
+            trials = [best | {name: best[name] // 2} for name in sizes]
+            least, best = min(
+                ((excess(t), t) for t in trials),
+                key=lambda pair: pair[0],
+                default=(float("inf"), best),
+            )
+            if least == 0:
+                return (
+                    "It fits with "
+                    + ", ".join(f"{n}={v}" for n, v in best.items() if v is not consts[n])
+                    + "."
+                )
+            if least == float("inf"):
+                break
+        return "Use smaller tiles, or walk the long axis with tile.steps."
+
+
+@overload
+def kernel(function: Callable[..., Any], /) -> Kernel: ...
+@overload
+def kernel(*, sync: str = "auto") -> Callable[[Callable[..., Any]], Kernel]: ...
+@entry_point
+def kernel(function: Any = None, /, *, sync: str = "auto") -> Any:
+    """Make a kernel of a function. With `sync="manual"` the compiler adds no flags to a block."""
+    return functools.partial(Kernel, sync=sync) if function is None else Kernel(function, sync)

@@ -1,0 +1,221 @@
+"""A compiled program, and what happens around each run of it."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..emulator.checks.findings import Findings
+from ..emulator.launches import Launch, launches_of
+from ..emulator.machine import LANES, Binding, Settings
+from ..emulator.memory import POISON
+from ..emulator.refs import Ref
+from ..emulator.report import Report
+from ..emulator.run import Outcome, replay, run
+from ..errors import TileError, entry_point
+from ..ir.core import Op
+from ..ir.numerics import Array
+from ..ir.printer import print_mlir
+from ..options import Options
+from ..target.chips import Chip
+from .arguments import Layout, as_array, bytes_of, in_layout, overlaps_itself, span_of
+from .settings import LISTENERS, override
+from .signature import Parameter, actual_layout, parameters_of, scalar_value
+
+_REMEMBERED_RUNS = 8
+_LOCK_BYTES = 4096
+
+
+class Program:
+    """A kernel compiled for one target and one signature. Call it to run it."""
+
+    def __init__(
+        self,
+        name: str,
+        hivm: Op,
+        chip: Chip,
+        options: Options,
+        stages: Mapping[str, Callable[[], Op]] | None = None,
+        grid: Sequence[int] = (),
+        blocks: int = 1,
+    ) -> None:
+        self._name, self._chip, self._options, self._grid = name, chip, options, tuple(grid)
+        self._stages = {**(stages or {}), "hivm": lambda: hivm}
+        self._launches = launches_of(hivm, chip, math.prod(grid) if grid else blocks)
+        functions = [f for launch in self._launches for f in launch.functions.values()]
+        self._parameters = parameters_of(functions, len(grid))
+        self._own = [parameter for parameter in self._parameters if parameter.role == "user"]
+        self._written = {
+            launch: {
+                p.position for p in parameters_of(list(launch.functions.values()), 0) if p.written
+            }
+            for launch in self._launches
+        }
+        self._earlier: dict[Any, Outcome] = {}
+        self._batch = LANES
+        self._source: Callable[[], str] | None = None
+        override("on_compile", lambda program: None)(self)
+
+    @entry_point
+    def mlir(self, stage: str = "hivm", *, generic: bool = False, locations: bool = False) -> str:
+        """The program as MLIR text: "hfusion", "hivm", or the IR after a pass of that name."""
+        if stage not in self._stages:
+            raise TileError(
+                f"there is no stage {stage!r}; this program has {', '.join(self._stages)}"
+            )
+        return print_mlir(self._stages[stage](), generic, locations)
+
+    @entry_point
+    def __call__(self, *args: Any) -> Report:
+        """Check and run. If this raises, the arrays are as they were."""
+        if len(args) != len(self._own):
+            names = ", ".join(parameter.name for parameter in self._own)
+            raise TileError(
+                f"{self._name} takes {len(self._own)} arguments ({names}), but got {len(args)}"
+            )
+        given = {p.position: as_array(arg, p.name) for p, arg in zip(self._own, args)}
+        layouts = {p.position: actual_layout(p, given[p.position]) for p in self._own if p.layout}
+        arrays = {at: given[at] for at in layouts}
+        self._check_outputs(arrays)
+        staged = {at: in_layout(array, layouts[at]) for at, array in arrays.items()}
+        memory = {at: bytes_of(array, layouts[at]) for at, array in staged.items()}
+        outputs = [p.position for p in self._own if p.written]
+        saved = {at: arrays[at].copy() for at in outputs}
+        try:
+            runs = self._run(
+                given, layouts, memory, {at: (staged[at], saved[at]) for at in outputs}
+            )
+            for at in outputs:
+                if staged[at] is not arrays[at]:
+                    arrays[at][...] = staged[at]
+            return self._announce(Report(self._name, self._chip, runs))
+        except BaseException:
+            for at in outputs:
+                arrays[at][...] = saved[at]
+            raise
+
+    def _check_outputs(self, arrays: dict[int, Any]) -> None:
+        for at, array in arrays.items():
+            if not isinstance(array, np.ndarray):
+                raise TileError(
+                    f"argument `{self._parameters[at].name}` is a Spec, which has no data to run on"
+                )
+        for output in (parameter for parameter in self._own if parameter.written):
+            array = arrays[output.position]
+            if not array.flags.writeable:
+                raise TileError(f"{self._name} writes `{output.name}`, which is read-only")
+            if not array.flags.forc and overlaps_itself(array):
+                raise TileError(
+                    f"{self._name} writes `{output.name}`, whose elements overlap each other"
+                )
+            for at, other in arrays.items():
+                if (
+                    at != output.position
+                    and np.may_share_memory(array, other)
+                    and np.shares_memory(array, other)
+                ):
+                    raise TileError(
+                        f"{self._name} writes `{output.name}`, which overlaps `{self._parameters[at].name}`. "
+                        "Pass a copy; or, to work in place, read and write one argument."
+                    )
+
+    def _run(
+        self,
+        given: dict[int, Any],
+        layouts: dict[int, Layout],
+        memory: dict[int, Array],
+        outputs: dict[int, tuple[Array, Array]],
+    ) -> list[tuple[Launch, Outcome]]:
+        checks, nan_check = (
+            override(name, getattr(self._options, name)) for name in ("checks", "nan_check")
+        )
+        runs: list[tuple[Launch, Outcome]] = []
+        scratch: dict[int, Array] = {}
+        for launch in self._launches:
+            binding = self._bind(launch, given, layouts, memory, scratch)
+            scalars = [repr(value) for value in binding.values if not isinstance(value, Ref)]
+            key = (launch, checks, nan_check, self._batch, *scalars, *layouts.values())
+            earlier = self._earlier.get(key)
+            if earlier and earlier.repeatable:
+                runs.append((launch, replay(launch, binding, earlier)))
+                continue
+            states = [(live, live.copy() if runs else old) for live, old in outputs.values()]
+            states += [
+                (data, data.copy()) for at, data in scratch.items() if at in self._written[launch]
+            ]
+
+            def restore(states: list[tuple[Array, Array]] = states) -> None:
+                for live, old in states:
+                    live[...] = old
+
+            marks = bool(earlier and earlier.reads_unwritten)
+            settings = Settings(Findings(checks), nan_check, self._batch, marks)
+            runs.append((launch, run(launch, binding, settings, self._written[launch], restore)))
+            if len(self._earlier) >= _REMEMBERED_RUNS * len(self._launches):
+                del self._earlier[next(iter(self._earlier))]
+            self._earlier[key] = runs[-1][1]
+        return runs
+
+    def _bind(
+        self,
+        launch: Launch,
+        given: dict[int, Any],
+        layouts: dict[int, Layout],
+        memory: dict[int, Array] | None,
+        scratch: dict[int, Array],
+    ) -> Binding:
+        """With no `memory`, for a run that computes no data."""
+        values, sizes, supplied, grid = [], {}, {}, iter(self._grid)
+        for parameter in self._parameters:
+            at = parameter.position
+            if parameter.layout is None:
+                user = parameter.role == "user"
+                values.append(
+                    scalar_value(parameter, given[at])
+                    if user
+                    else next(grid)
+                    if parameter.role == "grid"
+                    else 0
+                )
+                continue
+            layout = layouts.get(at) or _supplied_layout(parameter, launch)
+            sizes[at] = span_of(layout) * layout.dtype.itemsize
+            shape, strides = (
+                ((span_of(layout),), (1,))
+                if parameter.flat
+                else (layout.shape, layout.strides or ())
+            )
+            values.append(Ref(at, 0, sizes[at], 0, shape, strides, parameter.element))
+            if memory is not None and parameter.role != "user":
+                pool = scratch if parameter.role == "scratch" else supplied
+                if at not in pool:
+                    pool[at] = np.full(
+                        sizes[at], 0 if parameter.role == "sync_block_lock" else POISON, np.uint8
+                    )
+        names = {parameter.position: parameter.name for parameter in self._parameters}
+        temporary = frozenset(p.position for p in self._parameters if p.role == "workspace")
+        return Binding(
+            values, None if memory is None else memory | scratch | supplied, sizes, names, temporary
+        )
+
+    def _announce(self, report: Report) -> Report:
+        for _, outcome in report._runs:
+            for line in outcome.printed:
+                print(line)
+        for finding in report.findings:
+            warnings.warn(f"{type(finding).__name__}: {finding}", RuntimeWarning, stacklevel=4)
+        for listener in LISTENERS.get():
+            listener(report)
+        return report
+
+
+def _supplied_layout(parameter: Parameter, launch: Launch) -> Layout:
+    assert parameter.layout
+    if parameter.role == "scratch":
+        return parameter.layout
+    size = launch.workspace_bytes * launch.blocks if parameter.role == "workspace" else _LOCK_BYTES
+    return Layout((size,), (1,), np.dtype(np.uint8))
