@@ -1,0 +1,125 @@
+"""Finds and drives Huawei's tools: the wheel `ascendnpu-ir`, or CANN's copies on PATH."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..errors import CompileError, TileError
+from .chips import Chip
+
+TILE_LEVEL = ("--enable-hfusion-compile=true", "--enable-triton-kernel-compile=true")
+_LONGEST_RUN = 300  # seconds
+_QUOTED_LINES = 12
+_DUMP = re.compile(r"(?m)^// -----// IR Dump.*\n")
+
+# The driver ends by calling `hivmc`, which only CANN has. To get at the IR before that, this
+# script takes its place in a temporary folder. Its version selects the current syntax.
+_STAND_IN = """#!/bin/sh
+[ "$1" = --version ] && { echo "hivmc 0.2.0 (000000 2000-01-01)"; exit 0; }
+while [ $# -gt 0 ]; do [ "$1" = -o ] && : > "$2"; shift; done
+exit 0
+"""
+
+
+def find(name: str) -> Path:
+    """One of the vendor's programs, from the wheel or else from PATH."""
+    wheel = importlib.util.find_spec("ascendnpuir")
+    folders = [str(Path(wheel.origin).parent / "bin")] if wheel and wheel.origin else []
+    found = shutil.which(name, path=os.pathsep.join([*folders, os.environ.get("PATH", "")]))
+    if found is None:
+        raise TileError(
+            f"this needs Huawei's `{name}`. Install it with `pip install ascendnpu-ir==1.2.0` "
+            "(Linux only), or put CANN's tools on PATH."
+        )
+    return Path(found).absolute()
+
+
+def verify(text: str, chip: Chip) -> None:
+    """Raise `CompileError` unless the vendor's parser and verifier accept `text`."""
+    optimise(text, chip)
+
+
+def optimise(text: str, chip: Chip, flags: Sequence[str] = ()) -> str:
+    """What `bishengir-opt` makes of `text`."""
+    return _run(find(f"bishengir-opt{chip.tool_suffix}"), flags, text=text).stdout
+
+
+def lower(text: str, chip: Chip, flags: Sequence[str] = TILE_LEVEL) -> str:
+    """The vendor's planned and synchronised HIVM, just before its ops become library calls."""
+    stop = "convert-vector-to-hivmave" if chip.register_bytes else "convert-hivm-to-std"
+    printing = ["--mlir-disable-threading", "--mlir-print-ir-module-scope"]
+    printing.append(f"--mlir-print-ir-before={stop}")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for script in (folder / "hivmc", folder / "hivmc-a5"):
+            script.write_text(_STAND_IN)
+            script.chmod(0o700)
+        (folder / "kernel.mlir").write_text(text, "utf-8", "surrogateescape")
+        dumps = _DUMP.split(_drive(folder, chip, [*flags, *printing], first_on_path=[name]).stderr)
+    if len(dumps) < 2:
+        raise CompileError("bishengir-compile ended before it reached HIVM")
+    return dumps[-1]
+
+
+def back_end(chip: Chip) -> str:
+    """The program that turns HIVM into a device object. Only CANN has it."""
+    return f"hivmc{chip.tool_suffix}"
+
+
+def compile_object(text: str, chip: Chip, flags: Sequence[str]) -> bytes:
+    """The device object for `text`, made by the real back end."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "kernel.mlir").write_text(text, "utf-8", "surrogateescape")
+        _drive(folder, chip, flags)
+        for made in sorted(folder.glob("kernel*"), key=lambda path: path.name != "kernel.o"):
+            if made.is_file() and (data := made.read_bytes()).startswith(b"\x7fELF"):
+                return data
+    raise CompileError(f"`{back_end(chip)}` ended without writing an ELF object")
+
+
+def _drive(
+    folder: Path, chip: Chip, flags: Sequence[str], first_on_path: Sequence[str] = ()
+) -> subprocess.CompletedProcess[str]:
+    driver = find("bishengir-compile")  # for a 950 it looks for its `-a5` twin on PATH
+    path = os.pathsep.join([*first_on_path, str(driver.parent), os.environ.get("PATH", "")])
+    # With a space in place of `=`, a 950 target would go through the A2 compiler.
+    arguments = ["kernel.mlir", f"--target={chip.name}", *flags, "-o", "kernel"]
+    return _run(driver, arguments, folder=folder, environment={**os.environ, "PATH": path})
+
+
+def _run(
+    tool: Path,
+    arguments: Sequence[str],
+    text: str = "",
+    folder: Path | None = None,
+    environment: dict[str, str] | None = None,
+) -> subprocess.CompletedProcess[str]:
+    try:
+        done = subprocess.run(
+            [tool, *arguments],
+            input=text,
+            cwd=folder,
+            env=environment,
+            capture_output=True,
+            encoding="utf-8",
+            errors="surrogateescape",
+            timeout=_LONGEST_RUN,
+            check=False,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise CompileError(f"{tool.name} did not run to its end: {error}") from None
+    if done.returncode:
+        lines = done.stderr.splitlines()
+        errors = [line for line in lines if re.search(r"(?i)\berror\b|assert", line)]
+        quoted = list(dict.fromkeys(errors or lines))[:_QUOTED_LINES]
+        ending = "crashed" if done.returncode < 0 else "refused this module"
+        raise CompileError("\n".join([f"{tool.name} {ending}:", *(q[:400] for q in quoted)]))
+    return done
