@@ -139,6 +139,6 @@ def blend(mask: Array, new: Any, old: Any) -> Any:
         lists = [
             tuple(blend(mask, a, b) for a, b in zip(*pair)) for pair in zip(new[4:6], old[4:6])
         ]
-        return Ref(new.space, *numbers, *lists, new.element)  # type: ignore[arg-type,call-arg]
+        return Ref(new.space, *numbers, *lists, new.element)  # type: ignore[call-arg]
     same = type(new) is int and type(old) is int and new == old
     return new if same else np.where(mask, new, old)

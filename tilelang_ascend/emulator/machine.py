@@ -71,11 +71,12 @@ def execute(memories: Memories, event: Event) -> Any:
 
 class Machine:
     def __init__(self, launch: Launch, binding: Binding, settings: Settings) -> None:
-        self.launch, self.binding, self.settings = launch, binding, settings
+        self.launch: Launch = launch
+        self.binding, self.settings = binding, settings
         self.lanes = min(launch.blocks, max(LANES, launch.resident if launch.meeting else 0))
         self.memories = Memories(binding.memory or {}, launch.chip.capacity, self.lanes)
         self.marks = Marks(self) if settings.marks else None
-        self.chunk = Chunk(0, 0, launch.cores)
+        self.chunk: Chunk = Chunk(0, 0, launch.cores)
         self.counters = Counters(0, launch.cores)
         self.scalar_marks: list[Any] = []
         self.loaded_marks: Any = 0
@@ -87,8 +88,10 @@ class Machine:
         launch = self.launch
         if launch.meeting and launch.blocks > launch.resident:
             raise SyncError(
-                f"deadlock: this barrier waits for all {launch.blocks} blocks, but {launch.chip.name} "
-                f"runs {launch.resident} at a time and none can end. Launch at most {launch.resident}.",
+                f"deadlock: this barrier waits for all {launch.blocks} blocks, but "
+                f"{launch.chip.name} "
+                f"runs {launch.resident} at a time and none can end. Launch at most "
+                f"{launch.resident}.",
                 launch.meeting.loc,
             )
         for first in range(0, launch.blocks, self.lanes or 1):

@@ -17,7 +17,7 @@ from .log import Instruction
 from .refs import Operand, Ref, access_of, fractal_axes, memory_name, window
 from .vector import CUSTOM, issuing, per_lane
 
-_ATOMICS = {"add": np.add, "max": np.maximum, "min": np.minimum}
+_ATOMICS: dict[str, Any] = {"add": np.add, "max": np.maximum, "min": np.minimum}
 _ATOMICS |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 
 
@@ -94,9 +94,8 @@ def _copy(decoder: Decoder, op: Op) -> Step:
         _require_same_shape(op, source, target)
         return [access_of(source)], [access_of(target)]
 
-    instruction = transfer(
-        decoder, op, bind, **({"alignment": "any"} if op.group("left_padding_num") else {})
-    )
+    alignment = "any" if op.group("left_padding_num") else "merged"
+    instruction = transfer(decoder, op, bind, alignment=alignment)
     step = issuing(decoder, instruction, [op["src"], op["dst"]])
     return _filling(decoder, op, _padded_rows, instruction.pipe, step)
 
@@ -124,7 +123,7 @@ def matrix(op: Op, chip: Chip, ref: Ref, row: int, column: int, rows: int, colum
 def _plain_shape(ref: Ref) -> tuple[int, int]:
     if len(ref.sizes) == 4:
         return ref.sizes[1] * FRACTAL_ROWS, ref.sizes[0] * ref.sizes[3]
-    return (1, *ref.sizes)[-2:]
+    return (1, *ref.sizes)[-2], ref.sizes[-1]
 
 
 def _converting(op: Op) -> Callable[[Array], Any]:

@@ -76,7 +76,7 @@ def _transposed(access: Any, order: Sequence[int]) -> Any:
 def _lacking(decoder: Decoder, op: Op, element: Scalar) -> str:
     if element in decoder.chip.arithmetic_types or element.bits == 1 or element.name[0] in "us":
         return ""
-    return f"the Vector unit of {decoder.chip.name} has no {element.numpy} arithmetic; cast to a wider type first"
+    return f"{decoder.chip.name} has no {element.numpy} vector arithmetic; cast to a wider type"
 
 
 def _elementwise(decoder: Decoder, op: Op) -> Step:
@@ -160,7 +160,12 @@ def _transpose(decoder: Decoder, op: Op) -> Step:
     return moving(decoder, op, lambda x: x.transpose(order))
 
 
-_REDUCERS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
+_REDUCERS: dict[str, Any] = {
+    "sum": np.add,
+    "prod": np.multiply,
+    "max": np.maximum,
+    "min": np.minimum,
+}
 _REDUCERS |= {"any": np.bitwise_or, "ori": np.bitwise_or, "xori": np.bitwise_xor}
 _REDUCERS |= {"all": np.bitwise_and, "andi": np.bitwise_and}
 
@@ -200,10 +205,10 @@ def _reduce(decoder: Decoder, op: Op) -> Step:
 @decodes("hivm.hir.vcumsum", "hivm.hir.vcumprod")
 def _scan(decoder: Decoder, op: Op) -> Step:
     axis = op.attrs["cum_dims"][0] + 1
-    flip = (lambda x: np.flip(x, axis)) if op.attrs.get("reverse") else (lambda x: x)
+    backwards = (axis,) if op.attrs.get("reverse") else ()
 
     def scan(function: Any, x: Array) -> Any:
-        return flip(function.accumulate(flip(x), axis, x.dtype))
+        return np.flip(function.accumulate(np.flip(x, backwards), axis, x.dtype), backwards)
 
     function = np.add if op.name.endswith("sum") else np.multiply
     return vector_instruction(
@@ -218,7 +223,8 @@ def _arange(decoder: Decoder, op: Op) -> Step:
     def bind(target: Ref, *values: Any) -> tuple[list[Any], list[Any]]:
         offset = values[:-rank]
         total = per_lane(offset[0] if offset else 0, numbers[0].element, rank)
-        for positions, stride in zip(np.indices(target.sizes, sparse=True), values[-rank:]):
+        axes: Any = np.indices(target.sizes, sparse=True)
+        for positions, stride in zip(axes, values[-rank:]):
             total = total + positions * per_lane(stride, numbers[0].element, rank)
         return [total], [access_of(target)]
 

@@ -47,9 +47,9 @@ def _pointer_cast(decoder: Decoder, op: Op) -> Step:
 
     def step(core: Core) -> None:
         values = core.values
-        sizes = _sizes(type_, [values[slot] for slot in dynamic]) if dynamic else type_.shape
+        sizes: Any = _sizes(type_, [values[slot] for slot in dynamic]) if dynamic else type_.shape
         strides = dense(sizes) if None in static_strides else static_strides
-        count = 1 + sum((size - 1) * stride for size, stride in zip(sizes, strides))  # type: ignore[operator]
+        count = 1 + sum((size - 1) * stride for size, stride in zip(sizes, strides))
         space = "UB1" if memory == "UB" and core.index == SECOND_VECTOR else memory
         length = -(-count * type_.element.bits // 8)
         values[result] = Ref(space, values[address], length, 0, sizes, strides, type_.element)

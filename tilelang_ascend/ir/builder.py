@@ -188,9 +188,10 @@ class Builder:
         type_, layout = source.memref, source.memref.strided
         offset = layout.offset
         for start, stride in zip(offsets, layout.strides):
-            if start != 0:
-                known = isinstance(start, int) and stride is not None and offset is not None
-                offset = offset + start * stride if known else None  # type: ignore[operator,assignment]
+            if isinstance(start, int) and stride is not None and offset is not None:
+                offset += start * stride
+            elif start != 0:
+                offset = None
         kept = [axis for axis in range(len(sizes)) if axis not in drop]
         strides = tuple(s if (s := layout.strides[a]) is None else s * steps[a] for a in kept)
         shape = static([sizes[axis] for axis in kept])

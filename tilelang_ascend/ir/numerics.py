@@ -110,7 +110,8 @@ def _directed(exact: Array, nearest: Array, mode: str) -> Any:
 def extreme(dtype: DType, highest: bool) -> int | float:
     """The identity of `min` (when `highest`) or of `max`."""
     if is_float(dtype):
-        limit = np.inf if np.isinf(dtype.type(np.inf)) else float(ml_dtypes.finfo(dtype).max)
+        finfo: Any = ml_dtypes.finfo
+        limit = np.inf if np.isinf(dtype.type(np.inf)) else float(finfo(dtype).max)
         return limit if highest else -limit
     if dtype.kind == "b":
         return highest

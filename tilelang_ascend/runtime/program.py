@@ -44,7 +44,7 @@ class Program:
         blocks: int = 1,
     ) -> None:
         self._name, self._chip, self._options, self._grid = name, chip, options, tuple(grid)
-        self._stages = {**(stages or {}), "hivm": lambda: hivm}
+        self._stages: dict[str, Callable[[], Op]] = {**(stages or {}), "hivm": lambda: hivm}
         self._launches = launches_of(hivm, chip, math.prod(grid) if grid else blocks)
         functions = [f for launch in self._launches for f in launch.functions.values()]
         self._parameters = parameters_of(functions, len(grid))
@@ -119,7 +119,8 @@ class Program:
                     and np.shares_memory(array, other)
                 ):
                     raise TileError(
-                        f"{self._name} writes `{output.name}`, which overlaps `{self._parameters[at].name}`. "
+                        f"{self._name} writes `{output.name}`, which overlaps "
+                        f"`{self._parameters[at].name}`. "
                         "Pass a copy; or, to work in place, read and write one argument."
                     )
 
@@ -169,7 +170,8 @@ class Program:
         scratch: dict[int, Array],
     ) -> Binding:
         """With no `memory`, for a run that computes no data."""
-        values, sizes, supplied, grid = [], {}, {}, iter(self._grid)
+        values, sizes, grid = [], {}, iter(self._grid)
+        supplied: dict[int, Array] = {}
         for parameter in self._parameters:
             at = parameter.position
             if parameter.layout is None:

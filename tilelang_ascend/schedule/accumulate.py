@@ -119,7 +119,7 @@ def _rewrite(function: Op, web: _Web) -> None:
         start, fresh = new, not seen_empty
     flags = {start: b.constant(fresh, I1)}
     adds = [(op, addend) for value in web.values if (op := value.op) and (addend := _addend(op))]
-    for op, (acc, product) in adds:
+    for _, (acc, product) in adds:
         product.set_group("init", [_flag(acc, flags) if fresh else flags[start]])
     for op, (_, product) in adds:
         product.move_before(op)

@@ -243,17 +243,15 @@ class _Bufferizer:
         elif not _same_view(source, target):
             if root_of(source) is root_of(target):
                 source = self.duplicate(source, b)
-            self.move(op, source, target, b)
+            copy(b, source, target, op.attrs)
         if not op.results:
             op.erase()
-
-    def move(self, op: Op, source: Value, target: Value, b: Builder) -> None:
-        copy(b, source, target, op.attrs)
 
     def duplicate(self, source: Value, b: Builder) -> Value:
         if memory_of(source) != "UB":
             raise CompileError(
-                f"this needs a second copy of a tile in {memory_of(source)}, which has no path to itself"
+                f"this needs a second copy of a tile in {memory_of(source)}, which has no path to "
+                "itself"
             )
         target = allocate(b, shape_of(source), source.element, "UB")
         copy(b, source, target)

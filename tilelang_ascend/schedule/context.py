@@ -11,7 +11,10 @@ from ..target.chips import Chip
 
 @dataclass
 class Context:
-    """`counters` and `totals` count a block's runs so far and in all. `extra` collects functions that a pass adds to the module."""
+    """`counters` and `totals` count a block's runs so far and in all.
+
+    `extra` collects functions that a pass adds to the module.
+    """
 
     chip: Chip
     options: Options

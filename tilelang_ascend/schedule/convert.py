@@ -306,10 +306,12 @@ def _scalar_store(b: HivmBuilder, op: Op) -> list[Value] | None:
 def _slice(b: HivmBuilder, op: Op) -> Value | None:
     if scalar := filler_of(op["src"]):
         return b.fill(scalar, shape_of(op.result))
-    lists = [index_list(op, name) for name in ("offsets", "sizes")]
-    if len(kept_axes(op)) == len(lists[0]):
+    offsets, sizes = index_list(op, "offsets"), index_list(op, "sizes")
+    if len(kept_axes(op)) == len(sizes):
         return None
-    return b.reshape(b.slice(op["src"], *lists, op.attrs["static_strides"]), shape_of(op.result))  # type: ignore[call-arg]
+    return b.reshape(
+        b.slice(op["src"], offsets, sizes, op.attrs["static_strides"]), shape_of(op.result)
+    )
 
 
 @rule("tensor.insert_slice")

@@ -36,8 +36,8 @@ def _hoist_from(loop: Op) -> None:
         stable = root_of(op["src"]) not in written if load_of(op.result) else is_pure(op)
         inits = [value for value in op.group("dst") if value.defined_by("tensor.empty")]
         needs = [v for v in op.operands if v not in inits] + [
-            s for v in inits for s in v.owner.operands
-        ]  # type: ignore[union-attr]
+            s for v in inits if v.op for s in v.op.operands
+        ]
         if stable and op.name != "tensor.empty" and not any(map(loop.contains, needs)):
             for init in inits:
                 if init.op and loop.contains(init):

@@ -4,7 +4,7 @@ The tracer gives a tile at the edge its true, run-time size. Here each tile take
 loads and stores move only the true part; and a reduction or product first overwrites the rest
 with its identity. The result is what `program.mlir("hfusion")` prints.
 
-    linalg.reduce ins(tensor<?xf32>)    =>    insert_slice into fill(0); linalg.reduce ins(tensor<64xf32>)
+    reduce tensor<?xf32>    =>    insert_slice into fill(0); reduce tensor<64xf32>
 """
 
 from __future__ import annotations

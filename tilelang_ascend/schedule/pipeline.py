@@ -18,6 +18,7 @@ from .blockify import blockify
 from .bufferize import bufferize
 from .context import Context
 from .convert import convert
+from .cv_pipeline import cv_pipeline
 from .feed_l0 import feed_l0
 from .fold_cube import fold_cube
 from .fold_operands import fold_operands
@@ -28,6 +29,7 @@ from .place import place
 from .plan import plan
 from .share_scalars import share_scalars
 from .split import split
+from .subtile import route_halves, subtile
 from .sync import insert_sync
 from .transfers import select_transfers
 
@@ -42,8 +44,11 @@ PASSES: list[Pass] = [
     legalize,
     hoist,
     place,
+    subtile,  # on tensors, where an axis is easy to follow
     bufferize,
+    route_halves,
     share_scalars,
+    cv_pipeline,  # on buffers, which carry values from stage to stage
     feed_l0,
     multibuffer,
     plan,  # before sync: reusing an address makes hazards

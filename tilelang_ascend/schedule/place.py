@@ -52,6 +52,22 @@ def place(function: Op, context: Context) -> None:
     simplify(function)
 
 
+def home_of(value: Value, carried: dict[Value, str]) -> str | None:
+    """A tensor's memory; `None` for a copy that has not been given a destination yet."""
+    op = value.op
+    if op is None or op.regions:
+        return carried.get(value, "UB")
+    if op.name in TENSOR_VIEWS:
+        return home_of(op["src"], carried)
+    if op.name == "bufferization.to_tensor":
+        return memory_of(op["src"])
+    if op.name == MATMUL:
+        return "L0C"
+    empty = op if op.name == "tensor.empty" else op["dst"].defined_by("tensor.empty")
+    memory: str | None = empty.attrs.get(MEMORY) if empty else None
+    return memory or (None if op.name == COPY else "UB")
+
+
 class _Placer:
     def __init__(self, function: Op, context: Context) -> None:
         self.chip = context.chip
@@ -61,20 +77,7 @@ class _Placer:
         self.copies: dict[tuple[Value, str], list[Value]] = {}
 
     def home(self, value: Value) -> str | None:
-        """`None` for a copy that has not been given a destination yet."""
-        op = value.op
-        if op is None or op.regions:
-            return self.carried.get(value, "UB")
-        if op.name in TENSOR_VIEWS:
-            return self.home(op["src"])
-        if op.name == "bufferization.to_tensor":
-            return memory_of(op["src"])
-        if op.name == COPY:
-            return op["dst"].owner.attrs.get(MEMORY)  # type: ignore[union-attr]
-        if op.name == MATMUL:
-            return "L0C"
-        empty = op if op.name == "tensor.empty" else op["dst"].defined_by("tensor.empty")
-        return empty.attrs.get(MEMORY, "UB") if empty else "UB"  # type: ignore[no-any-return]
+        return home_of(value, self.carried)
 
     def place(self, op: Op) -> None:
         if op.name == PIN:
@@ -243,7 +246,8 @@ class _Placer:
         )
         if middle is None:
             raise CompileError(
-                f"this tile is in {home}, which only feeds the {'left' if home == 'L0A' else 'right'} "
+                f"this tile is in {home}, which only feeds the "
+                f"{'left' if home == 'L0A' else 'right'} "
                 f"side of `@`, but it is needed in {memory}. Pin it to L1 instead."
             )
         return self.obtain(self.obtain(value, middle, at), memory, at)

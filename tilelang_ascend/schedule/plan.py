@@ -82,7 +82,8 @@ def _fit(items: list[_Item], capacity: int, chip: Chip, memory: str) -> int:
         address = item.buffer.op.attrs.get(abi.ADDRESS, 0)
         if address % chip.alignment(memory) and abi.BY_HAND not in item.buffer.op.attrs:
             raise CompileError(
-                f"address {address} is not a multiple of {chip.alignment(memory)}, as {memory} requires",
+                f"address {address} is not a multiple of {chip.alignment(memory)}, as {memory} "
+                "requires",
                 item.buffer.op.loc,
             )
     while (used := _pack(items)) > capacity:
@@ -134,7 +135,8 @@ def _pack(items: list[_Item]) -> int:
                 and not (abi.BY_HAND in attrs and abi.BY_HAND in other.buffer.op.attrs)
             ):
                 raise CompileError(
-                    f"these tiles are pinned to overlapping addresses in {item.buffer.memory}, and are needed at the same time",
+                    f"these tiles are pinned to overlapping addresses in {item.buffer.memory}, and "
+                    "are needed at the same time",
                     item.buffer.op.loc,
                     other.buffer.op.loc,
                 )
@@ -147,7 +149,8 @@ def _overflow(items: list[_Item], used: int, capacity: int, chip: Chip, memory: 
     live = max(moments, key=lambda found: sum(item.bytes for item in found))
     live = live if sum(item.bytes for item in live) > capacity else items
     lines = [
-        f"{memory} overflow on {chip.name}: the kernel needs {used:,} bytes, and there are {capacity:,}. Live together:"
+        f"{memory} overflow on {chip.name}: the kernel needs {used:,} bytes, and there are "
+        f"{capacity:,}. Live together:"
     ]
     for item in sorted(live, key=lambda i: -i.bytes):
         op = item.buffer.op

@@ -61,7 +61,8 @@ def _check_scopes(function: Op, cores: list[str]) -> None:
             )
         if op.name.endswith("_flag") and not core and len(cores) == 2:
             raise CompileError(
-                "both cores have these pipes; put this flag in `with tile.cube():` or `with tile.vector():`",
+                "both cores have these pipes; put this flag in `with tile.cube():` or `with "
+                "tile.vector():`",
                 op.loc,
             )
 

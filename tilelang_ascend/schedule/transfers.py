@@ -29,6 +29,12 @@ DUAL = "tile.dual"  # on a copy from L0C: its two halves go to the two Vector co
 SUB_BLOCK = "tile.sub_block"  # on a copy to UB from the Cube: which Vector core receives it
 
 
+_MODES: dict[str, dict[str, Any]] = {
+    "nd2nz": {"dst_continuous": UNIT},
+    "fixpipe": {"dma_mode": Enum("hivm.dma_mode", "nz2nd")},
+}
+
+
 @dataclass(frozen=True)
 class _Window:
     """A matrix, or a fractal buffer with the row and column at which the matrix starts."""
@@ -155,10 +161,7 @@ def _select(
     }.get(path)
     views = [_from_corner(b, side, chip) for side in (source, target)] if name else []
     if name and views[0] and views[1] and TRANSPOSE not in attrs:
-        attrs |= {
-            "nd2nz": {"dst_continuous": UNIT},
-            "fixpipe": {"dma_mode": Enum("hivm.dma_mode", "nz2nd")},
-        }.get(name, {})
+        attrs |= _MODES.get(name, {})
         b.op(f"hivm.hir.{name}", (), attrs, src=views[0], dst=views[1])
         return
     attrs |= custom_attrs("copy_window", core_of(op) or "cube", pipe_of(op, chip))

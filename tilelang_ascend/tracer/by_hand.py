@@ -167,7 +167,7 @@ def show(values: tuple[Any, ...], block: Any = None) -> None:
             chosen = b.branch(b.compare("eq", number, as_index(block)))
             stack.enter_context(b.inside(chosen.body))
         words: list[str] = []
-        for value in (part for value in values for part in _printed(value)):
+        for value in (part for given in values for part in _printed(given)):
             if isinstance(value, Traced):
                 shown = (
                     Tile(to_dtype(value, dtypes.int64), dtypes.int64)

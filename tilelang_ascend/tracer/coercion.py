@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -103,7 +104,7 @@ def as_condition(value: Any) -> bool | Value:
     if not isinstance(value, Traced):
         return bool(value)
     if isinstance(value, Int):
-        return as_condition(value != 0)
+        return as_condition(operator.ne(value, 0))
     return builder().cast(scalar_of(as_tile(value).value), I1)
 
 

@@ -145,7 +145,7 @@ class Evaluator:
         return set(self.items(node.elts))
 
     def visit_Dict(self, node: ast.Dict) -> dict[Any, Any]:
-        found = {}
+        found: dict[Any, Any] = {}
         for key, value in zip(node.keys, node.values):
             found.update({self.visit(key): self.visit(value)} if key else self.visit(value))
         return found
@@ -205,7 +205,8 @@ class Evaluator:
         return self.closure(node)
 
     def visit_Call(self, node: ast.Call) -> Any:
-        function, args, keywords = self.visit(node.func), self.items(node.args), {}
+        function, args = self.visit(node.func), self.items(node.args)
+        keywords: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.visit(keyword.value)
             keywords.update({keyword.arg: value} if keyword.arg else value)

@@ -90,7 +90,8 @@ def _outside(machine: Machine, event: Event, part: Access, fits: Any, size: int)
     lane, _ = _where(machine, event, np.logical_not(fits))
     low, high = (_pick(part.start, lane) + end for end in part.reach())
     return AccessError(
-        f"out of bounds: this touches bytes {low:,} to {high - 1:,} of {describe(machine, part.space)}, "
+        f"out of bounds: this touches bytes {low:,} to {high - 1:,} of "
+        f"{describe(machine, part.space)}, "
         f"which has {size:,}",
         event.instruction.op.loc,
     )
@@ -110,14 +111,16 @@ def _check_rules(machine: Machine, event: Event, refs: list[Ref]) -> None:
             if np.any((ref.offset < 0) | (last * ref.element.bits >= ref.length * 8)):
                 add(
                     AccessError(
-                        f"out of bounds: this leaves its buffer of {np.max(ref.length):,} bytes in {memory}",
+                        f"out of bounds: this leaves its buffer of {np.max(ref.length):,} bytes in "
+                        f"{memory}",
                         loc,
                     )
                 )
             if memory != "UB" and np.any(ref.base % chip.alignment(memory)):
                 add(
                     AccessError(
-                        f"misaligned: a buffer in {memory} must start at a multiple of {chip.alignment(memory)} bytes",
+                        f"misaligned: a buffer in {memory} must start at a multiple of "
+                        f"{chip.alignment(memory)} bytes",
                         loc,
                     )
                 )
@@ -134,7 +137,8 @@ def _check_alignment(machine: Machine, event: Event, access: Access, alike: list
         start = _pick(access.start, int(np.argmax(crooked)))
         add(
             AccessError(
-                f"misaligned: this starts at byte {start} of UB, but must start at a multiple of {ROW_BYTES}",
+                f"misaligned: this starts at byte {start} of UB, but must start at a multiple of "
+                f"{ROW_BYTES}",
                 instruction.op.loc,
             )
         )
@@ -149,7 +153,8 @@ def _check_alignment(machine: Machine, event: Event, access: Access, alike: list
         if pitch % (ROW_BYTES * 8) and not (all(runs_on) and instruction.alignment == "merged"):
             add(
                 AccessError(
-                    f"misaligned: these rows are {pitch / 8:g} bytes apart in UB, but each must start at a "
+                    f"misaligned: these rows are {pitch / 8:g} bytes apart in UB, but each must "
+                    "start at a "
                     f"multiple of {ROW_BYTES}. Widen the buffer's rows.",
                     instruction.op.loc,
                 )

@@ -154,8 +154,10 @@ class Timeline:
         if tokens and not waiting:
             self.findings.add(
                 SyncError(
-                    f"a flag is set twice: {_name(event)} is still set from the first line when the "
-                    "second sets it. A flag is one bit, so wait for it in between or use another id.",
+                    f"a flag is set twice: {_name(event)} is still set from the first line when "
+                    "the "
+                    "second sets it. A flag is one bit, so wait for it in between or use another "
+                    "id.",
                     tokens[-1][1].instruction.op.loc,
                     event.instruction.op.loc,
                 )
@@ -198,8 +200,10 @@ class Timeline:
         if needed >= 0 and (needed >= len(taken) or clock[taken[needed][0]] < taken[needed][1]):
             self.findings.add(
                 SyncError(
-                    f"counter overflow: cross-core flag {key[1]} can be set more than {CROSS_CORE_COUNT} times "
-                    f"before {CORE_NAMES[key[0]]} waits for it. Make the sender wait for an answer.",
+                    f"counter overflow: cross-core flag {key[1]} can be set more than "
+                    f"{CROSS_CORE_COUNT} times "
+                    f"before {CORE_NAMES[key[0]]} waits for it. Make the sender wait for an "
+                    "answer.",
                     event.instruction.op.loc,
                 )
             )
@@ -210,7 +214,10 @@ class Timeline:
         core, problem = "cube" if event.core == CUBE else "vector", ""
         if instruction.kind in ("set", "wait"):
             if not self.chip.has_flag(core, instruction.pipe, instruction.target):
-                problem = f"no such flag: {CORE_NAMES[event.core]} of {self.chip.name} has none from {instruction.pipe} to {instruction.target}"
+                problem = (
+                    f"no such flag: {CORE_NAMES[event.core]} of {self.chip.name} has none from "
+                    f"{instruction.pipe} to {instruction.target}"
+                )
             elif not 0 <= flag < EVENT_IDS and instruction.op.name.endswith("_flag"):
                 problem = f"id out of range: event id {flag} is not from 0 to {EVENT_IDS - 1}"
         elif instruction.op.name.startswith("hivm.hir.sync_block_"):
@@ -223,7 +230,10 @@ class Timeline:
                 and instruction.pipe in ("S", "ALL")
                 and self.chip.cross_wait_stalls_core
             ):
-                problem = f"no such flag: a cross-core flag cannot follow pipe {instruction.pipe} on {self.chip.name}"
+                problem = (
+                    f"no such flag: a cross-core flag cannot follow pipe {instruction.pipe} on "
+                    f"{self.chip.name}"
+                )
         if problem:
             self.findings.add(SyncError(problem, instruction.op.loc))
 
@@ -233,10 +243,14 @@ class Timeline:
         waits = [event for event in heads if event.instruction.kind == "wait"] or heads
         if waits and (complete or self.stalled):
             lines = [
-                f"pipe {e.instruction.target or e.instruction.pipe} of {CORE_NAMES[e.core]} waits for {_name(e)}"
+                f"pipe {e.instruction.target or e.instruction.pipe} of {CORE_NAMES[e.core]} waits "
+                f"for {_name(e)}"
                 for e in waits
             ]
-            message = f"deadlock: in block {block}, {'; '.join(lines)}; and no set_flag can reach it. Every wait_flag needs its own set_flag."
+            message = (
+                f"deadlock: in block {block}, {'; '.join(lines)}; and no set_flag can reach it. "
+                "Every wait_flag needs its own set_flag."
+            )
             self.findings.add(
                 SyncError(message, *dict.fromkeys(event.instruction.op.loc for event in waits))
             )
@@ -245,7 +259,8 @@ class Timeline:
                 event = tokens[0][1]
                 self.findings.add(
                     SyncError(
-                        f"a flag is left set: nothing waits for {_name(event)} before block {block} ends, so it "
+                        f"a flag is left set: nothing waits for {_name(event)} before block "
+                        f"{block} ends, so it "
                         "would disturb the next kernel. Add a wait for it, or remove this set.",
                         event.instruction.op.loc,
                     )

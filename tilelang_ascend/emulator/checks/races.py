@@ -23,6 +23,7 @@ from .footprints import Atoms, Pattern, atoms_of, expand, pattern_of
 READ, WRITE, ATOMIC, FORGET = range(4)
 _SPACE_SHIFT = 40
 _NEVER = 2**31 - 1
+_BETWEEN = "Put {} after the first and {} before the second."
 _PAIRS_AT_ONCE = 2**22
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 # The columns of the table of accesses.
@@ -252,12 +253,13 @@ def _message(a: Array, b: Array, place: str, chip: Chip) -> str:
     elif core != other_core:
         who = [f"{name} of {CORE_NAMES[c]}" for name, c in zip(who, (core, other_core))]
         mode = ', mode="vectors"' if core and other_core else ""
-        fix = f'Put set_cross_flag("{pipe}", id{mode}) after the first and wait_cross_flag(id) before the second.'
+        fix = _BETWEEN.format(f'set_cross_flag("{pipe}", id{mode})', "wait_cross_flag(id)")
     elif pipe == other_pipe:
         fix = f'A pipe\'s instructions may overlap: put barrier("{pipe}") between them.'
     elif chip.has_flag("vector" if core else "cube", pipe, other_pipe):
         flag = f'("{pipe}", "{other_pipe}", id)'
-        fix = f"Put set_flag{flag} after the first and wait_flag{flag} before the second."
+        fix = _BETWEEN.format(f"set_flag{flag}", f"wait_flag{flag}")
     else:
         fix = 'Put barrier("ALL") between them.'
-    return f"race: {who[0]} {verbs[0]} {place}, and {who[1]} {verbs[1]} them, with nothing to order the two. {fix}"
+    first, second = f"{who[0]} {verbs[0]} {place}", f"{who[1]} {verbs[1]} them"
+    return f"race: {first}, and {second}, with nothing to order the two. {fix}"

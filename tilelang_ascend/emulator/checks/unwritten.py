@@ -112,7 +112,8 @@ class Marks:
             reader = self.readers[min(mark, len(self.readers)) - 1]
             self.machine.settings.findings.add(
                 AccessError(
-                    f"never written: bytes that nothing has written are read here, and reach {what}. "
+                    "never written: bytes that nothing has written are read here, and reach "
+                    f"{what}. "
                     "Fill the buffer first, or use only the part that was written.",
                     *dict.fromkeys([reader.loc, op.loc]),
                 )
