@@ -81,19 +81,26 @@ from .runtime.settings import record
 
 if TYPE_CHECKING:
     from .emulator.report import Report
+    from .frontends.host import emulate_npu
     from .runtime.load import load
     from .runtime.program import Program
 
 __version__ = "0.1.0"
 
 # Imported on first use, which keeps `import tilelang_ascend` quick.
-_LAZY = {"Report": "emulator.report", "Program": "runtime.program", "load": "runtime.load"}
+_LAZY = {
+    "emulate_npu": "frontends.host",
+    "Report": "emulator.report",
+    "Program": "runtime.program",
+    "load": "runtime.load",
+}
 
 __all__ = [
     "GM", "L0A", "L0B", "L0C", "L1", "UB", "AccessError", "CapacityError", "CheckError",
     "CompileError", "Const", "Kernel", "Options", "Program", "RaceError", "Report", "Spec",
     "SyncError", "TileError", "abs", "alloc", "arange", "argmax", "argmin", "atomic_add", "barrier",
-    "bfloat16", "bool", "ceil", "clip", "copy", "cos", "cube", "cumsum", "erf", "exp",
+    "bfloat16", "bool", "ceil", "clip", "copy", "cos", "cube", "cumsum", "emulate_npu",
+    "erf", "exp",
     "float8_e4m3", "float8_e5m2", "float16", "float32", "floor", "full", "grid", "int8", "int16",
     "int32", "int64", "isnan", "kernel", "load", "log", "max", "maximum", "mean", "min", "minimum",
     "pin", "print", "record", "round", "rsqrt", "set_cross_flag", "set_flag", "sigmoid", "sin",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
+from ..frontends.host import emulate_npu
 from ..runtime.settings import listening, overriding
 from ..target.chips import chip_named
 from ._scripts import exit_status
@@ -29,6 +30,7 @@ def execute(arguments: argparse.Namespace) -> int:
         overrides["checks"] = _CHECKS[arguments.checks]
     if arguments.target:
         overrides["target"] = chip_named(arguments.target).name
+    emulate_npu()
     with (
         overriding(**overrides),
         listening(lambda report: None if arguments.quiet else print(report)),
