@@ -1,0 +1,74 @@
+"""What the 950's vector functions are made of: registers, predicates, and threads' atomics."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..formats import FIELD_KINDS, Draft, Field
+from ..registry import define
+
+if TYPE_CHECKING:
+    from ..parser import Parser
+
+ATOMIC_KINDS = [
+    "addf", "addi", "assign", "maximumf", "maxs", "maxu", "minimumf", "mins", "minu", "mulf",
+    "muli", "ori", "andi", "maxnumf", "minnumf",
+]  # fmt: skip
+
+
+def _atomic_kind(name: str) -> Field:
+    def read(parser: Parser, draft: Draft) -> None:
+        word = parser.name()
+        if word not in ATOMIC_KINDS:
+            parser.fail(f"`{word}` is not a kind of atomic update")
+        draft.attrs[name] = ATOMIC_KINDS.index(word)
+
+    return Field(read, lambda _, op: ATOMIC_KINDS[op.attrs[name]], attributes=(name,))
+
+
+FIELD_KINDS["rmw_kind"] = _atomic_kind
+
+define(
+    "vector.transfer_read",
+    "src indices* padding mask?",
+    " {src}[{indices}], {padding}<?, {mask}?>{attrs} : {src:t}, {results}",
+    pure=True,
+    reads=("src",),
+    pipe="V",
+)
+define(
+    "vector.transfer_write",
+    "value dst indices* mask?",
+    " {value}, {dst}[{indices}]<?, {mask}?>{attrs} : {value:t}, {dst:t}",
+    infer=lambda op: [op["dst"].type] if op["dst"].is_tensor else [],
+    pure=True,
+    writes=("dst",),
+    pipe="V",
+)
+define(
+    "vector.broadcast vector.shape_cast vector.bitcast",
+    "src",
+    " {src}{attrs} : {src:t} to {results}",
+    pure=True,
+)
+define(
+    "builtin.unrealized_conversion_cast",
+    "src*",
+    "<? {src} : {src:t}?> to {results}{attrs}",
+    pure=True,
+)
+define("vector.create_mask", "sizes*", " {sizes}{attrs} : {results}", pure=True)
+define("vector.constant_mask", "", " {mask_dim_sizes:attr}{attrs} : {results}", pure=True)
+define(
+    "vector.reduction",
+    "src acc?",
+    " {kind:vector.kind}, {src}<?, {acc}?>{fastmath:flags}{attrs} : {src:t} into {results}",
+    pure=True,
+)
+define(
+    "memref.atomic_rmw",
+    "value dst indices*",
+    " {kind:rmw_kind} {value}, {dst}[{indices}]{attrs} : ({value:t}, {dst:t}) -> {results}",
+    writes=("dst",),
+    pipe="V",
+)
