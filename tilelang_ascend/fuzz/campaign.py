@@ -1,0 +1,55 @@
+"""Runs many random kernels, here or on an executor, and shrinks one case of each kind of fault."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, fields
+
+from ..options import Options
+from ..runtime.jobs import Lost, results
+from .judge import Setting, Verdict, judge_source
+from .kernels import random_kernel
+from .shrink import shrink
+
+OPTIMISATIONS = [f.name for f in fields(Options) if f.default is True and f.name != "checks"]
+OWN_ROUTES = (*["run"] * 14, "hivm", "hfusion", "hfusion")
+ALL_ROUTES = (*OWN_ROUTES, "verify", "verify", "vendor")
+
+
+@dataclass(frozen=True)
+class Trial:
+    seed: int
+    setting: Setting
+    verdict: Verdict
+
+    @property
+    def source(self) -> str:
+        return random_kernel(self.seed, float8=self.setting.target == "950")
+
+    def shrunk(self) -> str:
+        wanted = self.verdict.signature
+        return shrink(
+            self.source, lambda text: judge_source(text, self.setting).signature == wanted
+        )
+
+
+def setting_of(seed: int, routes: Sequence[str]) -> Setting:
+    choose = random.Random(f"setting {seed}").choice
+    target, off = choose(["a2", "a2", "a3", "950", "950"]), choose([choose(OPTIMISATIONS), ""])
+    return Setting(target, off, choose(routes))
+
+
+def attempt(seed: int, setting: Setting) -> Verdict:
+    return judge_source(random_kernel(seed, float8=setting.target == "950"), setting)
+
+
+def fuzz(
+    seeds: Iterable[int], routes: Sequence[str] = OWN_ROUTES, executor: Executor | None = None
+) -> Iterator[Trial]:
+    """A seed decides the kernel, the target, which optimisation is off, and the route."""
+    jobs = [(seed, setting_of(seed, routes)) for seed in seeds]
+    for number, found in results(attempt, jobs, executor):
+        verdict = Verdict("lost", found.reason) if isinstance(found, Lost) else found
+        yield Trial(*jobs[number], verdict)
