@@ -12,6 +12,7 @@ from ..ir.core import Op
 from ..ir.numerics import Array
 from .decoder import Decoder, Step, decodes
 from .log import Instruction
+from .macro_product import MacroProduct
 from .refs import Ref
 from .transfers import matrix
 from .vector import issuing
@@ -52,8 +53,11 @@ def product(decoder: Decoder, op: Op) -> Instruction:
 
 @decodes("hivm.hir.mmadL1")
 def _mmad(decoder: Decoder, op: Op) -> Step:
-    if [op[side].memref.memory for side in ("a", "b", "dst")] != ["L0A", "L0B", "L0C"]:
+    memories = [op[side].memref.memory for side in ("a", "b", "dst")]
+    if memories == ["L1", "L1", "L0C"]:
+        return MacroProduct(decoder, op, product(decoder, op)).step()
+    if memories != ["L0A", "L0B", "L0C"]:
         raise CompileError(
-            "the emulator needs a product's operands in L0A and L0B, and its result in L0C"
+            "a product takes its operands from L1, or from L0A and L0B, and puts its result in L0C"
         )
     return issuing(decoder, product(decoder, op), op.operands[:7])

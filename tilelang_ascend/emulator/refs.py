@@ -110,7 +110,7 @@ def access_of(ref: Ref, sizes: Any = None, strides: Any = None, shift: Number = 
     return Access(ref.space, ref.base + bits // 8, sizes, strides, ref.element, bit)
 
 
-def fractal_axes(ref: Ref, layout: str) -> list[int]:
+def fractal_axes(layout: str) -> list[int]:
     """The axes of a fractal buffer as row group, row, column group, column."""
     outer, inner = [1, 0] if layout[1] == "N" else [0, 1], [2, 3] if layout[0] == "z" else [3, 2]
     return [outer[0], inner[0], outer[1], inner[1]]
@@ -121,7 +121,7 @@ def window(ref: Ref, layout: str, row: int, column: int, rows: int, columns: int
     if len(ref.sizes) != 4:
         strides = (0, *ref.strides)[-2:]
         return access_of(ref, (rows, columns), strides, row * strides[0] + column * strides[1])
-    axes = fractal_axes(ref, layout)
+    axes = fractal_axes(layout)
     sizes, strides = [ref.sizes[a] for a in axes], tuple(ref.strides[a] for a in axes)
     parts, places = [], []
     for down, tall, row_shift in _runs(row, rows, sizes[1], *strides[:2]):

@@ -104,7 +104,7 @@ def matrix(op: Op, chip: Chip, ref: Ref, row: int, column: int, rows: int, colum
     """`window`, within the rules of the chip."""
     layout = chip.layouts.get(memory_name(ref.space), "zN")
     if len(ref.sizes) == 4 and rows and columns:
-        groups, tall, across, wide = (ref.sizes[axis] for axis in fractal_axes(ref, layout))
+        groups, tall, across, wide = (ref.sizes[axis] for axis in fractal_axes(layout))
         if row + rows > groups * tall or column + columns > across * wide:
             raise AccessError(
                 f"{rows} x {columns} elements from ({row}, {column}) do not fit a buffer of "
