@@ -4,23 +4,23 @@ Needs the `models` extra. The weights are downloaded once, by name, from hugging
 """
 
 import numpy as np
-from huggingface_hub import hf_hub_download
-from safetensors import safe_open
-from tokenizers import Tokenizer
-
-import tilelang_ascend as tile
 from flash_attention import attention
 from flash_attention import reference as attention_reference
+from huggingface_hub import hf_hub_download
 from layernorm import layernorm
 from layernorm import reference as layernorm_reference
 from linear_gelu import linear_gelu
 from linear_gelu import reference as linear_gelu_reference
+from safetensors import safe_open
+from tokenizers import Tokenizer
+
+import tilelang_ascend as tile
 
 MODEL = "distilbert/distilgpt2"
 HEADS = 12
 SENTENCE = (
     "A kernel that passes on the emulator has had every transfer counted and every flag checked, "
-    "which is a good deal more than can be said for most of the code that we run on Friday evenings."
+    "which is more than can be said for most of the code that runs on a Friday evening."
 )
 
 
