@@ -1,5 +1,5 @@
 """Declares every supported op, a file per dialect."""
 
-from . import arith, func, hfusion, hivm, linalg, memref, scf, tensor
+from . import arith, func, hfusion, hivm, linalg, memref, scf, tensor, vector
 
-__all__ = ["arith", "func", "hfusion", "hivm", "linalg", "memref", "scf", "tensor"]
+__all__ = ["arith", "func", "hfusion", "hivm", "linalg", "memref", "scf", "tensor", "vector"]
