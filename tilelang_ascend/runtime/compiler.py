@@ -26,5 +26,12 @@ def compile_hfusion(name: str, module: Op, chip: Chip, options: Options) -> Prog
         "traced": lambda: module,
         "hfusion": lambda: pad_tiles(module),
     }
+    if options.backend == "bishengir":
+        from ..schedule.for_vendor import for_vendor
+        from .vendor_backend import flag_sets, lower_by_vendor
+
+        stages["hfusion"] = lambda: for_vendor(module, chip)
+        hivm = lower_by_vendor(module, chip, flag_sets(options))
+        return Program(name, hivm, chip, options, stages)
     stages |= {stage: partial(lower, module, chip, options, stage) for stage in STAGES}
     return Program(name, lower(module, chip, options), chip, options, stages)

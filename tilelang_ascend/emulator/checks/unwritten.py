@@ -82,18 +82,15 @@ class Marks:
         else:
             result = functools.reduce(np.maximum, marks)
         machine.loaded_marks = result
-        for operand, found in zip(
-            event.outs, result if type(result) is tuple else [result] * len(event.outs)
-        ):
+        results = result if type(result) is tuple else [result] * len(event.outs)
+        for at, (operand, found) in enumerate(zip(event.outs, results)):
             if not self._tracked(operand):
                 self.require(
                     found if operand.count else 0,
                     instruction.op,
                     f"`{machine.binding.names[int(operand.space)]}`",
                 )
-            elif (
-                operand in event.outs[: len(instruction.op.group("dst")) + (type(result) is tuple)]
-            ):
+            elif type(result) is tuple or at < len(instruction.op.group("dst")):
                 self._write(
                     operand,
                     event,
