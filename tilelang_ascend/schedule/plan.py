@@ -18,7 +18,7 @@ from ..target.chips import ON_CHIP, Chip
 from .bufferize import TILE_SHAPE
 from .buffers import LAG, OFFSET, WANTED, Allocation, allocations
 from .context import Context
-from .effects import pipe_of
+from .effects import pipe_of, uses_both_vector_cores
 from .loops import loops_around
 
 LEAST = "tile.least_buffers"  # slots without which a pipelined loop would be wrong
@@ -49,8 +49,10 @@ def plan(function: Op, context: Context) -> None:
     manual = abi.MANUAL_SYNC in function.attrs
     buffers = [buffer for buffer in allocations(function, chip).values() if buffer.users]
     for memory in ("GM", *ON_CHIP):
+        # Nothing orders the two Vector cores against each other, so they reuse no workspace.
+        unshared = manual or (memory == "GM" and uses_both_vector_cores(function))
         items = [
-            _item(b, spans, chip, spans[function] if manual else None)
+            _item(b, spans, chip, spans[function] if unshared else None)
             for b in buffers
             if b.memory == memory
         ]
