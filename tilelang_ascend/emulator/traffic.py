@@ -9,17 +9,18 @@ import numpy as np
 
 from .log import Chunk, Event
 from .refs import Access, Matrix, memory_name
+from .work import CostedInstruction, Path
 
-Path = tuple[str, str]
 
-
-def moved_by(event: Event) -> list[tuple[Path, int]]:
-    """The payload bytes of each transfer that one lane of `event` makes."""
+def moved_by(event: Event) -> list[tuple[Path, int, int]]:
+    """The payload bytes and the transfers of one lane of `event`, by path."""
+    if isinstance(event.instruction, CostedInstruction):
+        return list(event.instruction.work(event).moved)
     if not event.instruction.transfer:
         return []
     source = memory_name(event.ins[0].space)
     return [
-        ((source, memory_name(x.space)), -(-x.count * x.element.bits // 8))
+        ((source, memory_name(x.space)), -(-x.count * x.element.bits // 8), 1)
         for x in event.outs
         if x.count
     ]
@@ -33,9 +34,9 @@ class Traffic:
 
     def add(self, chunk: Chunk) -> None:
         for event in chunk.events:
-            for path, size in moved_by(event):
+            for path, size, count in moved_by(event):
                 self.bytes[path] += size * event.lanes.count
-                self.transfers[path] += event.lanes.count
+                self.transfers[path] += count * event.lanes.count
             for operand in (*event.ins, *event.outs) if event.instruction.bind else ():
                 if isinstance(operand, Access | Matrix) and isinstance(operand.space, str):
                     memory = memory_name(operand.space)
