@@ -13,7 +13,7 @@ MISTAKES = []
 
 
 def mistake(message, kind=tile.CompileError):
-    """The function's last line is the one at fault."""
+    """The function's last line is at fault, or the one before it."""
     return lambda function: MISTAKES.append(
         pytest.param(function, message, kind, id=function.__name__)
     )
@@ -138,8 +138,9 @@ def long_loop(X, Out):
 
 @mistake("still running after 100,000", tile.CheckError)
 def endless_loop(X, Out):
-    going = X[0, 0] == X[0, 0]
-    while going: pass  # fmt: skip  # noqa: E701
+    count = X[0, 0].astype(tile.int32)
+    while count != 0.5: count += 1  # fmt: skip  # noqa: E701
+    Out[0, 0] = count
 
 
 @mistake("an assertion failed: too big", tile.CheckError)
@@ -155,20 +156,20 @@ def test_mistakes(function, message, kind):
     with pytest.raises(kind, match=message) as caught:
         tile.kernel(function)(X, out)
     lines = [line.strip() for line in inspect.getsource(function).splitlines()]
-    assert lines[-2 if "try" in message else -1] in str(caught.value)
+    assert lines[-2 if "try" in message or "still running" in message else -1] in str(caught.value)
     frames = traceback.extract_tb(caught.value.__traceback__)
     assert sum("tilelang_ascend/" in frame.filename for frame in frames) <= 1
     assert not out.any()
 
 
-def recurse(x):
-    return recurse(x) + 1
+def recurse(x, y):
+    return recurse(x, y) + 1
 
 
 def test_endless_recursion():
     with pytest.raises(tile.CompileError, match="nested too deeply") as caught:
-        by_rows(X, X, np.zeros_like(X), F=lambda x, y: recurse(x))
-    assert "recurse(x)" in str(caught.value)
+        by_rows(X, X, np.zeros_like(X), F=recurse)
+    assert 0 < str(caught.value).count("recurse(x, y)") < 10
 
 
 def add(x, y):

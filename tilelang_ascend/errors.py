@@ -32,7 +32,7 @@ class Location:
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
 
-    def quote(self) -> str:
+    def quote(self, callers: int = 5) -> str:
         """The line with a caret under the culprit, then the calls that led to it."""
         source = self.source
         shown = source.lstrip()
@@ -43,8 +43,8 @@ class Location:
             width = min(self.end_column, len(source)) - self.column
             if width > 0 and 0 <= start <= _LONGEST_QUOTE - width:
                 lines.append("    " + " " * start + "^" * width)
-        if self.caller:
-            lines.append("  called from" + self.caller.quote()[1:])
+        if self.caller and callers:
+            lines.append("  called from" + self.caller.quote(callers - 1)[1:])
         return "\n".join(lines)
 
 

@@ -99,6 +99,8 @@ class TensorBuilder(Builder):
         if not source.is_float and not to.is_float:
             mode = "truncwithoverflow" if to.bits < source.bits else "rint"
         mode = mode or ("rint" if to.is_float else "trunc")
+        if source.is_float and to.is_float and source.bits == to.bits:
+            return self.cast(self.cast(value, F32), to, mode)
         if not value.is_tensor:
             return self._cast_scalar(value, to, mode, unsigned or source is I1)
         attrs = {"round_mode": Enum("hfusion.round_mode", mode)}
@@ -116,8 +118,6 @@ class TensorBuilder(Builder):
         if to.is_float and mode != "rint":  # only the Vector unit has directed rounding
             return self.extract(self.cast(self.fill(value, (1,)), to, mode, unsigned), [0])
         if source.is_float and to.is_float:
-            if source.bits == to.bits:
-                return self.cast(self.cast(value, F32), to)
             name = "extf" if to.bits > source.bits else "truncf"
         elif source.is_float:
             name, value = "fptosi", value if mode == "trunc" else self.whole(value, mode)
@@ -184,7 +184,7 @@ class TensorBuilder(Builder):
         shape = shape_of(value)[:axis] + shape_of(value)[axis + 1 :]
         inits = [self.empty(shape, value.element), self.empty(shape, I32)]
         attrs = {"reduce_kind": Enum("hfusion.reduce_with_index_kind", kind)}
-        more = {"dimensions": (axis,), "tie_break_left": True}
+        more = {"dimensions": (axis,), "tie_break_left": True, "unsigned_src": False}
         types = [init.type for init in inits]
         return self.op(
             "hfusion.reduce_with_index", types, attrs | more, src=value, dst=inits

@@ -167,7 +167,8 @@ def upper(index: Index, depth: int = _SPLIT_DEPTH) -> float:
     """No run gives `index` a larger value than this; infinite where nothing is known."""
     if isinstance(index, int):
         return index
-    for atom, factor in reversed(index.terms) if depth else ():
+    # Outer nodes first: their cases cancel the inner ones.
+    for atom, factor in sorted(index.terms, key=_nesting)[::-1] if depth else ():
         rest = index - Expr(((atom, factor),))
         if isinstance(atom, Node) and atom.kind == "min0":
             cases = upper(rest, depth - 1), upper(rest + atom.left * factor, depth - 1)
@@ -176,6 +177,11 @@ def upper(index: Index, depth: int = _SPLIT_DEPTH) -> float:
         if limits and not isinstance(limits[factor > 0], int):
             return upper(rest + limits[factor > 0] * factor, depth - 1)
     return index.constant + sum(f * _interval(atom)[f > 0] for atom, f in index.terms)
+
+
+def _nesting(term: tuple[Atom, int]) -> int:
+    inner = term[0].left if isinstance(term[0], Node) else 0
+    return 1 + max(map(_nesting, inner.terms)) if isinstance(inner, Expr) else 0
 
 
 def _counter_limits(value: Value) -> tuple[Index, Index] | None:

@@ -124,6 +124,7 @@ class _Bufferizer:
         self.manual = abi.MANUAL_SYNC in function.attrs
         self.destinations = destinations
         self.buffers: dict[Value, Value] = {}
+        self.next_value: dict[Value | None, Value] = {}  # for each buffer that a loop carries
         self.borrowed: set[Value] = set(destinations)  # tensors whose buffer is not ours to reuse
 
     def block(self, block: Block) -> None:
@@ -191,7 +192,7 @@ class _Bufferizer:
             return self.buffers[init]
         attrs = empty.attrs if empty else {}
         if self.in_place and PINNED not in attrs and (of_hivm(op) or op.name == "hivm.hir.vcast"):
-            for source in sorted(op.group("src"), key=lambda v: v.op is not None):  # carried first
+            for source in self.reusable(op):
                 alike = source.is_tensor and source.element is result.element
                 own = not self.manual or (
                     source.op
@@ -206,6 +207,14 @@ class _Bufferizer:
                 ):
                     return self.buffers[source]
         return self.fresh(result, b, attrs)
+
+    def reusable(self, op: Op) -> list[Value]:
+        """Operands to write over, best first. A carried buffer is kept for its own next value."""
+        goals = {
+            source: self.next_value.get(self.buffers.get(source)) for source in op.group("src")
+        }
+        carried = [source for source, goal in goals.items() if goal and _leads_to(op.result, goal)]
+        return carried + [source for source, goal in goals.items() if goal is None]
 
     def instruction(self, op: Op, b: Builder) -> None:
         inits = op.group("dst") if op.results else ()
@@ -305,7 +314,10 @@ class _Bufferizer:
             carried.append((last, buffer))
             if memory_of(buffer) == "L1":
                 self.destinations[last] = buffer
+        outer = self.next_value
+        self.next_value = outer | {buffer: last for last, buffer in carried}
         self.block(body)
+        self.next_value = outer
         self.hand_on(carried, Builder.before(body.terminator))
 
     def hand_on(self, moves: list[tuple[Value, Value]], b: Builder) -> None:
@@ -345,6 +357,19 @@ class _Bufferizer:
             )
         for at, end in enumerate(ends):
             self.hand_on([(sides[at], self.buffers[r]) for r, sides in rows], Builder.before(end))
+
+
+def _leads_to(value: Value, goal: Value) -> bool:
+    """Whether `goal` is computed from `value` by a chain that could stay in one buffer."""
+    chain = {value: None}
+    work = [value]
+    while work and goal not in chain:
+        for user in work.pop().users:
+            onward = user.block.op.results if user.name == "scf.yield" else user.results
+            fresh = [r for r in onward if r.type == value.type and r not in chain]
+            chain |= dict.fromkeys(fresh)
+            work += fresh
+    return goal in chain
 
 
 def _window(b: Builder, op: Op, whole: Value) -> Value:

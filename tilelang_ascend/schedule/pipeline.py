@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ..errors import CapacityError, CompileError, TileError
 from ..ir import abi
+from ..ir.attributes import Opaque
 from ..ir.core import Op
 from ..ir.verifier import verify
 from ..options import Options
@@ -71,6 +72,8 @@ def lower(module: Op, chip: Chip, options: Options, until: str | None = None) ->
     """The HIVM for a tile-level HFusion module, or the IR after the pass `until`."""
     lowered = abi.new_module(module.loc)
     lowered.attrs[abi.TARGET] = chip.name
+    if chip.tool_suffix:  # those tools only accept the 950's paths once they are told the chip
+        lowered.attrs["hacc.target"] = Opaque(f'#hacc.target<"{chip.name}">')
     for function in abi.functions(module):
         for part in _lower_function(function, chip, options, until):
             lowered.body.append(part)

@@ -152,7 +152,7 @@ class _Placer:
         if source.is_memref:
             path_pipe(self.chip, memory_of(source), target)
             return
-        home = self.home(source) or "UB"
+        home = (not source.defined_by(*TENSOR_VIEWS) and self.home(source)) or "UB"
         if (
             home == "L0C"
             and target == "GM"

@@ -164,7 +164,8 @@ class Loop:
     def _last_values(self, op: Op, after: Variables) -> Variables:
         """Variables that the body introduces keep their last value; unused ones are removed."""
         found = {}
-        for name in [name for name in after if name not in self.variables]:
+        bound = {name for name, value in self.variables.items() if not isinstance(value, Unset)}
+        for name in [name for name in after if name not in bound]:
             form = carried.outside(form_of(after[name]), op)
             if isinstance(form, carried.Fixed) and isinstance(form.value, Array):
                 form = Unset("is a buffer that only exists inside the loop")
