@@ -1,0 +1,23 @@
+"""Lets the auto-scheduler try a tiling: lowers it, and asks the time model."""
+
+from __future__ import annotations
+
+from ..errors import CompileError, TileError
+from ..ir.core import Op
+from ..options import Options
+from ..schedule.pipeline import lower
+from ..target.chips import Chip
+from .program import Program
+from .settings import overriding
+
+
+def estimated_seconds(module: Op, chip: Chip, options: Options) -> float | None:
+    """`None` if the time depends on data. Raises `CapacityError` if the module does not fit."""
+    with overriding(on_compile=lambda program: None):
+        program = Program("trial", lower(module, chip, options), chip, options)
+    try:
+        return program.estimate().seconds
+    except CompileError:
+        raise
+    except (TileError, AttributeError):
+        return None

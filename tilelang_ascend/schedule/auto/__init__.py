@@ -1,0 +1,117 @@
+"""Auto-scheduling: turns whole-tensor functions into tile-level ones.
+
+`reading` makes a graph; `cuts` divides it into kernels, each a loop nest that `fuse` builds;
+`tiles` and `kernels` choose tile sizes; `emit` writes HFusion.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ...ir import abi
+from ...ir.attributes import UNIT
+from ...ir.builder import Builder
+from ...ir.core import Op
+from ...target.chips import Chip
+from .cuts import cut_graph
+from .emit import emit
+from .explain import explain
+from .graph import Buffer, Node
+from .kernels import Declaration, Judge, Kernel, choose_tiles, declare, scalar_arguments
+from .reading import NotAGraph, read_graph
+
+
+@dataclass
+class Schedule:
+    """The kernels of one whole-tensor function, in order."""
+
+    kernels: list[Kernel]
+    reasons: dict[Buffer, tuple[Node, str]]
+
+
+def schedule_function(function: Op, chip: Chip, judge: Judge, chosen: dict[str, int]) -> Schedule:
+    """Raises `NotAGraph` if the function is more than tensor maths."""
+    plan = cut_graph(read_graph(function), chip)
+    buffers = dict.fromkeys(buffer for nest in plan.nests for buffer in nest.buffers)
+    for number, buffer in enumerate(buffer for buffer in buffers if buffer.argument is None):
+        buffer.name = f"t{number}"
+    kernels = [choose_tiles(nest, function, chip, judge, chosen) for nest in plan.nests]
+    return Schedule(kernels, plan.reasons)
+
+
+def auto_schedule(module: Op, chip: Chip, judge: Judge) -> tuple[Op, str]:
+    """A module with only tile-level functions, and an account of how they came about."""
+    sources, notes = abi.functions(module), {}
+    schedules: dict[Op, Schedule] = {}
+    chosen: dict[str, int] = {}
+    for source in sources:
+        name = source.attrs["sym_name"]
+        notes[source] = f"{name}: tiled by its author"
+        try:
+            if abi.WHOLE in source.attrs:
+                schedules[source] = schedule_function(source, chip, judge, chosen)
+                notes[source] = f"{name}: nothing to compute"
+        except NotAGraph as why:
+            notes[source] = f"{name}: runs as one block, because it holds {why}\n{why.loc.quote()}"
+    if not schedules:
+        return module, "\n".join(notes.values())
+    slots, slot_of = _plan_workspace([k for s in schedules.values() for k in s.kernels])
+    scratch = [declare(slot, f"workspace{at}") for at, slot in enumerate(slots)]
+    result, lines = abi.new_module(module.loc), []
+    for source in sources:
+        kernels = schedules[source].kernels if source in schedules else []
+        for number, kernel in enumerate(kernels):
+            name = source.attrs["sym_name"] + (f"_{number}" if len(kernels) > 1 else "")
+            function = result.body.append(_like(source, name, scratch))
+            own = dict(zip(source.body.args[:-6], function.body.args))
+            spare = abi.user_arguments(function)[len(abi.user_arguments(source)) :]
+            buffers = {
+                buffer: own[buffer.argument] if buffer.argument else spare[slot_of[buffer]]
+                for buffer in kernel.nest.buffers
+            }
+            scalars = {value: own[value] for value in scalar_arguments(source)}
+            emit(kernel.nest, kernel.sizes, function, buffers, scalars)
+            lines.append(explain(name, kernel, schedules[source].reasons))
+        if not kernels:
+            result.body.append(_unchanged(source, scratch, empty=source in schedules))
+            lines.append(notes[source])
+    return result, "\n".join(lines)
+
+
+def _plan_workspace(kernels: list[Kernel]) -> tuple[list[Buffer], dict[Buffer, int]]:
+    """Intermediates of one type share a slot if no kernel lies in the lives of both."""
+    uses = [[b for b in kernel.nest.buffers if b.argument is None] for kernel in kernels]
+    last = {buffer: at for at, buffers in enumerate(uses) for buffer in buffers}
+    slots: list[Buffer] = []
+    slot_of: dict[Buffer, int] = {}
+    for at, buffers in enumerate(uses):
+        for buffer in (buffer for buffer in buffers if buffer not in slot_of):
+            taken = {slot for other, slot in slot_of.items() if last[other] >= at}
+            free = [
+                n for n, s in enumerate(slots) if n not in taken and s.element is buffer.element
+            ]
+            if not free:
+                free = [len(slots)]
+                slots.append(Buffer("", buffer.element, 0))
+            slot = slot_of[buffer] = min(free, key=lambda n: abs(slots[n].size - buffer.size))
+            slots[slot].size = max(slots[slot].size, buffer.size)
+    return slots, slot_of
+
+
+def _like(source: Op, name: str, scratch: list[Declaration]) -> Op:
+    """An empty function that takes the arguments of `source`, and then the workspace's slots."""
+    attrs = abi.argument_attrs(source)[abi.HIDDEN_ARGUMENTS : -6]
+    arguments = [(value.type, extra) for value, extra in zip(abi.user_arguments(source), attrs)]
+    arguments += [(type_, extra | {abi.SCRATCH: UNIT}) for type_, extra in scratch]
+    return abi.new_kernel(name, arguments, source.attrs[abi.GRID], source.loc)
+
+
+def _unchanged(source: Op, scratch: list[Declaration], empty: bool) -> Op:
+    function = _like(source, source.attrs["sym_name"], scratch)
+    function.attrs = source.attrs | function.attrs
+    old, new = source.body.args, function.body.args
+    mapping = dict(zip(old[:-6], new)) | dict(zip(old[-6:], new[-6:]))
+    for op in [] if empty else source.body.ops[:-1]:
+        function.body.append(op.clone(mapping))
+    Builder(function.body, source.loc).op("func.return")
+    return function

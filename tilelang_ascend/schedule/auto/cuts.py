@@ -1,0 +1,296 @@
+"""Cuts a graph into kernels.
+
+Each store starts as a kernel that fuses all it needs. Where that would repeat costly work, idle
+most cores or overwrite what is still to be read, a node goes to GM and becomes a store itself.
+Neighbouring kernels that share work are then joined.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ...ir.types import I1, I8
+from ...target.chips import Chip
+from .footprint import grid_loops, rows_fit, unit_loops
+from .fuse import Cut, fuse
+from .graph import COSTLY, VIEWS, Buffer, Graph, Node, Store, Window, dense, reachable
+from .nest import Nest, Term, beneath, cube_loops, points
+
+_WIDEST_PRODUCT = 256  # columns of one Cube tile
+_CHEAP_PROLOGUE = 1 << 19  # element-ops that all cores repeat in less time than a launch takes
+_LEAST_SHARE = 4096  # elements that are worth a core of their own
+_LONGEST_FUSED_SCAN = 4096
+_JUST_AFTER = 0.01  # positions of stores are multiples of a quarter
+_BURST = 64  # elements of a row below which a block's transfers are slow
+
+
+@dataclass
+class Plan:
+    """`reasons` says, for each intermediate, what it holds and why it is in GM."""
+
+    nests: list[Nest]
+    reasons: dict[Buffer, tuple[Node, str]]
+
+
+def cut_graph(graph: Graph, chip: Chip) -> Plan:
+    return _Cutter(graph, chip).plan()
+
+
+class _Cutter:
+    def __init__(self, graph: Graph, chip: Chip) -> None:
+        self.chip, self.given = chip, graph.stores
+        self.cuts: dict[Node, Store] = {}
+        self.reasons: dict[Buffer, tuple[Node, str]] = {}
+        self.users: dict[Node, list[Node]] = {}
+        for node in reachable([store.value for store in graph.stores]):
+            for source in dict.fromkeys(node.inputs):
+                self.users.setdefault(source, []).append(node)
+        last = {store.window.buffer: store for store in graph.stores}
+        # A computed value that stays in an output can be read back from there.
+        self.homes = {
+            store.value: store
+            for store in reversed(last.values())
+            if not store.atomic and _under_views(store.value).kind in ("map", *COSTLY)
+        }
+
+    def plan(self) -> Plan:
+        while True:
+            count = len(self.cuts)
+            nests = self.separate()
+            if len(self.cuts) > count:
+                continue
+            nests = self.joined(nests)
+            for cut in self.conflicts(nests):
+                self.cut(cut)
+            if len(self.cuts) == count:
+                return Plan(nests, self.reasons)
+
+    def cut(self, cut: Cut) -> None:
+        node = cut.node
+        if node not in self.cuts:
+            buffer = Buffer("", I8 if node.element is I1 else node.element, node.size)
+            window = Window(buffer, 0, node.shape, dense(node.shape))
+            self.cuts[node] = Store(node, window, node.loc, node.position + 0.25)
+            self.reasons[buffer] = node, cut.reason
+
+    def fuse(self, stores: Sequence[Store]) -> Nest:
+        start = min(store.position for store in stores)
+
+        def lookup(node: Node) -> tuple[Window, float] | None:
+            for store in (self.cuts.get(node), self.homes.get(node)):
+                if store and store not in stores and store.position < start:
+                    return store.window, store.position + _JUST_AFTER
+            if node.kind != "load":
+                return None
+            writes = [s.position for s in self.given if s.window.buffer is node.detail.buffer]
+            latest = max((at for at in writes if at < node.position), default=-1)
+            return node.detail, latest + _JUST_AFTER
+
+        nest = fuse(stores, lookup)
+        self.check_products(nest)
+        self.check_reductions(nest, may_share=len(stores) == 1)
+        return nest
+
+    def separate(self) -> list[Nest]:
+        """A nest for each store, the last first, cutting wherever one asks for it."""
+        nests: dict[Store, Nest] = {}
+        while True:
+            read = {term.buffer for nest in nests.values() for term in nest.reads}
+            needed = self.given + [s for s in self.cuts.values() if s.window.buffer in read]
+            pending = [store for store in needed if store not in nests]
+            if not pending:
+                return [nests[store] for store in sorted(nests, key=lambda store: store.position)]
+            store = max(pending, key=lambda store: store.position)
+            try:
+                nests[store] = self.fuse([store])
+            except Cut as cut:
+                assert cut.node not in self.cuts, f"{cut.node.label} is cut twice: {cut.reason}"
+                self.cut(cut)
+
+    def joined(self, nests: list[Nest]) -> list[Nest]:
+        result: list[Nest] = []
+        for nest in nests:
+            while result and (both := self.join(result[-1], nest)):
+                nest = both
+                result.pop()
+            result.append(nest)
+        read = {term.buffer for nest in result for term in nest.reads}
+        for nest in result:
+            nest.outputs = [
+                output
+                for output in nest.outputs
+                if output.store in self.given or output.store.window.buffer in read
+            ]
+        return [nest for nest in result if nest.outputs]
+
+    def join(self, first: Nest, second: Nest) -> Nest | None:
+        stores = [output.store for output in first.outputs + second.outputs]
+        if len({store.window.buffer for store in stores}) < len(stores):
+            return None
+        partials = {store.window.buffer for store in stores if store.value.kind == "partial"}
+        if not {*first.buffers} & {*second.buffers} - partials:
+            return None
+        if any(term.buffer in partials for term in second.reads):
+            return None
+        try:
+            both = self.fuse(stores)
+        except Cut:
+            return None
+        grid, whole = {*grid_loops(both)}, {*both.loops}
+        once = all({*output.form.loops} in (grid, whole) for output in both.outputs)
+        saves = len(both.reads) < len(first.reads) + len(second.reads)
+        apart = len(first.find("matmul")) + len(second.find("matmul"))
+        alike = not apart or all({*output.form.loops} == whole for output in both.outputs)
+        rival = first.find("matmul") and second.find("matmul") and len(both.find("matmul")) == apart
+        safe = not any(self.overwritten(term, both) for term in both.reads)
+        return both if once and saves and alike and safe and not rival else None
+
+    def overwritten(self, read: Term, nest: Nest) -> bool:
+        """Whether `read` would see other data in `nest` than it sees in the program."""
+        own = {output.store: output for output in nest.outputs}
+        start = min(store.position for store in own)
+        for store in [*self.given, *self.cuts.values()]:
+            if store.window.buffer is not read.buffer:
+                continue
+            if store in own:
+                in_place = read.kind == "load" and read.form == own[store].form
+                if not in_place or store.position < read.as_of:
+                    return True
+            elif read.as_of < store.position < start:
+                return True
+        return False
+
+    def conflicts(self, nests: list[Nest]) -> list[Cut]:
+        """What only shows between kernels: work that is done twice, and data that is gone."""
+        counts = Counter(term.node for nest in nests for term in nest.find(*COSTLY))
+        shared = [
+            Cut(self.after_epilogue(node), "several kernels need it")
+            for node, count in counts.items()
+            if count > 1 and not _finishes(node)
+        ]
+        stale = [
+            Cut(
+                term.node.inputs[0] if term.kind == "gather" else term.node,
+                "it is overwritten before all of it has been used",
+            )
+            for nest in nests
+            for term in nest.reads
+            if self.overwritten(term, nest)
+        ]
+        return [cut for cut in shared if cut.node not in self.cuts] or stale
+
+    def after_epilogue(self, node: Node) -> Node:
+        """The end of the elementwise chain that `node` alone feeds, while it gets no wider."""
+        best = node
+        while node not in self.homes and len(users := self.users.get(node, [])) == 1:
+            node = users[0]
+            if node.kind not in ("map", "reshape") or node in self.cuts:
+                break
+            if node.kind == "map" and node.element.bits <= best.element.bits:
+                best = node
+        return best
+
+    def check_products(self, nest: Nest) -> None:
+        products = nest.find("matmul")
+        for product in reversed(products):
+            _check_prologues(product)
+        across = {loop for term in nest.find("reduce", "scan") for loop in term.over}
+        for product in products:
+            row, column, _ = cube_loops(product)
+            narrow = {column} if column and column.extent <= _WIDEST_PRODUCT else set()
+            if not {*nest.loops} <= {*product.loops}:
+                reason = "its user broadcasts it, so the product would be repeated"
+            elif not across | ({*product.loops} - {*nest.loops}) <= narrow:
+                reason = "a reduction follows, over more than one Cube tile holds"
+            elif (row, column) != cube_loops(products[0])[:2]:
+                reason = "two products want different tiles"
+            else:
+                continue
+            node = self.after_epilogue(product.node)
+            stored = any(node is output.store.value for output in nest.outputs)
+            raise Cut(product.node if stored else node, reason)
+
+    def check_reductions(self, nest: Nest, may_share: bool) -> None:
+        results = [output.store.value for output in nest.outputs]
+        for scan in nest.find("scan"):
+            alone = results == [scan.node] and scan is nest.outputs[0].term
+            if points(scan.over) > _LONGEST_FUSED_SCAN and not alone:
+                raise Cut(scan.node, "the scan is too long for one tile")
+        reductions = [term for term in nest.find("reduce") if not _finishes(term.node)]
+        if not reductions or nest.find("matmul") or rows_fit(nest, self.chip):
+            return
+        grid, unit = grid_loops(nest), unit_loops(nest)
+        blocks = math.prod(-(-loop.extent // (_BURST if loop in unit else 1)) for loop in grid)
+        if 2 * blocks > self.chip.vector_cores:
+            return
+        reason = f"its rows do not fit UB, and whole rows would keep only {blocks} core"
+        reason += "s" * (blocks > 1) + " busy"
+        inner = [term for term in reductions if term.node not in results]
+        spread = [term for term in inner if not {*nest.loops} <= {*term.loops}]
+        term = (spread or inner or reductions)[0]
+        if term.node.kind == "partial":
+            return
+        wide = math.prod(-(-loop.extent // (_BURST if loop in unit else 1)) for loop in term.loops)
+        work = points(term.loops + term.over) // _LEAST_SHARE
+        longest = max(loop.extent for loop in term.over)
+        shares = min(self.chip.vector_cores // wide, work // wide, longest)
+        if shares > 1 and may_share:
+            raise Cut(_share_out(term.node, shares), reason)
+        if term.node not in results or not may_share:
+            raise Cut(term.node, reason)
+
+
+def _under_views(node: Node) -> Node:
+    while node.kind in VIEWS:
+        node = node.inputs[0]
+    return node
+
+
+def _finishes(node: Node) -> bool:
+    return node.kind == "reduce" and node.inputs[0].kind == "partial"
+
+
+def _share_out(node: Node, shares: int) -> Node:
+    """Make a reduction finish the partial results of many cores, and return those."""
+    shape, position = (shares, *node.shape), node.position - 0.5
+    partial = replace(node, kind="partial", shape=shape, position=position)
+    partial.label = f"partial {node.label}"
+    node.inputs, node.detail = [partial], (node.detail[0], (0,))
+    return partial
+
+
+def _check_prologues(product: Term) -> None:
+    row, column, depth = cube_loops(product)
+    for node, term, across in zip(product.node.inputs, product.inputs, (column, row)):
+        terms = beneath(term)
+        ops = sum(other.kind == "map" for other in terms)
+        others = [loop for loop in product.loops if loop not in term.loops and loop is not across]
+        repeats = points(others) * -(-(across.extent if across else 1) // _WIDEST_PRODUCT)
+        if any(other.kind in COSTLY for other in terms):
+            reason = "a product takes it in slices, but it is made in whole rows or tiles"
+        elif ops and points(term.loops) * (ops + 2) * (repeats - 1) > _CHEAP_PROLOGUE:
+            reason = f"the product's tiles would compute it {repeats} times"
+        elif len(product.over) > 1 and depth and depth.extent < 16 and _is_scattered(term, product):
+            raise Cut(node, "the product's inner axis is scattered in memory")
+        else:
+            continue
+        raise Cut(_worth_storing(node), reason)
+
+
+def _is_scattered(term: Term, product: Term) -> bool:
+    steps = sorted((term.form.step(loop), loop.extent) for loop in product.over)
+    return any(a * extent != b for (a, extent), (b, _) in zip(steps, steps[1:]))
+
+
+def _worth_storing(node: Node) -> Node:
+    """Views cost nothing to load through, except a transposition that is then regrouped."""
+    while node.kind in VIEWS:
+        source = node.inputs[0]
+        regrouped = node.kind == "reshape" and source.label == "transpose"
+        if regrouped and node.shape[-1] != source.shape[-1]:
+            break
+        node = source
+    return node

@@ -1,0 +1,82 @@
+"""Which loops of a nest may go to the grid, and how much UB a tiling needs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+from ...ir.index import round_up
+from ...target.chips import ROW_BYTES, Chip
+from .nest import Loop, Loops, Nest, Term, points
+
+Tiling = Mapping[Loop, int]
+
+_CHEAP_REDUCTION = 4096  # elements that each block may as well reduce for itself
+
+
+def grid_loops(nest: Nest) -> Loops:
+    """The loops whose tiles need nothing from each other, and repeat no costly reduction."""
+    inner: set[Loop] = set()
+    for term in nest.find("reduce", "scan"):
+        inner |= {*term.over}
+        finishes = term.node.inputs[0].kind == "partial"
+        if not finishes and points({*term.loops, *term.over}) > _CHEAP_REDUCTION:
+            inner |= {*nest.loops} - {*term.loops}
+    return tuple(loop for loop in nest.loops if loop not in inner)
+
+
+def single_loops(nest: Nest) -> set[Loop]:
+    """Loops that are taken one point at a time: those that count shares of a reduction."""
+    return {loop for term in nest.find("reduce") for loop in term.rows}
+
+
+def share_length(reduction: Term) -> tuple[Loop, int]:
+    """The loop that a partial reduction divides between cores, and the length of a share."""
+    loop = max(reduction.over, key=lambda loop: loop.extent)
+    length = -(-loop.extent // points(reduction.rows))
+    return loop, round_up(length, 64) if length > 1024 else length
+
+
+def unit_loops(nest: Nest) -> list[Loop]:
+    """The loops that run along memory in the largest transfers."""
+    forms = [term.form for term in nest.reads] + [output.form for output in nest.outputs]
+    most = max(points(form.loops) for form in forms)
+    large = [form for form in forms if form.steps and 4 * points(form.loops) > most]
+    return list(dict.fromkeys(min(form.steps, key=lambda step: step[1])[0] for form in large))
+
+
+def tile_bytes(term: Term, sizes: Tiling, unit: list[Loop]) -> int:
+    loops = sorted(term.loops, key=lambda loop: loop in unit)
+    *outer, last = [sizes[loop] for loop in loops if sizes[loop] > 1] or [1]
+    return math.prod(outer) * round_up(last * max(term.node.element.bits // 8, 1), ROW_BYTES)
+
+
+def ub_bytes(nest: Nest, sizes: Tiling) -> tuple[int, int]:
+    """The most that is live at once, and what second slots for the transfers would add."""
+    unit = unit_loops(nest)
+    last = {source: term for term in nest.terms for source in term.inputs}
+    stored = {output.term for output in nest.outputs}
+    direct = {t for p in nest.find("matmul") for t in p.inputs if t.kind == "load"}
+    direct |= {t for t in nest.find("matmul") if t not in last}
+    size = {
+        term: 0 if term in direct or term.kind == "scalar" else tile_bytes(term, sizes, unit)
+        for term in nest.terms
+    }
+    live = peak = 0
+    for term in nest.terms:
+        dying = [size[s] for s in {*term.inputs} if last[s] is term and s not in stored]
+        reuses = term.kind == "map" and size[term] in dying
+        peak = max(peak, live + (0 if reuses else size[term]))
+        live += size[term] - sum(dying)
+    moved = [term for term in nest.terms if term.buffer or term in stored or term.kind == "matmul"]
+    return peak, sum(size[term] for term in moved)
+
+
+def rows_fit(nest: Nest, chip: Chip) -> bool:
+    """Whether one block can hold all that it reduces, so that nothing is loaded twice."""
+    grid, unit = grid_loops(nest), unit_loops(nest)
+    sizes = {
+        loop: min(loop.extent, 8 if loop in unit else 1) if loop in grid else loop.extent
+        for loop in nest.all_loops
+    }
+    return ub_bytes(nest, sizes)[0] <= chip.capacity["UB"]

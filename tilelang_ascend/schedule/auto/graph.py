@@ -1,0 +1,105 @@
+"""A whole-tensor function as a graph of values, and the stores that make its effect."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...errors import Location
+from ...ir.core import Op, Value
+from ...ir.types import Scalar
+
+Sizes = tuple[int, ...]
+# One source axis of an iteration map: `start + step * position` along a result axis, if any.
+AxisMap = tuple[int, int, int | None]
+
+VIEWS = ("view", "reshape")
+COSTLY = ("reduce", "matmul", "scan", "gather")
+
+
+def dense(shape: Sizes) -> Sizes:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Memory in GM: an argument, or an intermediate when `argument` is `None`."""
+
+    name: str
+    element: Scalar
+    size: int
+    argument: Value | None = None
+
+
+@dataclass(frozen=True)
+class Window:
+    """A strided part of a buffer, in elements."""
+
+    buffer: Buffer
+    offset: int
+    shape: Sizes
+    strides: Sizes
+
+    @property
+    def is_dense(self) -> bool:
+        axes = zip(self.shape, self.strides, dense(self.shape))
+        return all(size == 1 or stride == plain for size, stride, plain in axes)
+
+
+@dataclass(eq=False)
+class Node:
+    """A tensor. `position` orders nodes and stores as the program does.
+
+    kind      detail
+    load      its `Window`
+    scalar    a scalar `Value`, and the values in its making that `inputs` stand for
+    iota      start and step
+    map       the name and attributes of an elementwise op
+    view      an `AxisMap` for each source axis: broadcasts, transposes and slices
+    reshape
+    reduce    the combiner and the axes
+    partial   likewise; the first result axis counts shares of the work
+    scan      the op's name and the axis
+    matmul
+    gather    an index for each axis of the first input (`None` where it is taken whole), and the
+              values in their making that the other inputs stand for
+    """
+
+    kind: str
+    shape: Sizes
+    element: Scalar
+    inputs: list[Node]
+    detail: Any
+    label: str
+    loc: Location
+    position: float
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(eq=False)
+class Store:
+    value: Node
+    window: Window
+    loc: Location
+    position: float
+    atomic: str = ""
+
+
+@dataclass
+class Graph:
+    function: Op
+    stores: list[Store] = field(default_factory=list)
+
+
+def reachable(roots: list[Node]) -> list[Node]:
+    found = dict.fromkeys(roots)
+    pending = list(found)
+    while pending:
+        fresh = [node for node in dict.fromkeys(pending.pop().inputs) if node not in found]
+        found.update(dict.fromkeys(fresh))
+        pending += fresh
+    return list(found)

@@ -1,0 +1,95 @@
+"""Gives each nest of a plan its tiles, and writes it as a function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...errors import CapacityError
+from ...ir import abi
+from ...ir.core import Op, Value
+from ...ir.printer import print_mlir
+from ...ir.types import MemRef, Type
+from ...target.chips import Chip
+from .emit import emit
+from .footprint import Tiling
+from .graph import Buffer
+from .nest import Nest
+from .tiles import reloads, tilings
+
+# The seconds that a one-function module takes, if that can be told. Raises `CapacityError`.
+Judge = Callable[[Op], float | None]
+Declaration = tuple[Type, dict[str, Any]]
+
+_SHORTLIST = 4
+
+
+@dataclass
+class Kernel:
+    """`key` is equal for kernels that differ only in which buffers they are given."""
+
+    nest: Nest
+    sizes: Tiling
+    key: str
+
+
+def declare(buffer: Buffer, name: str) -> Declaration:
+    attrs = {abi.NAME: name, abi.SHAPE: (buffer.size,), abi.STRIDES: (1,)}
+    return MemRef((None,), buffer.element), attrs
+
+
+def scalar_arguments(source: Op) -> list[Value]:
+    return [value for value in abi.user_arguments(source) if not value.is_memref]
+
+
+def standalone(nest: Nest, sizes: Tiling, source: Op, name: str, names: Sequence[str] = ()) -> Op:
+    """A module whose one function takes the nest's buffers, flat, and then the scalars."""
+    buffers, scalars = nest.buffers, scalar_arguments(source)
+    names = names or [f"buffer{at}" for at in range(len(buffers))]
+    arguments = [*map(declare, buffers, names), *((value.type, {}) for value in scalars)]
+    function = abi.new_kernel(name, arguments, (1, 1, 1), nest.outputs[-1].store.loc)
+    own = abi.user_arguments(function)
+    emit(nest, sizes, function, dict(zip(buffers, own)), dict(zip(scalars, own[len(buffers) :])))
+    module = abi.new_module(source.loc)
+    module.body.append(function)
+    return module
+
+
+def choose_tiles(
+    nest: Nest, source: Op, chip: Chip, judge: Judge, chosen: dict[str, int]
+) -> Kernel:
+    """`chosen` remembers the outcome for each kernel, so that its twins are not searched."""
+    options = tilings(nest, chip)
+    key = print_mlir(standalone(nest, options[0], source, "kernel"))
+    if key not in chosen:
+        chosen[key] = _search(nest, options, source, judge)
+    return Kernel(nest, options[chosen[key]], key)
+
+
+def _search(nest: Nest, options: Sequence[Tiling], source: Op, judge: Judge) -> int:
+    times: dict[int, float] = {}
+    failed: list[Tiling] = []
+    overflow = None
+    for at, sizes in enumerate(options):
+        if any(_covers(sizes, other) for other in failed):
+            continue
+        if times and reloads(nest, sizes) and not reloads(nest, options[min(times)]):
+            break
+        try:
+            seconds = judge(standalone(nest, sizes, source, "kernel"))
+        except CapacityError as error:
+            overflow = error
+            failed.append(sizes)
+            continue
+        times[at] = seconds or 0
+        if seconds is None or len(times) == _SHORTLIST:
+            break
+    if not times:
+        assert overflow
+        raise overflow
+    return min(times, key=times.__getitem__)
+
+
+def _covers(sizes: Tiling, other: Mapping[Any, int]) -> bool:
+    return all(sizes[loop] >= size for loop, size in other.items())

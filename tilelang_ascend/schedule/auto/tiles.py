@@ -1,0 +1,175 @@
+"""Proposes tile sizes for a nest, the most promising first.
+
+The figures here are rough, and only shortlist: the time model picks among the best few, and the
+memory planner has the last word on what fits.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+
+from ...ir.index import round_up
+from ...target.chips import FRACTAL_ROWS, Chip
+from .footprint import Tiling, grid_loops, share_length, single_loops, ub_bytes, unit_loops
+from .nest import Form, Loop, Nest, Term, cube_loops, points
+
+_CORE_BYTES = 40  # a cycle, between GM and one core
+_CHIP_BYTES = 900  # a cycle, between GM and all cores
+_ROW_COST = 128  # bytes that a transfer could have moved in the time a new row takes
+_TRANSFER_CYCLES = 150
+_OP_CYCLES = 30
+_VECTOR_BYTES = 256  # a cycle
+_CUBE_BYTES = 8192  # multiply-adds a cycle, times the bytes of an operand
+_CUBE_SIDES = (16, 32, 64, 128, 256)
+
+
+def _ceil(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def tilings(nest: Nest, chip: Chip) -> list[Tiling]:
+    """Tilings that hold whole rows come before those that load them again."""
+    grid, room = grid_loops(nest), chip.capacity["UB"]
+    proposed = _cube_tilings(nest, chip) if nest.find("matmul") else _vector_tilings(nest, chip)
+    unique = list({tuple(s[loop] for loop in nest.all_loops): s for s in proposed}.values())
+    reused = _reused_loops(nest)
+
+    def rank(sizes: Tiling) -> tuple[float, bool, float]:
+        walks = any(sizes[loop] < loop.extent for loop in reused if loop not in grid)
+        return max(ub_bytes(nest, sizes)[0], room), walks, _cycles(nest, sizes, chip)
+
+    return sorted(unique, key=rank)
+
+
+def reloads(nest: Nest, sizes: Tiling) -> bool:
+    return any(sizes[loop] < loop.extent for loop in _reused_loops(nest))
+
+
+def _reused_loops(nest: Nest) -> list[Loop]:
+    """Loops that are walked more than once."""
+    walks = [*nest.loops, *(loop for term in nest.find("reduce") for loop in term.over)]
+    return [loop for loop in nest.all_loops if walks.count(loop) > 1]
+
+
+def _whole_loops(nest: Nest) -> list[Loop]:
+    """Only a scan that is stored as it is can be carried from tile to tile."""
+    alone = nest.outputs[0].term if len(nest.outputs) == 1 else None
+    return [loop for term in nest.find("scan") if term is not alone for loop in term.over]
+
+
+def _vector_tilings(nest: Nest, chip: Chip) -> Iterator[Tiling]:
+    grid, unit, single = grid_loops(nest), unit_loops(nest), single_loops(nest)
+    forms = [term.form for term in nest.reads] + [output.form for output in nest.outputs]
+    widest = max(forms, key=lambda form: points(form.loops))
+    free = [loop for loop in reversed(nest.all_loops) if loop not in single]
+    along_memory = sorted(free, key=lambda loop: widest.step(loop) or math.inf)
+    inner = [loop for loop in free if loop not in grid]
+    limits = [base << shift for shift in range(14, 3, -1) for base in (4, 3)]
+    for whole, burst, limit in itertools.product((inner, _whole_loops(nest)), (8, 64, 256), limits):
+        sizes = dict.fromkeys(nest.all_loops, 1)
+        sizes |= {loop: min(loop.extent, burst) for loop in unit if loop not in single}
+        sizes |= {loop: loop.extent for loop in whole}
+        for loop in along_memory:
+            if loop not in whole and (burst == 8 or loop not in unit or loop not in grid):
+                _grow(nest, sizes, loop, limit, loop in unit)
+        for loop in (loop for loop in along_memory if loop not in whole and burst == 8):
+            _grow(nest, sizes, loop, limit, loop in unit)
+        yield _balanced(
+            sizes, [x for x in along_memory if x in grid], unit, chip.vector_cores, nest
+        )
+
+
+def _grow(nest: Nest, sizes: dict[Loop, int], loop: Loop, limit: int, is_unit: bool) -> None:
+    """Make a loop's tile as long as it can be while no tile has more than `limit` elements."""
+    tiles = {nest.loops, *(term.loops for term in nest.terms)}
+    others = max(
+        (math.prod(sizes[x] for x in tile if x is not loop) for tile in tiles if loop in tile),
+        default=1,
+    )
+    most = max(limit // others, sizes[loop])
+    shares = dict(share_length(term) for term in nest.find("reduce") if term.rows)
+    extent = shares.get(loop, loop.extent)
+    even = _ceil(extent, _ceil(extent, most))
+    sizes[loop] = min(round_up(even, 32 if is_unit and even > 32 else 1), loop.extent)
+
+
+def _balanced(
+    sizes: dict[Loop, int], grid: list[Loop], unit: list[Loop], cores: int, nest: Nest
+) -> Tiling:
+    """Shrink the outermost tile until the blocks come to whole rounds of the cores."""
+    loop = next((loop for loop in reversed(grid) if sizes[loop] > 1), None)
+    if loop and (count := blocks(nest, sizes)) > cores // 2:
+        others = count // _ceil(loop.extent, sizes[loop])
+        size = _ceil(loop.extent, max(round_up(count, cores) // others, 1))
+        sizes[loop] = min(round_up(size, 32 if loop in unit else 1), sizes[loop])
+    return sizes
+
+
+def _cube_tilings(nest: Nest, chip: Chip) -> Iterator[Tiling]:
+    products, grid = nest.find("matmul"), grid_loops(nest)
+    row, column, _ = cube_loops(products[0])
+    width = max(product.inputs[0].node.element.bits // 8 for product in products)
+
+    def choices(loop: Loop | None) -> list[int]:
+        if loop is None or loop not in grid:
+            return [loop.extent if loop else 1]
+        even = (_ceil(loop.extent, _ceil(loop.extent, side)) for side in _CUBE_SIDES)
+        return sorted({min(round_up(size, FRACTAL_ROWS), loop.extent) for size in even})
+
+    for m, n, most in itertools.product(choices(row), choices(column), (1024, 256, 64)):
+        tall, wide = round_up(m, FRACTAL_ROWS), round_up(n, FRACTAL_ROWS)
+        if tall * wide * 4 * len(products) > chip.capacity["L0C"] and m > FRACTAL_ROWS:
+            continue
+        room = chip.capacity["L1"] // (2 * len(products) * (tall + wide) * width)
+        deepest = min(most, max(1 << max(room, 1).bit_length() - 1, 32))
+        sizes = dict.fromkeys(nest.all_loops, 1)
+        sizes |= {loop: size for loop, size in ((row, m), (column, n)) if loop}
+        for product in products:
+            if depth := cube_loops(product)[2]:
+                sizes[depth] = min(deepest, depth.extent)
+        yield sizes
+
+
+def blocks(nest: Nest, sizes: Tiling) -> int:
+    return math.prod(_ceil(loop.extent, sizes[loop]) for loop in grid_loops(nest))
+
+
+def _cycles(nest: Nest, sizes: Tiling, chip: Chip) -> float:
+    grid, products, count = grid_loops(nest), nest.find("matmul"), blocks(nest, sizes)
+    cores = chip.cube_cores if products else chip.vector_cores
+    shares = points(single_loops(nest))
+
+    def trips(loops: tuple[Loop, ...]) -> float:
+        inner = math.prod(_ceil(x.extent, sizes[x]) for x in loops if x not in grid)
+        return max(inner / shares, 1)
+
+    def transfer(form: Form, term: Term) -> tuple[float, float]:
+        """The cycles and the bytes of one block."""
+        tile, width = math.prod(sizes[x] for x in form.loops), max(term.node.element.bits // 8, 1)
+        row = next((sizes[loop] for loop, step in form.steps if step == 1), 1)
+        moved = tile * width + tile // row * _ROW_COST
+        times = trips(form.loops)
+        return times * (_TRANSFER_CYCLES + moved / _CORE_BYTES), times * tile * width
+
+    loads = [transfer(term.form, term) for term in nest.reads]
+    stores = [transfer(output.form, output.term) for output in nest.outputs]
+    vector = cube = 0.0
+    for term in nest.find("map", "reduce", "scan", "gather"):
+        loops = tuple({*term.loops, *term.over})
+        work = math.prod(sizes[loop] for loop in loops) * 4 / _VECTOR_BYTES
+        vector += trips(loops) * (_OP_CYCLES + work)
+    for term in products:
+        tiled = [loop for loop in cube_loops(term) if loop]
+        work = math.prod(round_up(sizes[loop], FRACTAL_ROWS) for loop in tiled)
+        work *= FRACTAL_ROWS ** (3 - len(tiled)) * term.inputs[0].node.element.bits // 8
+        cube += trips(term.over) * (_OP_CYCLES + work / _CUBE_BYTES)
+    pipes = [sum(time for time, _ in loads), sum(time for time, _ in stores), vector, cube]
+    rounds, steps = _ceil(count, cores), max(trips(term.loops) for term in nest.terms)
+    overlaps = sum(ub_bytes(nest, sizes)) <= chip.capacity["UB"]
+    busy = max(pipes) if overlaps else sum(pipes)
+    shared = (
+        count * sum(moved for _, moved in loads + stores) / _CHIP_BYTES / (4 if products else 1)
+    )
+    return max(rounds * busy, shared) + (sum(pipes) - busy) / steps
