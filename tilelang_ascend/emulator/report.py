@@ -1,4 +1,4 @@
-"""What a launch moved and used."""
+"""What a launch moved and used, and how long it is estimated to take."""
 
 from __future__ import annotations
 
@@ -6,10 +6,13 @@ import html
 from collections.abc import Sequence
 from typing import Any
 
-from ..errors import CheckError, TileError
+from ..errors import CheckError, TileError, entry_point
 from ..target.chips import ON_CHIP, Chip
 from .launches import Launch
 from .run import Outcome
+from .timing.bottleneck import bottleneck, duration
+from .timing.launch import LaunchTime
+from .timing.tasks import UNITS
 from .traffic import Traffic
 
 FORMAT_VERSION = 1
@@ -26,8 +29,14 @@ def _memory(name: Any) -> str:
 class Report:
     """The result of a launch. Print it, or ask it for figures."""
 
-    def __init__(self, name: str, chip: Chip, runs: Sequence[tuple[Launch, Outcome]]) -> None:
-        self._name, self._chip, self._runs = name, chip, runs
+    def __init__(
+        self,
+        name: str,
+        chip: Chip,
+        runs: Sequence[tuple[Launch, Outcome]],
+        times: Sequence[LaunchTime] = (),
+    ) -> None:
+        self._name, self._chip, self._runs, self._times = name, chip, runs, times
         self._traffic = Traffic()
         for _, outcome in runs:
             self._traffic.merge(outcome.traffic)
@@ -56,6 +65,29 @@ class Report:
             return max((launch.workspace_bytes for launch, _ in self._runs), default=0)
         return self._traffic.peaks[_memory(memory)]
 
+    @property
+    @entry_point
+    def seconds(self) -> float:
+        """The estimated time on the device, from a model: nothing is measured."""
+        return sum((time.seconds for time in self._times), 0.0)
+
+    @entry_point
+    def busy(self, unit: str) -> float:
+        """The estimated seconds that the busiest core spends in a unit, such as "M" or "MTE2"."""
+        if str(unit).upper() not in UNITS:
+            raise TileError(f"{unit!r} is not a unit; use one of {', '.join(UNITS)}")
+        return sum((time.busy[unit.upper()] for time in self._times), 0.0)
+
+    def _estimate(self) -> dict[str, Any]:
+        """A run that went on after a warning, or kept no log, may have no time."""
+        try:
+            limit, sentence = bottleneck(max(self._times, key=lambda time: time.seconds))
+        except (TileError, ValueError) as error:
+            reason = str(error).partition("\n")[0]
+            return {"seconds": None, "busy": {}, "limit": None, "bottleneck": f"No time: {reason}"}
+        busy = {unit: self.busy(unit) for unit in UNITS}
+        return {"seconds": self.seconds, "busy": busy, "limit": limit, "bottleneck": sentence}
+
     def _paths(self) -> list[tuple[str, str]]:
         return sorted(self._traffic.bytes, key=lambda path: [_MEMORIES.index(end) for end in path])
 
@@ -78,6 +110,7 @@ class Report:
                 for a, b in self._paths()
             ],
             "peak": {memory: self.peak(memory) for memory in ("GM", *ON_CHIP)},
+            **self._estimate(),
             "findings": [
                 {"kind": type(found).__name__, "message": str(found)} for found in self.findings
             ],
@@ -97,7 +130,13 @@ class Report:
             lines.append(f"  {memory:<12}{self.peak(memory):>16,}{share:>12.0%}")
         if self.peak("GM"):
             lines.append(f"  {'workspace':<12}{self.peak('GM'):>16,}")
-        return "\n".join(lines)
+        estimate = self._estimate()
+        if seconds := estimate["seconds"]:
+            lines.append(f"  {'unit':<12}{'busy (estimate)':>16}{'of the time':>12}")
+            for unit, busy in estimate["busy"].items():
+                lines += [f"  {unit:<12}{duration(busy):>16}{busy / seconds:>12.0%}"] * (busy > 0)
+            lines.append(f"  {'estimated time':<14}{duration(seconds):>14}")
+        return "\n".join([*lines, f"  {estimate['bottleneck']}"])
 
     __repr__ = __str__
 

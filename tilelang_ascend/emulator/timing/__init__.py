@@ -1,0 +1,1 @@
+"""The time model: what each core issues, what that costs, and when it runs."""

@@ -1,0 +1,137 @@
+"""How much of each instruction's GM traffic misses L2.
+
+L2 starts empty and drops what was used longest ago. A tile is known by its first byte. It is still
+there if the distinct bytes touched since its last use, on average, fit.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...ir.core import Op
+from ...ir.numerics import Array
+from ..log import Chunk
+from ..refs import Access, Ref
+from .slices import loaded
+from .survey import Branch, Leaf, Loop, Node, Survey, TooLarge
+
+_MOST_POINTS = 2**17
+_FEWEST_ITERATIONS = 4
+_SPACE_BITS = 44
+
+Misses = dict[tuple[Op, int], float]
+
+
+class Touches(NamedTuple):
+    op: Op
+    space: int
+    times: Array
+    starts: Array
+    sizes: Array
+
+
+def sampled_touches(surveys: Sequence[Survey]) -> list[Touches]:
+    """Where the nest is too large, inner loops are cut short and stand for their whole length."""
+    limits: list[int] = []
+    samplers = [replace(survey, limits=limits, most_points=_MOST_POINTS) for survey in surveys]
+    while True:
+        try:
+            trees = [sampler.tree() for sampler in samplers]
+            break
+        except TooLarge as excess:
+            lengths = excess.shape[-2::-1]
+            long = [depth for depth, length in enumerate(lengths) if length > _FEWEST_ITERATIONS]
+            depth = long[-1] if long else int(np.argmax(lengths))
+            fitting = lengths[depth] * _MOST_POINTS // math.prod(excess.shape)
+            limits[depth] = max(fitting, _FEWEST_ITERATIONS if long else 1)
+    launch = surveys[0].launch
+    waves = np.arange(launch.blocks) // launch.resident
+    return [found for pair in zip(samplers, trees) for found in _touches(*pair, waves, 1, 1)]
+
+
+def _touches(
+    survey: Survey, nodes: Sequence[Node], time: Any, span: float, scale: float
+) -> Iterator[Touches]:
+    """The nodes run in order, in the `span` that follows `time`."""
+    parts = [1 if isinstance(node, Leaf) else 100 for node in nodes]
+    for at, node in enumerate(nodes):
+        length, before = span * parts[at] / sum(parts), span * sum(parts[:at]) / sum(parts)
+        if isinstance(node, Branch):
+            for side in node.sides:
+                yield from _touches(survey, side, time + before, length, scale)
+        elif isinstance(node, Loop):
+            each = length / node.scope.shape[0]
+            times = time + before + node.scope.counter() * each
+            wider = scale / node.share if len(node.scope.shape) > 2 else scale
+            yield from _touches(survey, node.body, times, each, wider)
+        elif node.op.name.startswith(("hivm.", "memref.copy")) and not node.op.blocks:
+            for value, ref in survey.inputs(node):
+                if not (isinstance(ref, Ref) and isinstance(ref.space, int)):
+                    continue
+                if loaded(survey.slices.feeding([value], in_memory=True)):
+                    continue
+                width = ref.element.bits / 8
+                reached = np.broadcast_to(node.scope.reached, node.scope.shape)
+                columns = (
+                    time + before,
+                    ref.base + ref.offset * width,
+                    math.prod(ref.sizes) * width * scale,
+                )
+                picked = (np.broadcast_to(column, reached.shape)[reached] for column in columns)
+                yield Touches(node.op, ref.space, *picked)
+
+
+def logged_touches(log: Sequence[Chunk]) -> list[Touches]:
+    found = []
+    for number, chunk in enumerate(log):
+        for at, event in enumerate(chunk.events):
+            for x in (*event.ins, *event.outs) if event.instruction.transfer else ():
+                if isinstance(x, Access) and isinstance(x.space, int):
+                    columns = number + at / len(chunk.events), x.start, x.count * x.element.bits / 8
+                    lanes = (np.full(event.lanes.count, column) for column in columns)
+                    found.append(Touches(event.instruction.op, x.space, *lanes))
+    return found
+
+
+def miss_rates(touches: Sequence[Touches], sizes: Mapping[int, int], capacity: int) -> Misses:
+    """The share of bytes that miss, for each op and the argument that it moves."""
+    touches = [found for found in touches if found.sizes.any()]
+    if not touches:
+        return {}
+    users = {user: at for at, user in enumerate(dict.fromkeys((t.op, t.space) for t in touches))}
+    order = np.argsort(np.concatenate([t.times for t in touches]), kind="stable")
+    who = np.concatenate([np.full(len(t.times), users[t.op, t.space]) for t in touches])[order]
+    tiles = np.concatenate([t.starts.astype(np.int64) + (t.space << _SPACE_BITS) for t in touches])
+    tiles, weights = tiles[order], np.maximum(np.concatenate([t.sizes for t in touches])[order], 0)
+    clock, by_tile = np.cumsum(weights), np.argsort(tiles, kind="stable")
+    idle = np.full(len(tiles), np.inf)  # bytes moved since the tile's last use
+    again = np.flatnonzero(np.diff(tiles[by_tile]) == 0)
+    idle[by_tile[again + 1]] = clock[by_tile[again + 1]] - clock[by_tile[again]]
+    missed = (idle > _lifetime(idle, weights, capacity)).astype(np.float64)
+    for space in {space for _, space in users if sizes[space] <= capacity}:
+        # Tiles that overlap each other are not all new.
+        new = np.isinf(idle) & (tiles >> _SPACE_BITS == space)
+        missed[new] = min(1, sizes[space] / max(weights[new].sum(), 1))
+    rates = np.bincount(who, weights * missed) / np.maximum(np.bincount(who, weights), 1)
+    return dict(zip(users, rates.tolist()))
+
+
+def _lifetime(idle: Array, weights: Array, capacity: int) -> float:
+    """How many bytes pass, on average, before the distinct ones among them fill the cache."""
+    total = float(weights.sum())
+    low, high = float(capacity), max(total, capacity)
+    while high > 1.01 * low:
+        middle = math.sqrt(low * high)
+        fits = (np.minimum(idle, middle) * weights).sum() <= capacity * total
+        low, high = (middle, high) if fits else (low, middle)
+    return high
+
+
+def scattered_miss_rate(moved: float, size: int, capacity: int) -> float:
+    """For addresses that come from data: as if they were spread evenly over the tensor."""
+    return min(1, max(size / max(moved, 1), 1 - capacity / max(size, 1)))

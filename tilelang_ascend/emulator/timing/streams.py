@@ -1,0 +1,194 @@
+"""What each block issues, as streams of tasks in which whatever repeats is folded."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ...ir.numerics import Array
+from ..launches import Launch
+from ..log import Chunk, Event
+from ..refs import Access, Matrix, memory_name
+from ..traffic import Traffic
+from .points import Point, entry, mixed, squeezed
+from .survey import Branch, Leaf, Node, Survey
+from .tasks import Pricer, Repeat, Task
+
+Stream = list[Task | Repeat]
+_PERIODS_TRIED = 24
+_FEWEST_REPEATS = 4
+
+
+@dataclass
+class Workload:
+    """`kinds` gives each block's place in `streams`, which has a stream for each of its cores."""
+
+    streams: list[dict[int, Repeat]] = field(default_factory=list)
+    kinds: list[int] = field(default_factory=list)
+    counts: Counter[Task] = field(default_factory=Counter)
+    peaks: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def traffic(self) -> Traffic:
+        traffic = Traffic(peaks=self.peaks)
+        for task, count in self.counts.items():
+            for path, size, transfers in task.moved:
+                traffic.bytes[path] += size * count
+                traffic.transfers[path] += transfers * count
+        return traffic
+
+
+@dataclass
+class _Keyed:
+    """Points with equal keys issue the same tasks; `build` lists those of one point."""
+
+    key: Any
+    build: Callable[[Point], Stream]
+
+
+class _Folder:
+    def __init__(self, survey: Survey, pricer: Pricer, workload: Workload) -> None:
+        self._survey, self._pricer, self._workload = survey, pricer, workload
+        self._numbers: dict[tuple[Task, ...], int] = {}
+
+    def sequence(self, nodes: Sequence[Node]) -> _Keyed:
+        parts = [self._node(node) for node in nodes]
+        by_shape: dict[Point, Any] = defaultdict(np.uint64)
+        for place, part in zip(mixed(np.arange(len(parts), dtype=np.uint64)), parts):
+            by_shape[np.shape(part.key)] = by_shape[np.shape(part.key)] + mixed(part.key + place)
+        key = np.asarray(sum(by_shape.values(), np.uint64()))
+        built: dict[int, Stream] = {}
+
+        def build(point: Point) -> Stream:
+            own = int(entry(key, point))
+            if own not in built:
+                built[own] = [item for part in parts for item in part.build(point)]
+            return built[own]
+
+        return _Keyed(key, build)
+
+    def _node(self, node: Node) -> _Keyed:
+        if isinstance(node, Leaf):
+            return self._leaf(node)
+        if isinstance(node, Branch):
+            yes, no = (self.sequence(side) for side in (*node.sides, [])[:2])
+            return _Keyed(
+                np.where(node.condition, yes.key, no.key),
+                lambda point: (yes if entry(node.condition, point) else no).build(point),
+            )
+        body, scope = self.sequence(node.body), node.scope
+        keys, counter = scope.ranked(body.key), scope.ranked(scope.counter())
+        places = mixed(counter.astype(np.uint64)) | np.uint64(1)
+        key = (mixed(keys) * np.where(counter < node.trips, places, np.uint64())).sum(0)
+
+        def build(point: Point) -> Stream:
+            own = tuple(at if length > 1 else 0 for at, length in zip(point, keys.shape[1:]))
+            row = np.broadcast_to(keys[(slice(None), *own)], scope.shape[0])
+            return [
+                Repeat([x for at in range(start, stop) for x in body.build((at, *point))], count)
+                for start, stop, count in _periods(row[: entry(node.trips, point)])
+            ]
+
+        return _Keyed(np.asarray(squeezed(key), np.uint64), build)
+
+    def _leaf(self, leaf: Leaf) -> _Keyed:
+        which, variants = self._survey.variants(leaf)
+        streams = []
+        for count, events, _ in variants:
+            streams.append(tuple(filter(None, map(self._pricer.task, events))))
+            for task in streams[-1]:
+                self._workload.counts[task] += count
+            for event in events:
+                for memory, _, end in extents(event):
+                    self._workload.peaks[memory] = max(self._workload.peaks[memory], end)
+        numbers = [self._numbers.setdefault(stream, len(self._numbers)) for stream in streams]
+        keys = mixed(np.array(numbers, np.uint64))
+        return _Keyed(
+            np.asarray(keys[which if len(set(numbers)) > 1 else 0]),
+            lambda point: list(streams[entry(which, point)]),
+        )
+
+
+def extents(event: Event) -> Iterator[tuple[str, int, int]]:
+    """The memory, first byte and end of each operand that `event` has on the chip."""
+    for operand in (*event.ins, *event.outs):
+        if isinstance(operand, Access | Matrix) and isinstance(operand.space, str):
+            for part in operand.parts if operand.count else ():
+                low, high = part.reach()
+                start = int(np.max(part.start))
+                yield memory_name(operand.space), start + low, start + high
+
+
+def _periods(keys: Array) -> Iterator[tuple[int, int, int]]:
+    """Cut `keys` into pieces: where each one's first period starts and stops, and its count."""
+    start, loose = 0, 0
+    while start < len(keys):
+        rest, period, count = keys[start:], 1, 1
+        again = np.flatnonzero(rest[1 : len(rest) // _FEWEST_REPEATS + 1] == rest[0]) + 1
+        for length in again[:_PERIODS_TRIED].tolist():
+            differs = rest[length:] != rest[:-length]
+            repeats = 1 + int(differs.argmax() if differs.any() else len(differs)) // length
+            if repeats >= _FEWEST_REPEATS and repeats * length > period * count + length:
+                period, count = length, repeats
+            if len(rest) - period * count < period:
+                break
+        if count > 1:
+            yield from [(loose, start, 1)] * (loose < start)
+            yield start, start + period, count
+            loose = start + period * count
+        start += period * count
+    yield from [(loose, start, 1)] * (loose < start)
+
+
+def surveyed(launch: Launch, surveys: Sequence[Survey]) -> Workload:
+    """The workload of a launch whose control flow does not depend on data."""
+    workload, pricer = Workload(), Pricer(launch.chip, launch.cores)
+    with np.errstate(all="ignore"):
+        cores = {s.core: _Folder(s, pricer, workload).sequence(s.tree()) for s in surveys}
+    keys = np.array([np.broadcast_to(found.key, launch.blocks) for found in cores.values()])
+    _, examples, kinds = np.unique(keys, return_index=True, return_inverse=True, axis=1)
+    workload.kinds = kinds.ravel().tolist()
+    workload.streams = [
+        {core: Repeat(found.build((block,))) for core, found in cores.items()}
+        for block in examples.tolist()
+    ]
+    return workload
+
+
+def logged(launch: Launch, log: Sequence[Chunk]) -> Workload:
+    """The workload of a launch that has run."""
+    workload, pricer = Workload(), Pricer(launch.chip, launch.cores)
+    kinds: dict[tuple[int, ...], int] = {}
+    for chunk in log:
+        blocks: list[list[Task]] = [[] for _ in range(chunk.count)]
+        for event in chunk.events:
+            if task := pricer.task(event):
+                workload.counts[task] += event.lanes.count
+                for lane in event.lanes.ids.tolist():
+                    blocks[lane].append(task)
+        for tasks in blocks:
+            workload.kinds.append(kinds.setdefault(tuple(map(id, tasks)), len(kinds)))
+            if len(kinds) > len(workload.streams):
+                workload.streams.append(
+                    {core: Repeat([t for t in tasks if t.core == core]) for core in launch.cores}
+                )
+    return workload
+
+
+def tally(stream: Repeat, measure: Callable[[Task], tuple[Any, float]], known: Any) -> Counter[Any]:
+    """The sum of `measure` over a stream, by its key. `known` remembers stretches already added."""
+    if stream not in known:
+        total: Counter[Any] = Counter()
+        for item in stream.body:
+            if isinstance(item, Repeat):
+                total.update(tally(item, measure, known))
+            else:
+                key, amount = measure(item)
+                total[key] += amount  # type: ignore[assignment]
+        known[stream] = Counter({key: amount * stream.count for key, amount in total.items()})
+    found: Counter[Any] = known[stream]
+    return found

@@ -1,0 +1,186 @@
+"""What one execution of an instruction costs on an otherwise idle chip."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ...ir.core import Op
+from ...ir.elementwise import of_hivm
+from ...target.chips import FRACTAL_ROWS, ROW_BYTES, Chip
+from ...target.costs import REPEAT_BYTES, ROUTINES, costs_of
+from ..flags import parties
+from ..log import Event
+from ..refs import Access, Matrix, memory_name
+from ..traffic import moved_by
+from ..work import CostedInstruction, Path
+
+UNITS = ("S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX", "SIMT")
+SYNC_KINDS = ("set", "wait", "barrier", "cross_set", "cross_wait")
+_SLOWEST_PATH = 32  # bytes a cycle, for paths that the chip lacks: the checks refuse those
+
+
+class Burst(NamedTuple):
+    """The GM side of a transfer. `size` includes what misaligned rows drag along."""
+
+    space: int
+    size: float
+    bytes_per_cycle: float
+    writes: bool
+
+
+class Task(NamedTuple):
+    """`cycles` occupy the unit; the result is ready `latency` later. A burst adds to both.
+
+    `flag` names the flag of a sync instruction, which has a `kind`.
+    """
+
+    op: Op
+    core: int
+    unit: str
+    cycles: float = 0
+    latency: float = 0
+    kind: str = ""
+    flag: Any = None
+    burst: Burst | None = None
+    moved: tuple[tuple[Path, int, int], ...] = ()
+    operations: int = 0  # a multiply-add counts as two
+
+
+@dataclass(frozen=True, eq=False)
+class Repeat:
+    """A stretch of one core's instructions, issued `count` times over."""
+
+    body: Sequence[Task | Repeat]
+    count: int = 1
+
+
+class Pricer:
+    """Gives equal tasks as one object, so that later stages can go by identity."""
+
+    def __init__(self, chip: Chip, cores: tuple[int, ...]) -> None:
+        self._costs, self._cores = costs_of(chip), cores
+        self._known: dict[Task, Task] = {}
+
+    def task(self, event: Event) -> Task | None:
+        """`None` for an event that only informs the checks."""
+        instruction = event.instruction
+        if instruction.kind in ("forget", "print"):
+            return None
+        task = Task(instruction.op, event.core, instruction.pipe)
+        if instruction.kind in SYNC_KINDS:
+            task = self._sync(task, event)
+        else:
+            task = self._work(task._replace(moved=tuple(moved_by(event))), event)
+        return self._known.setdefault(task, task)
+
+    def _sync(self, task: Task, event: Event) -> Task:
+        kind, target, number = event.instruction.kind, event.instruction.target, event.ins[0]
+        if kind == "cross_set":
+            senders, receivers = parties(target, event.core, self._cores)
+            return task._replace(kind=kind, flag=(number, target, tuple(senders), tuple(receivers)))
+        if kind == "cross_wait":
+            return task._replace(kind=kind, flag=(event.core, number))
+        flag = (event.core, task.unit, target, number)
+        return task._replace(kind=kind, flag=flag, unit=target if kind == "wait" else task.unit)
+
+    def _work(self, task: Task, event: Event) -> Task:
+        costs, instruction = self._costs, event.instruction
+        ins, outs = (
+            [x for x in side if isinstance(x, Access | Matrix)] for side in (event.ins, event.outs)
+        )
+        if isinstance(instruction, CostedInstruction):
+            cycles = float(instruction.work(event).cycles)
+            return task._replace(cycles=cycles, operations=sum(x.count for x in outs))
+        if task.unit == "S":
+            far = any(isinstance(x.space, int) for x in ins + outs)
+            return task._replace(cycles=costs.scalar_gm_access if far else costs.scalar_access)
+        if not any(x.count for x in outs):
+            return task
+        if task.unit == "M" and len(ins) > 1 and len(ins[0].sizes) == len(outs[0].sizes) == 2:
+            return self._product(task, ins[0], outs[0])
+        if task.unit in ("V", "SIMT"):
+            return task._replace(
+                cycles=costs.vector_start + self._vector(task.op, ins, outs[0]),
+                latency=costs.vector_latency,
+                operations=0 if instruction.transfer else max(x.count for x in ins + outs),
+            )
+        if not ins:  # a load pads its rows as it goes; filling L1 is an instruction of its own
+            return task._replace(cycles=(outs[0].space == "L1") * _size(outs[0]) / REPEAT_BYTES)
+        return self._transfer(task, ins[0], outs[0])
+
+    def _product(self, task: Task, a: Access | Matrix, total: Access | Matrix) -> Task:
+        (m, k), n, bits = a.sizes, total.sizes[1], a.element.bits
+        depth = _rounded(k, ROW_BYTES * 8 // bits)
+        products = _rounded(m, FRACTAL_ROWS) * depth * _rounded(n, FRACTAL_ROWS)
+        rates = self._costs.products_per_cycle
+        return task._replace(
+            cycles=self._costs.product_start + products / rates.get(bits, rates[32]),
+            latency=self._costs.product_latency,
+            operations=2 * m * k * n,
+        )
+
+    def _transfer(self, task: Task, source: Access | Matrix, target: Access | Matrix) -> Task:
+        """A transfer to both Vector cores moves its halves side by side."""
+        costs, size = self._costs, _size(target)
+        path = memory_name(source.space), memory_name(target.space)
+        rate = costs.bytes_per_cycle.get(path, _SLOWEST_PATH)
+        far = next((x for x in (source, target) if isinstance(x.space, int)), None)
+        if far is None:
+            return task._replace(cycles=size / rate, latency=costs.on_chip_latency)
+        assert isinstance(far.space, int)
+        run, pitch = _runs(far.parts[0])
+        rows, line = _size(far) / run, costs.line_bytes
+        straddled = max(0, (run - 1) % line + 1 - math.gcd(pitch, line))
+        return task._replace(
+            cycles=rows * costs.row_cycles["UB" if "UB" in path else "L1"],
+            burst=Burst(far.space, rows * (run + straddled), rate, far is target),
+        )
+
+    def _vector(self, op: Op, ins: list[Access | Matrix], out: Access | Matrix) -> float:
+        costs, operands = self._costs, [x.parts[0] for x in (*ins, out) if x.count]
+        bits = max(8, *(x.element.bits for x in operands))
+        whole = max(operands, key=lambda x: x.count)
+        repeats = _repeats(whole, [x for x in operands if x.sizes == whole.sizes], bits)
+        simple = repeats * costs.cycles_per_repeat
+        name = op.attrs["name"] if op.name == "hivm.hir.custom" else op.name.rpartition(".")[2]
+        if name == "vreduce":
+            along_rows = len(whole.sizes) - 1 in op.attrs["reduce_dims"]
+            return simple + along_rows * out.count * (costs.reduce_cycles - 1)
+        if "gather" in name or "scatter" in name:
+            return min(x.count for x in operands) / costs.gathered_per_cycle
+        if name.startswith("vcum"):
+            along_rows = len(whole.sizes) - 1 in op.attrs["cum_dims"]
+            return simple * (math.log2(whole.sizes[-1] + 1) if along_rows else 1)
+        entry = of_hivm(op)
+        plain, slow = ROUTINES.get(entry.name if entry else "", (1, 0))
+        per_repeat = REPEAT_BYTES * 8 / bits / costs.slow_elements_per_cycle
+        return plain * simple + slow * repeats * max(per_repeat, 1)
+
+
+def _size(operand: Access | Matrix) -> int:
+    return -(-operand.count * operand.element.bits // 8)
+
+
+def _rounded(number: int, unit: int) -> int:
+    return -(-number // unit) * unit
+
+
+def _runs(access: Access) -> tuple[int, int]:
+    """The bytes of each contiguous run, and from one run to the next (0 if there is one run)."""
+    run, bits = 1, access.element.bits
+    for stride, size in sorted(zip(map(abs, access.strides), access.sizes)):
+        if size > 1 and stride > run:
+            return -(-run * bits // 8), stride * bits // 8
+        run *= size if stride else 1
+    return -(-run * bits // 8), 0
+
+
+def _repeats(whole: Access, alike: list[Access], bits: int) -> int:
+    """Rows that do not follow on from each other fill a repeat by blocks of 32 bytes."""
+    run = min(_runs(x)[0] * 8 // x.element.bits for x in alike)
+    run = min(max(run, whole.sizes[-1] if whole.sizes else 1), whole.count)
+    blocks = -(-whole.count // run) * -(-run * bits // (8 * ROW_BYTES))
+    return -(-blocks * ROW_BYTES // REPEAT_BYTES)

@@ -1,0 +1,54 @@
+"""Times a program's launches, and remembers those that data cannot change."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..emulator.launches import Launch
+from ..emulator.machine import Binding
+from ..emulator.run import Outcome
+from ..emulator.timing.launch import LaunchTime
+from ..errors import TileError
+from .arguments import Layout
+from .signature import Parameter
+
+_REMEMBERED = 256
+
+
+class Estimates:
+    def __init__(self) -> None:
+        self._known: dict[Any, LaunchTime] = {}
+
+    def of(self, launch: Launch, binding: Binding, ran: Outcome | None = None) -> LaunchTime:
+        if ran and not ran.repeatable:
+            return LaunchTime(launch, binding, ran.log)
+        key = (launch, *binding.values)
+        if key not in self._known:
+            if len(self._known) >= _REMEMBERED:
+                del self._known[next(iter(self._known))]
+            self._known[key] = LaunchTime(launch, binding, None)
+        return self._known[key]
+
+
+def compiled_layouts(name: str, parameters: Sequence[Parameter]) -> dict[int, Layout]:
+    """The layouts of the arrays, where the program states them."""
+    layouts = {p.position: p.layout for p in parameters if p.layout}
+    for p in parameters:
+        if p.layout and (None in p.layout.shape or p.layout.strides is None):
+            raise TileError(
+                f"{name} does not fix the shape of `{p.name}`. Give estimate() the arguments of a "
+                "call; an array may be a tile.Spec."
+            )
+    return layouts
+
+
+def require_no_scalars(time: LaunchTime, parameters: Sequence[Parameter]) -> None:
+    """Refuse to guess a scalar argument that decides what the launch issues."""
+    for function, slices in time.slices.items():
+        for p in parameters:
+            if not p.layout and function.body.args[p.position] in slices.steering:
+                raise TileError(
+                    f"the time of {time.launch.name} depends on the value of `{p.name}`. Give "
+                    "estimate() the arguments of a call; an array may be a tile.Spec."
+                )

@@ -1,0 +1,123 @@
+"""The constants of the time model, in cycles of one core unless named otherwise.
+
+Each is marked *published* (docs/time-model.md names the source), *fitted* (to the rows that the
+validation table marks) or *guess* (nothing that we know of measures it).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from .chips import Chip
+
+REPEAT_BYTES = 256  # published: what the Vector unit takes at a time
+
+
+@dataclass(frozen=True)
+class Costs:
+    hbm_bytes_per_second: float
+    l2_bytes_per_second: float
+    line_bytes: int  # GM rows that straddle these units move more than their payload
+    bytes_per_cycle: Mapping[tuple[str, str], float]
+    row_cycles: Mapping[str, float]  # for each contiguous run in GM, by the memory on the chip
+    least_transfer_cycles: float
+    l2_latency: float
+    hbm_latency: float
+    on_chip_latency: float
+    products_per_cycle: Mapping[int, int]  # by the bits of an operand
+    product_start: float
+    product_latency: float
+    vector_start: float
+    vector_latency: float
+    cycles_per_repeat: float
+    slow_elements_per_cycle: float  # exp, log, sqrt and division
+    reduce_cycles: float  # to fold one repeat into one element
+    queue_depths: Mapping[str, int]
+    gathered_per_cycle: float = 5  # published
+    scalar_access: float = 11  # fitted: a scalar add loop takes 34 an element
+    scalar_gm_access: float = 40  # guess: mostly hits in the scalar unit's cache
+    issue: float = 4  # guess: the scalar unit's work to prepare and queue an instruction
+    flag_latency: float = 10  # guess
+    cross_core_latency: float = 200  # guess: as a trip to L2
+    vector_launch_seconds: float = 2e-6  # published, as the vendor's own modelling guess
+    cube_launch_seconds: float = 5e-6  # likewise
+
+
+_A2 = Costs(
+    hbm_bytes_per_second=1.49e12,  # fitted; the published peak is 1.6e12 or 1.8e12
+    l2_bytes_per_second=5.2e12,  # published
+    line_bytes=512,  # published
+    bytes_per_cycle={  # published
+        ("GM", "UB"): 59,
+        ("UB", "GM"): 109,
+        **{("GM", memory): 110 for memory in ("L1", "L0A", "L0B")},
+        **{(memory, "GM"): 86 for memory in ("L1", "L0C")},
+        ("L1", "L0A"): 256,
+        ("L1", "L0B"): 128,
+        ("L0C", "L1"): 128,
+    },
+    row_cycles={"UB": 0.7, "L1": 1.6},  # fitted
+    least_transfer_cycles=21,  # fitted
+    l2_latency=200,  # fitted
+    hbm_latency=420,  # fitted
+    on_chip_latency=47,  # fitted
+    products_per_cycle={32: 1024, 16: 4096, 8: 8192},  # published
+    product_start=9,  # fitted
+    product_latency=53,  # fitted
+    vector_start=4,  # guess: the part of the fitted 22 that independent instructions cannot hide
+    vector_latency=18,  # fitted
+    cycles_per_repeat=1,  # published
+    slow_elements_per_cycle=32,  # published
+    reduce_cycles=7,  # published
+    queue_depths={"V": 64, "M": 16, "MTE1": 32, "FIX": 32, "MTE2": 32, "MTE3": 16},  # published
+)
+_950 = replace(
+    _A2,
+    hbm_bytes_per_second=1.6e12,  # published
+    line_bytes=128,  # published
+    bytes_per_cycle={  # published
+        ("GM", "UB"): 100,
+        ("UB", "GM"): 128,
+        ("GM", "L1"): 100,
+        ("L0C", "GM"): 100,
+        ("L1", "L0A"): 256,
+        ("L1", "L0B"): 256,
+        **dict.fromkeys([("L0C", "L1"), ("L0C", "UB"), ("UB", "L1"), ("L1", "UB")], 128),
+    },
+    row_cycles={"UB": 0.8, "L1": 1.1},  # fitted
+    least_transfer_cycles=39,  # fitted
+    l2_latency=400,  # fitted
+    hbm_latency=500,  # fitted
+    on_chip_latency=27,  # fitted
+    products_per_cycle={32: 256, 16: 4096, 8: 8192},  # published
+    product_start=2,  # fitted
+    product_latency=90,  # fitted
+    vector_start=33,  # fitted
+    vector_latency=0,
+    cycles_per_repeat=2,  # fitted: outside a vector function, each op loads and stores
+    slow_elements_per_cycle=16,  # published
+    reduce_cycles=1,  # published
+    queue_depths={**_A2.queue_depths, "V": 32, "MTE2": 16},  # published
+    cross_core_latency=100,  # guess
+)
+_HBM_BY_PREFIX = {"Ascend910B4": 0.8e12, "Ascend950DT": 4e12}  # published
+
+# Guesses: library routines, as so many simple ops and so many slow ones.
+ROUTINES = {
+    **dict.fromkeys(["exp", "log", "sqrt", "rsqrt", "div", "rec"], (0, 1)),
+    **dict.fromkeys(["exp2", "expm1", "log2", "log10", "log1p"], (1, 1)),
+    **dict.fromkeys(["tanh", "sinh", "mod"], (5, 2)),
+    **dict.fromkeys(["pow", "powi", "asinh", "acosh", "atanh"], (8, 2)),
+    **dict.fromkeys(["erf", "tan", "atan", "atan2", "asin", "acos"], (22, 1)),
+    **dict.fromkeys(["sin", "cos"], (22, 0)),
+    "xor": (4, 0),
+}
+
+
+def costs_of(chip: Chip) -> Costs:
+    costs = _950 if chip.family == "950" else _A2
+    for prefix, rate in _HBM_BY_PREFIX.items():
+        if chip.name.startswith(prefix):
+            return replace(costs, hbm_bytes_per_second=rate)
+    return costs
