@@ -13,7 +13,7 @@ from . import dialects  # noqa: F401  (fills the op table)
 from .attributes import DYNAMIC, UNIT, Number
 from .core import Block, Op, Value
 from .dialects.arith import INTEGER_PREDICATES
-from .index import Expr, Index, Node, Shape, lower
+from .index import BELOW, Expr, Index, Node, Shape, expr_of, lower, upper
 from .registry import OPS
 from .shapes import placement_of, root_of, shape_of
 from .types import I1, I64, INDEX, Dims, MemRef, Scalar, Strided, Tensor, Type
@@ -144,6 +144,13 @@ class Builder:
         if node.kind == "div":
             return quotient
         return self.binary("arith.subi", left, self.binary("arith.muli", quotient, right))
+
+    def below(self, index: Index, limit: int) -> Index:
+        """`index`, which the caller knows to lie from 0 up to `limit`, with those bounds."""
+        if lower(index) >= 0 and upper(index) < limit:
+            return index
+        cast = self.op("arith.index_cast", [I64], {BELOW: limit}, src=self.index(index))
+        return expr_of(cast.result)
 
     def indices(self, indices: Sequence[Index]) -> list[Value]:
         return [self.index(index) for index in indices]

@@ -15,10 +15,9 @@ from dataclasses import dataclass
 from ..ir import abi
 from ..ir.builder import Builder
 from ..ir.core import Op, Value
-from ..ir.index import BELOW, Index, ceil_div, expr_of, upper
+from ..ir.index import Index, ceil_div, expr_of, upper
 from ..ir.shapes import root_of
 from ..ir.simplify import has_effect, simplify
-from ..ir.types import I64
 from .buffers import LAG, WANTED
 from .context import Context
 from .effects import accesses, core_of, written_roots
@@ -147,8 +146,7 @@ def _skew(loop: Op, tasks: list[_Task], spare_slot: bool) -> None:
 def _iteration(b: Builder, loop: Op, number: Index, count: Index) -> dict[Value, Value]:
     """The loop's counter and carried scalars in iteration `number`."""
     if math.isfinite(upper(count)):  # under the guard it has the bounds that it had before
-        attrs = {BELOW: int(upper(count))}
-        number = expr_of(b.op("arith.index_cast", [I64], attrs, src=b.index(number)).result)
+        number = b.below(number, int(upper(count)))
     counter = expr_of(loop["start"]) + number * expr_of(loop["step"])
     first = b.compare("eq", number, 0)
     carried = [

@@ -93,7 +93,7 @@ def _range(item: slice, extent: Index) -> Selection:
     if given[0] is not None and given[1] is not None and step > 0:
         asked = given[1] - given[0]
         if lower(asked) >= 0 and upper(asked) < upper(length):
-            length = minimum(length, int(upper(asked)))
+            length = builder().below(minimum(length, int(upper(asked))), int(upper(asked)) + 1)
     size = ceil_div(length, abs(step))
     if step < 0:
         return Selection(size=size, positions=builder().arange(start, size, step), reversed=True)
