@@ -8,9 +8,11 @@ from functools import partial
 from ..errors import TileError
 from ..ir.core import Op
 from ..options import Options
+from ..schedule.auto import auto_schedule
 from ..schedule.pad_tiles import pad_tiles
 from ..schedule.pipeline import STAGES, lower
 from ..target.chips import Chip
+from .judge import estimated_seconds
 from .program import Program
 
 
@@ -21,9 +23,19 @@ def check_options(options: object) -> Options:
 
 
 def compile_hfusion(name: str, module: Op, chip: Chip, options: Options) -> Program:
-    """`module` holds tile-level functions, as `abi.new_kernel` makes them."""
+    """`module` holds functions as `abi.new_kernel` makes them, tiled or on whole tensors."""
+    tiled, account = auto_schedule(
+        module, chip, partial(estimated_seconds, chip=chip, options=options)
+    )
+    program = _compile_tiled(name, module, tiled, chip, options)
+    program._explanation = account
+    return program
+
+
+def _compile_tiled(name: str, traced: Op, module: Op, chip: Chip, options: Options) -> Program:
     stages: dict[str, Callable[[], Op]] = {
-        "traced": lambda: module,
+        "traced": lambda: traced,
+        "tiled": lambda: module,
         "hfusion": lambda: pad_tiles(module),
     }
     if options.backend == "bishengir":

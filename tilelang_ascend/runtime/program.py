@@ -58,7 +58,12 @@ class Program:
         self._earlier: dict[Any, Outcome] = {}
         self._batch = LANES
         self._source: Callable[[], str] | None = None
+        self._explanation = f"{name}: loaded as HIVM, with its tiles already chosen"
         override("on_compile", lambda program: None)(self)
+
+    def explain(self) -> str:
+        """What the auto-scheduler fused, the tiles that it chose, and why it made each cut."""
+        return self._explanation
 
     @entry_point
     def mlir(self, stage: str = "hivm", *, generic: bool = False, locations: bool = False) -> str:
