@@ -23,6 +23,7 @@ from ..ir.printer import print_mlir
 from ..options import Options
 from ..target.chips import Chip
 from .arguments import Layout, as_array, bytes_of, in_layout, overlaps_itself, span_of
+from .estimates import Estimates, compiled_layouts, require_no_scalars
 from .settings import LISTENERS, override
 from .signature import Parameter, actual_layout, parameters_of, scalar_value
 
@@ -56,6 +57,7 @@ class Program:
             for launch in self._launches
         }
         self._earlier: dict[Any, Outcome] = {}
+        self._estimates = Estimates()
         self._batch = LANES
         self._source: Callable[[], str] | None = None
         self._explanation = f"{name}: loaded as HIVM, with its tiles already chosen"
@@ -77,13 +79,7 @@ class Program:
     @entry_point
     def __call__(self, *args: Any) -> Report:
         """Check and run. If this raises, the arrays are as they were."""
-        if len(args) != len(self._own):
-            names = ", ".join(parameter.name for parameter in self._own)
-            raise TileError(
-                f"{self._name} takes {len(self._own)} arguments ({names}), but got {len(args)}"
-            )
-        given = {p.position: as_array(arg, p.name) for p, arg in zip(self._own, args)}
-        layouts = {p.position: actual_layout(p, given[p.position]) for p in self._own if p.layout}
+        given, layouts = self._match(args)
         arrays = {at: given[at] for at in layouts}
         self._check_outputs(arrays)
         staged = {at: in_layout(array, layouts[at]) for at, array in arrays.items()}
@@ -97,11 +93,45 @@ class Program:
             for at in outputs:
                 if staged[at] is not arrays[at]:
                     arrays[at][...] = staged[at]
-            return self._announce(Report(self._name, self._chip, runs))
+            times = [
+                self._estimates.of(launch, self._bind(launch, given, layouts, None, {}), outcome)
+                for launch, outcome in runs
+            ]
+            return self._announce(Report(self._name, self._chip, runs, times))
         except BaseException:
             for at in outputs:
                 arrays[at][...] = saved[at]
             raise
+
+    @entry_point
+    def estimate(self, *args: Any) -> Report:
+        """The report without computing any data or running the checks.
+
+        Pass the arguments of a call where the work depends on a scalar's value, or where the
+        program does not fix its shapes. An array may be a `Spec`.
+        """
+        given, layouts = (
+            self._match(args)
+            if args
+            else ({p.position: 0 for p in self._own}, compiled_layouts(self._name, self._own))
+        )
+        runs, times = [], []
+        for launch in self._launches:
+            time = self._estimates.of(launch, self._bind(launch, given, layouts, None, {}))
+            require_no_scalars(time, () if args else self._own)
+            runs.append((launch, Outcome(time.workload.traffic)))
+            times.append(time)
+        return Report(self._name, self._chip, runs, times)
+
+    def _match(self, args: Sequence[Any]) -> tuple[dict[int, Any], dict[int, Layout]]:
+        if len(args) != len(self._own):
+            names = ", ".join(parameter.name for parameter in self._own)
+            raise TileError(
+                f"{self._name} takes {len(self._own)} arguments ({names}), but got {len(args)}"
+            )
+        given = {p.position: as_array(arg, p.name) for p, arg in zip(self._own, args)}
+        layouts = {p.position: actual_layout(p, given[p.position]) for p in self._own if p.layout}
+        return given, layouts
 
     def _check_outputs(self, arrays: dict[int, Any]) -> None:
         for at, array in arrays.items():
