@@ -1,0 +1,97 @@
+"""TileLang-Ascend's two dialects, under the module names that scripts import."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+from ..host.bench import do_bench
+from .autotune import autotune
+from .dialects import TABLES, PassConfigKey
+from .interpreter import Macro, Operation
+from .kernel import JITKernel, Profiler, jit
+from .scalars import FUNCTIONS, ScalarType, ceildiv
+from .symbols import DataType, Symbolic, Tensor
+from .translate import PrimFunc, prim_func
+
+_TYPES = (
+    "float16", "float32", "bfloat16", "int8", "int16", "int32", "int64", "uint8", "uint16",
+    "uint32", "uint64", "bool", "float8_e4m3", "float8_e5m2",
+)  # fmt: skip
+
+
+def _nothing(*_: Any, **__: Any) -> None:
+    """For caches, logs and layout hints, none of which exist here."""
+
+
+def _macro(function: Any = None, hygienic: bool = True) -> Any:
+    return Macro if function is None else Macro(function)
+
+
+def _symbolic(name: str, dtype: str = "int32") -> Symbolic:
+    return Symbolic(name)
+
+
+def _run_tests() -> None:
+    import pytest
+
+    sys.exit(pytest.main([sys._getframe(1).f_code.co_filename, *sys.argv[1:]]))
+
+
+def _contents() -> dict[str, dict[str, Any]]:
+    names = sorted({name for table in TABLES.values() for name in table})
+    tile = {name[5:]: Operation(name) for name in names if name.startswith("tile.")}
+    language = {
+        **{name: Operation(name) for name in names if "." not in name},
+        **FUNCTIONS,
+        **{name: ScalarType(name) for name in _TYPES},
+        **dict.fromkeys(("Tensor", "Buffer"), Tensor),
+        **dict.fromkeys(("symbolic", "dynamic"), _symbolic),
+        "prim_func": prim_func,
+        "macro": _macro,
+        "tile": SimpleNamespace(**tile),
+    }
+    caches = dict.fromkeys(("clear_cache", "disable_cache", "enable_cache"), _nothing)
+    compiling = {"jit": jit, "compile": JITKernel, "JITKernel": JITKernel}
+    return {
+        "": {
+            **caches,
+            **compiling,
+            "autotune": autotune,
+            "PassConfigKey": PassConfigKey,
+            "DataType": DataType,
+            "Profiler": Profiler,
+            "cdiv": ceildiv,
+            "set_log_level": _nothing,
+        },
+        "language": language,
+        "cache": caches,
+        "autotuner": {"autotune": autotune},
+        "math": {"cdiv": ceildiv, "next_power_of_2": lambda x: 1 << (x - 1).bit_length()},
+        "transform": {"PassConfigKey": PassConfigKey},
+        "profiler": {"do_bench": do_bench, "Profiler": Profiler},
+        "intrinsics": {f"make_{order}_layout": _nothing for order in ("zn", "nz", "col_major")},
+        "testing": {"main": _run_tests},
+    }
+
+
+@functools.cache
+def _modules() -> dict[str, ModuleType]:
+    modules: dict[str, ModuleType] = {}
+    for name, contents in _contents().items():
+        module = ModuleType(f"tilelang.{name}".rstrip("."))
+        vars(module).update(contents, __path__=[])
+        modules[module.__name__] = module
+        if name:
+            setattr(modules["tilelang"], name, module)
+    return modules
+
+
+def module_named(name: str) -> ModuleType | None:
+    """What `import name` gives, for `tilelang` and the modules under it."""
+    return _modules().get(name)
+
+
+__all__ = ["PrimFunc", "module_named"]

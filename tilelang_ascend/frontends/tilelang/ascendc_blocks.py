@@ -1,0 +1,188 @@
+"""The `T.tile.*` operations that sort, or that address UB in 32-byte blocks and repeats."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ...errors import CompileError
+from ...ir.index import Index, Shape, maximum, minimum, product
+from ...lang import dtypes
+from ...target.chips import ROW_BYTES
+from ...tracer import functions
+from ...tracer.values import Tile, builder, integer
+from . import buffers
+from .buffers import Region, index, read, region, write
+from .elementwise import descending_order, take
+from .state import Table
+
+_BLOCKS = 8  # in one repeat
+_SORTED_RUN = 32
+
+
+def flat(given: Any, count: Index | None = None) -> Region:
+    """`count` elements in a row from the origin of a region, or as many as it has."""
+    origin = region(given)
+    room = product(origin.store.dims)
+    size = origin.count if count is None else count
+    size = minimum(size, room - origin.offset if isinstance(origin.offset, int) else room)
+    size = maximum(size, 0)
+    return buffers.strided(origin, (size,), (1,))
+
+
+def _skipping(given: Any, first: Index, dims: Shape, strides: Shape, dtype: Any = None) -> Region:
+    origin = region(given)
+    starts = (*origin.starts[:-1], origin.starts[-1] + first)
+    return buffers.strided(replace(origin, starts=starts), dims, strides, dtype)
+
+
+def _shaped(source: Region) -> Tile:
+    return Tile(builder().reshape(read(source).value, source.sizes), source.store.element)
+
+
+def _block(given: Any) -> int:
+    return ROW_BYTES // region(given).store.element.itemsize
+
+
+def _write_pairs(dst: Any, keys: Tile, positions: Tile, raw: bool = False) -> None:
+    """Store (key, position) pairs; a `raw` position keeps its 32 bits, in a pair of 8 bytes."""
+    count, size = product(keys.dims), region(dst).store.element.itemsize
+    step = 8 // size if raw else 2
+    write(_skipping(dst, 0, (count,), (step,)), keys.reshape(-1))
+    second = _skipping(dst, step // 2, (count,), (2,), "int32" if raw else None)
+    write(second, positions.reshape(-1))
+
+
+def topk(dst: Any, src: Any, K: Any, actual_num: Any) -> None:
+    keys = read(flat(src, index(actual_num)))
+    order = descending_order(keys)[: integer(minimum(index(K), region(dst).count // 2))]
+    _write_pairs(dst, take(keys, order), order)
+
+
+def sort32(dst: Any, src0: Any, src1: Any) -> None:
+    dims, strides = (region(src0).count // _SORTED_RUN, _SORTED_RUN), (_SORTED_RUN, 1)
+    keys = _shaped(_skipping(src0, 0, dims, strides))
+    positions = _shaped(_skipping(src1, 0, dims, strides, "int32"))
+    order = descending_order(keys)
+    _write_pairs(dst, take(keys, order), take(positions, order), raw=True)
+
+
+def merge_sort(dst: Any, *sources: Any, **named: Any) -> None:
+    runs = [region(source) for source in (*sources, *named.values()) if source is not None]
+    total, dtype = sum(run.count for run in runs), runs[0].store.element
+    joined, start = functions.full(integer(total), 0, dtype), 0
+    for run in runs:
+        joined[start : integer(start + run.count)] = read(flat(run))
+        start += integer(run.count).__index__()
+    order = descending_order(joined[::2])
+    _write_pairs(dst, take(joined[::2], order), take(joined[1::2], order))
+
+
+def gather_mask(dst: Any, src: Any, src1Pattern: Any) -> None:
+    """A pattern such as "P0101" is read from the right; a buffer lists positions."""
+    if not isinstance(src1Pattern, str):
+        target = flat(dst, region(src1Pattern).count)
+        write(target, take(read(flat(src)), read(flat(src1Pattern, target.count))))
+        return
+    kept = [at for at, digit in enumerate(src1Pattern[:0:-1]) if digit == "1"]
+    if len(src1Pattern) != 5 or kept not in ([0], [1], [2], [3], [0, 2], [1, 3], [0, 1, 2, 3]):
+        raise CompileError(f"{src1Pattern!r} is not one of the built-in gather patterns")
+    step = 4 // len(kept)
+    target = flat(dst, region(src).count // step)
+    write(target, read(_skipping(src, kept[0], (target.count,), (step,))))
+
+
+def gatherb(
+    dst: Any, src0: Any, offset: Any, repeat_time: int, dst_blk_stride: int, dst_rep_stride: int
+) -> None:
+    block, size = _block(dst), region(dst).store.element.itemsize
+    dims = (repeat_time, _BLOCKS, block)
+    starts = read(flat(offset, repeat_time * _BLOCKS)).reshape(-1, 1) // size
+    found = take(read(flat(src0)), (starts + functions.arange(block, None)).reshape(-1))
+    strides = (dst_rep_stride * block, dst_blk_stride * block, 1)
+    write(_skipping(dst, 0, dims, strides), found.reshape(dims))
+
+
+def brcb(
+    dst: Any, src: Any, repeat_times: int, dst_blk_stride: int, dst_repeat_stride: int
+) -> None:
+    """Each element becomes one block."""
+    block = _block(dst)
+    dims = (repeat_times, _BLOCKS, block)
+    numbers = read(flat(src, repeat_times * _BLOCKS)).reshape(repeat_times, _BLOCKS, 1)
+    strides = (dst_repeat_stride * block, dst_blk_stride * block, 1)
+    write(_skipping(dst, 0, dims, strides), functions.full(dims, numbers, None))
+
+
+def _repeats(src: Any, repeat: int, mask: int, block_stride: int, repeat_stride: int) -> Tile:
+    """The `mask` elements that each repeat reads, block by block."""
+    block = _block(src)
+    if block_stride == 1 and mask % block:
+        return _shaped(_skipping(src, 0, (repeat, 1, mask), (repeat_stride * block, mask, 1)))
+    dims = (repeat, math.ceil(mask / block), min(mask, block))
+    return _shaped(_skipping(src, 0, dims, (repeat_stride * block, block_stride * block, 1)))
+
+
+def block_reduce(
+    kind: str,
+    dst: Any,
+    src: Any,
+    repeat: int,
+    mask: int,
+    dstPepStride: int,
+    srcBlkStride: int,
+    srcRepStride: int,
+) -> None:
+    if mask > _block(src) and mask % _block(src):
+        raise CompileError("a block reduction whose mask ends inside a block is not supported")
+    found = functions.TABLE[kind](_repeats(src, repeat, mask, srcBlkStride, srcRepStride), 2, False)
+    write(_skipping(dst, 0, found.dims, (dstPepStride * _BLOCKS, 1)), found)
+
+
+def whole_reduce(
+    kind: str,
+    dst: Any,
+    src: Any,
+    mask: int,
+    repeattimes: int,
+    dstrepstride: int,
+    srcblkstride: int,
+    srcrepstride: int,
+    ReduceOrder: str = "ORDER_VALUE_INDEX",
+) -> None:
+    rows = _repeats(src, repeattimes, mask, srcblkstride, srcrepstride).reshape(repeattimes, -1)
+    parts = ["VALUE"] if kind == "sum" else ReduceOrder.replace("ONLY_", "").split("_")[1:]
+    for at, part in enumerate(parts):
+        raw = f"int{rows.dtype.itemsize * 8}" if part == "INDEX" else None
+        target = _skipping(dst, at, (repeattimes,), (dstrepstride * len(parts),), raw)
+        write(target, functions.TABLE[f"arg{kind}" if raw else kind](rows, 1, False))
+
+
+def _sum_all(dst: Any, tile: Tile) -> None:
+    write(flat(dst, 1), functions.astype(tile, dtypes.float32).sum())
+
+
+def sum_rows(dst: Any, src: Any, sumParams: Any) -> None:
+    outer, inner, used = buffers.indices(sumParams)
+    write(flat(dst, outer), _shaped(_skipping(src, 0, (outer, used), (inner, 1))).sum(1))
+
+
+_KINDS = ("sum", "max", "min")
+TABLE: Table = {
+    **{f"block_reduce_{kind}": partial(block_reduce, kind) for kind in _KINDS},
+    **{f"wholereduce{kind}": partial(whole_reduce, kind) for kind in _KINDS},
+    "sort": lambda dst, src, actual_num: topk(dst, src, actual_num, actual_num),
+    "topk": topk,
+    "sort32": sort32,
+    "merge_sort": merge_sort,
+    "gather_mask": gather_mask,
+    "gatherb": gatherb,
+    "brcb_experiment": brcb,
+    "sum_experiment": sum_rows,
+    "reduce_sum_experiment": lambda dst, src, count: _sum_all(dst, read(flat(src, index(count)))),
+    "reduce_sum_mask_experiment": lambda dst, src, mask, repeatTime, srcRepStride: _sum_all(
+        dst, _repeats(src, repeatTime, mask, 1, srcRepStride)
+    ),
+}

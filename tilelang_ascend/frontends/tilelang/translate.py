@@ -1,0 +1,117 @@
+"""From a `T.prim_func` and the sizes of one launch to a `Program`."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from ...errors import CapacityError, CompileError
+from ...ir import abi
+from ...ir.attributes import UNIT
+from ...ir.core import Op
+from ...options import Options
+from ...runtime.arguments import row_major
+from ...runtime.compiler import compile_hfusion
+from ...runtime.program import Program
+from ...target.chips import Chip
+from ...tracer.expressions import Frame
+from ...tracer.outline import outline
+from ...tracer.source import source_of
+from ...tracer.trace import ArrayKind, tracing
+from .buffers import Store
+from .dialects import TABLES
+from .interpreter import Script
+from .state import CURRENT, NPUIR, Lessons, Retrace, Settings, Translation
+from .symbols import DataType, Tensor, element_type, settled
+
+
+class PrimFunc:
+    """A kernel, with the outside values as they were when it was defined."""
+
+    def __init__(self, function: Any, defined_in: Mapping[str, Any]) -> None:
+        self.function, self.source, self.name = function, source_of(function), function.__name__
+        self.outside = dict(function.__globals__)
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+            with suppress(ValueError):  # not assigned on this path
+                self.outside[name] = cell.cell_contents
+        self.parameters: dict[str, Tensor | DataType] = {}
+        for name, parameter in inspect.signature(function).parameters.items():
+            declared = parameter.annotation
+            if type(declared) is str:
+                declared = eval(declared, self.outside | dict(defined_in))
+            if not isinstance(declared, Tensor | DataType):
+                raise CompileError(
+                    f"annotate `{name}` with T.Tensor(shape, dtype) or a type such as T.int32",
+                    self.source.location(self.source.tree),
+                )
+            self.parameters[name] = declared
+
+    def __str__(self) -> str:
+        return "".join(self.source.lines)
+
+    script = __str__
+
+
+def prim_func(function: Any = None, **_: Any) -> Any:
+    if function is None:
+        return lambda later: PrimFunc(later, sys._getframe(1).f_locals)
+    return PrimFunc(function, sys._getframe(1).f_locals)
+
+
+def shape_for(declared: Tensor, sizes: Mapping[str, Any]) -> tuple[int, ...]:
+    return tuple(int(settled(size, sizes)) for size in declared.shape)
+
+
+def _trace(kernel: PrimFunc, state: Translation, scalars: Mapping[str, Any]) -> Op:
+    arrays = {name: p for name, p in kernel.parameters.items() if isinstance(p, Tensor)}
+    shapes = {name: shape_for(p, state.sizes) or (1,) for name, p in arrays.items()}
+    kinds = {
+        name: ArrayKind(shape, row_major(shape), element_type(arrays[name].dtype))
+        for name, shape in shapes.items()
+    }
+    source, token = kernel.source, CURRENT.set(state)
+    try:
+        with tracing(kernel.name, kinds, source.location(source.tree)) as (trace, given):
+            variables = dict(scalars)
+            for name, buffer in given.items():
+                variables[name] = Store(shapes[name], arrays[name].dtype, "GM")
+                variables[name].value = buffer.value
+            attrs = trace.function.attrs
+            attrs[abi.SYNCED_TEMPORARIES] = UNIT
+            attrs |= {abi.MANUAL_SYNC: UNIT} if state.settings.manual_sync else {}
+            attrs |= {abi.MANUAL_CROSS_SYNC: UNIT} if state.settings.manual_cross_sync else {}
+            outside = Frame(source, kernel.outside, kernel.function)
+            Script(Frame(source, variables, outside)).run(source.tree.body)
+    finally:
+        CURRENT.reset(token)
+    return trace.function
+
+
+def translate(
+    kernel: PrimFunc,
+    settings: Settings,
+    sizes: Mapping[str, Any],
+    scalars: Mapping[str, Any],
+    chip: Chip,
+    options: Options,
+) -> Program:
+    lessons = Lessons()
+    while True:
+        state = Translation(settings, TABLES[settings.dialect], sizes, lessons)
+        try:
+            function = _trace(kernel, state, scalars)
+        except Retrace:
+            lessons.surveyed = lessons.as_values = False
+            continue
+        if state.needs_survey and not lessons.surveyed:
+            lessons.surveyed = True
+            continue
+        try:
+            return compile_hfusion(kernel.name, outline(function), chip, options)
+        except CapacityError:
+            if lessons.as_values or settings.manual_sync or settings.dialect != NPUIR:
+                raise
+            lessons.as_values = True
