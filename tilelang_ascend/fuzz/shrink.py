@@ -65,6 +65,8 @@ def _statement_edits(function: ast.FunctionDef) -> Iterator[None]:
                 # Without its first line, which counts, a `while` would never end.
                 if isinstance(node, ast.While) and at == 0:
                     continue
+                if at and "tile.alloc" in ast.unparse(lines[at - 1]).partition("\n")[0]:
+                    continue  # eager mode does not mind an unwritten buffer
                 parts = [getattr(line, part, []) for part in ("body", "orelse")]
                 for kept in ([], *filter(None, parts)):
                     rest = lines[:at] + kept + lines[at + 1 :]

@@ -1,0 +1,16 @@
+"""Property-based tests for kernels. Needs the `testing` extra. See docs/testing.md."""
+
+import importlib.util
+
+if importlib.util.find_spec("hypothesis") is None:
+    raise ImportError('tile.testing needs Hypothesis: pip install "tilelang-ascend-py[testing]"')
+
+from .assertions import assert_fits, assert_reads_once, assert_traffic, assert_writes_once
+from .case import Case, Counterexample
+from .search import Summary, check
+from .strategies import arrays, cases, sizes
+
+__all__ = [
+    "Case", "Counterexample", "Summary", "arrays", "assert_fits", "assert_reads_once",
+    "assert_traffic", "assert_writes_once", "cases", "check", "sizes",
+]  # fmt: skip

@@ -1,0 +1,173 @@
+"""`tile.tune`: ranks a kernel's constants by estimated time."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from inspect import Parameter
+from typing import Any
+
+from ..errors import CapacityError, CheckError, TileError, entry_point
+from ..options import Options
+from ..runtime.arguments import Layout, kind_of
+from ..runtime.compiler import check_options
+from ..runtime.jobs import Lost, results
+from ..runtime.kernel import Kernel
+from ..runtime.program import Program
+from ..runtime.settings import override
+from ..target.chips import chip_named
+from .results import Trial, Tuning, spelled
+from .shipping import pack, unpack
+from .space import proposed_space
+from .verify import verify
+
+_MOST_VERIFIED = 3
+Space = Mapping[str, Iterable[Any]] | Sequence[Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class _Problem:
+    """What every trial shares. It holds no data of floats, so it is cheap to send."""
+
+    kinds: dict[str, Any]
+    scalars: dict[str, Any]
+    fixed: dict[str, Any]
+    target: str
+    options: Options
+
+    def program(self, kernel: Kernel, consts: dict[str, Any]) -> Program:
+        return kernel._build(self.kinds, self.fixed | consts, self.target, self.options)[0]
+
+
+@entry_point
+def tune(
+    kernel: Kernel,
+    *args: Any,
+    space: Space | None = None,
+    target: str | None = None,
+    options: Options | None = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+    **consts: Any,
+) -> Tuning:
+    """Find the `Const` values with the lowest estimated time. Arrays may be `tile.Spec`s.
+
+    `space` maps names to values, of which every combination is tried, or lists the combinations.
+    `progress` shows a count while it works and the ranked table at the end; by default it does
+    so on a terminal or in a notebook. No argument is written.
+    """
+    if not isinstance(kernel, Kernel):
+        raise TileError(f"tile.tune takes a function under @tile.kernel, not {kernel!r}")
+    given = None if space is None else _combinations(kernel, space, consts)
+    required = [
+        n for n in kernel._consts if n not in list(kernel._signature.parameters)[: len(args)]
+    ]
+    unset = {n: ... for n in required if kernel._signature.parameters[n].default is Parameter.empty}
+    arguments, fixed = kernel._split(args, unset | consts)
+    kinds = {name: kind_of(value, name) for name, value in arguments.items()}
+    layouts = {name: kind for name, kind in kinds.items() if isinstance(kind, Layout)}
+    scalars = {name: value for name, value in arguments.items() if name not in layouts}
+    target = override("target", "a2") if target is None else target
+    title = f"{kernel._traced_function.__name__} on {chip_named(target).name} (estimated)"
+    problem = _Problem(kinds, scalars, fixed, target, check_options(options))
+    if given is None:
+        longest = max((size for layout in layouts.values() for size in layout.shape), default=1)
+        space = proposed_space(kernel, consts, longest, lambda c: _fits(kernel, problem, c))
+        given = _combinations(kernel, space, consts)
+    for name in (n for n, v in fixed.items() if v is ... and any(n not in c for c in given)):
+        raise TileError(f"the constant `{name}` has no value: pass one, or put it in `space`")
+    shown = sys.stderr.isatty() or "ipykernel" in sys.modules if progress is None else progress
+    trials = _search(kernel, problem, given, executor, shown)
+    for _ in range(_MOST_VERIFIED):
+        best = trials[0]
+        if best.seconds is None:
+            break
+        try:
+            note = verify(kernel, arguments, layouts, fixed | best.consts, target, options)
+        except CheckError as error:
+            trials = [*trials[1:], Trial(best.consts, error=f"{type(error).__name__}: {error}")]
+            continue
+        tuning = Tuning(dict(best.consts), trials, title, note)
+        if shown:
+            print(tuning)
+        return tuning
+    raise _no_winner(title, trials)
+
+
+def _combinations(kernel: Kernel, space: Space, fixed: Mapping[str, Any]) -> list[dict[str, Any]]:
+    try:
+        if isinstance(space, Mapping):
+            found = [dict(zip(space, values)) for values in itertools.product(*space.values())]
+        else:
+            found = [dict(consts) for consts in space]
+    except (TypeError, ValueError):
+        raise TileError(f'space must be like {{"BM": [64, 128]}}, not {space!r}') from None
+    if not found:
+        raise TileError("the space is empty")
+    for name in (name for consts in found for name in consts):
+        if name not in kernel._consts:
+            known = ", ".join(sorted(kernel._consts)) or "none"
+            raise TileError(f"`{name}` is not one of the kernel's tile.Const parameters: {known}")
+        if name in fixed:
+            raise TileError(f"`{name}` is both in the space and fixed at {fixed[name]!r}")
+    return found
+
+
+def _fits(kernel: Kernel, problem: _Problem, consts: dict[str, Any]) -> bool:
+    try:
+        problem.program(kernel, consts)
+    except TileError:
+        return False
+    return True
+
+
+def _trial(kernel: Kernel, problem: _Problem, consts: dict[str, Any]) -> Trial:
+    try:
+        report = problem.program(kernel, consts).estimate(**problem.scalars)
+    except TileError as error:
+        return Trial(consts, error=f"{type(error).__name__}: {error}")
+    return Trial(consts, report.seconds, report.bottleneck)
+
+
+def _remote_trial(packed: bytes, consts: dict[str, Any]) -> Trial:
+    kernel, problem = unpack(packed)
+    return _trial(kernel, problem, consts)
+
+
+def _search(
+    kernel: Kernel,
+    problem: _Problem,
+    combinations: list[dict[str, Any]],
+    executor: Executor | None,
+    progress: bool,
+) -> list[Trial]:
+    """Ties keep the order of the space, so every executor gives the same ranking."""
+    shared = (kernel, problem) if executor is None else (pack(kernel, problem),)
+    jobs = [(*shared, consts) for consts in combinations]
+    trials = [Trial(consts) for consts in combinations]
+    finished = results(_trial if executor is None else _remote_trial, jobs, executor)
+    for done, (number, found) in enumerate(finished, 1):
+        if isinstance(found, Lost):
+            found = Trial(combinations[number], error=f"lost on its worker: {found.reason}")
+        trials[number] = replace(found, consts=combinations[number])
+        if progress:
+            best = min((t.seconds for t in trials if t.seconds is not None), default=None)
+            so_far = "" if best is None else f", best so far {best * 1e6:,.1f} us"
+            end = "\n" if done == len(jobs) else ""
+            print(
+                f"\rtuning: {done} of {len(jobs)}{so_far}    ", end=end, file=sys.stderr, flush=True
+            )
+    return sorted(trials, key=lambda trial: (trial.seconds is None, trial.seconds or 0))
+
+
+def _no_winner(title: str, trials: list[Trial]) -> TileError:
+    failed = [trial for trial in trials if trial.error]
+    wrong = len(failed) < len(trials)
+    shown = failed[-1] if wrong else failed[0]
+    what = "the fastest trials are wrong" if wrong else f"none of the {len(trials)} trials works"
+    too_large = all(t.error.startswith(("Overflow", "CapacityError")) for t in trials)
+    kind = CapacityError if too_large else TileError
+    return kind(f"{title}: {what}. With {spelled(shown.consts)}:\n{shown.error}")
