@@ -80,10 +80,12 @@ from .runtime.kernel import Kernel, kernel
 from .runtime.settings import record
 
 if TYPE_CHECKING:
+    from . import testing as testing
     from .emulator.report import Report
     from .frontends.host import emulate_npu
     from .runtime.load import load
     from .runtime.program import Program
+    from .tuning.tuner import tune
 
 __version__ = "0.1.0"
 
@@ -93,6 +95,7 @@ _LAZY = {
     "Report": "emulator.report",
     "Program": "runtime.program",
     "load": "runtime.load",
+    "tune": "tuning.tuner",
 }
 
 __all__ = [
@@ -104,12 +107,14 @@ __all__ = [
     "float8_e4m3", "float8_e5m2", "float16", "float32", "floor", "full", "grid", "int8", "int16",
     "int32", "int64", "isnan", "kernel", "load", "log", "max", "maximum", "mean", "min", "minimum",
     "pin", "print", "record", "round", "rsqrt", "set_cross_flag", "set_flag", "sigmoid", "sin",
-    "sqrt", "steps", "sum", "sync_all", "tanh", "threads", "uint8", "vector", "vector_cores",
+    "sqrt", "steps", "sum", "sync_all", "tanh", "threads", "tune", "uint8", "vector", "vector_cores",
     "wait_cross_flag", "wait_flag", "where", "zeros",
 ]  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
+    if name == "testing":  # not in `__all__`, since it needs an extra
+        return importlib.import_module(f"{__name__}.testing")
     if name not in _LAZY:
         raise AttributeError(f"tilelang_ascend has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)

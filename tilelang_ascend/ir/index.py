@@ -68,7 +68,11 @@ class Expr:
 
     def __mul__(self, other: Index) -> Index:
         if not isinstance(other, int):
-            return _atom(Node("mul", *sorted((self, other), key=_order)))
+            (a, left), (b, right) = _factors(self), _factors(other)
+            first, *rest = sorted(left + right, key=_order)
+            for factor in rest:
+                first = _atom(Node("mul", first, factor))
+            return first * (a * b)
         terms = tuple((atom, factor * other) for atom, factor in self.terms)
         return Expr(terms, self.constant * other) if other else 0
 
@@ -103,6 +107,18 @@ Shape = tuple[Index, ...]
 
 def _atom(atom: Atom) -> Expr:
     return Expr(((atom, 1),))
+
+
+def _factors(index: Index) -> tuple[int, list[Expr]]:
+    """A number and factors that cannot be split, so that a product's order does not matter."""
+    assert isinstance(index, Expr)
+    number = math.gcd(index.constant, *(factor for _, factor in index.terms))
+    atom = index.terms[0][0]
+    if len(index.terms) == 1 and not index.constant and getattr(atom, "kind", "") == "mul":
+        assert isinstance(atom, Node)
+        return index.terms[0][1], _factors(atom.left)[1] + _factors(atom.right)[1]
+    terms = tuple((atom, factor // number) for atom, factor in index.terms)
+    return number, [Expr(terms, index.constant // number)]
 
 
 def _form(terms: dict[Atom, int], constant: int) -> Index:
@@ -245,6 +261,14 @@ _READERS: dict[str, Any] = {
 _DEEPEST_READ = 40
 
 
+def _floored_remainder(op: Op) -> Op | None:
+    """For `a - a // b * b`, which is how a remainder that may be negative is built: `a // b`."""
+    times = op.operands[1].defined_by("arith.muli") if op.name == "arith.subi" else None
+    division = times.operands[0].defined_by("arith.floordivsi") if times else None
+    same = times and division and division.operands == (op.operands[0], times.operands[1])
+    return division if same else None
+
+
 def expr_of(value: Value | int, memo: dict[Value, Index] | None = None, depth: int = 0) -> Index:
     """Read an integer value back as an `Index`. Narrow arithmetic may wrap, so it stays opaque."""
     if isinstance(value, int):
@@ -259,6 +283,9 @@ def expr_of(value: Value | int, memo: dict[Value, Index] | None = None, depth: i
         found = None
         if value.type is INDEX and op.name == "arith.index_cast":
             found = expr_of(op.operands[0], memo, depth + 1)
+        elif value.type is INDEX and (division := _floored_remainder(op)):
+            left, right = (expr_of(v, memo, depth + 1) for v in division.operands)
+            found = left % right if right != 0 else None
         elif value.type is INDEX and op.name in _READERS:
             found = _READERS[op.name](*(expr_of(v, memo, depth + 1) for v in op.operands))
         memo[value] = _atom(value) if found is None else found

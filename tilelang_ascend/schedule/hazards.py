@@ -60,6 +60,9 @@ def runs_on(op: Op, core: str, cores: list[str]) -> bool:
     """Whether `core` must execute `op` for the op's own sake."""
     if op.name in ("hivm.hir.debug", "cf.assert") and not core_of(op):
         return core == cores[-1]
+    if op.name == "hivm.hir.pointer_cast":  # by hand, it makes the buffer unwritten again
+        in_ub = memory_of(op.result) == "UB"
+        return abi.BY_HAND in op.attrs and core == ("vector" if in_ub else "cube")
     return has_effect(op) and core_of(op) in (core, None)
 
 

@@ -26,6 +26,7 @@ def pad_tiles(module: Op) -> Op:
         function.attrs.pop(abi.WHOLE, None)
         _flatten_views(function)
         _Padder(function).run()
+        _stage_atomics(function)
         simplify(function)
     return module
 
@@ -39,6 +40,16 @@ def _flatten_views(function: Op) -> None:
             op.replace_with(
                 b.corner(b.reinterpret(view, place.offset, largest(shape), place.strides), shape)
             )
+
+
+def _stage_atomics(function: Op) -> None:
+    """The vendor's `hfusion.store` cannot take a tensor to a memref."""
+    for op in function.find("hfusion.store"):
+        if op["src"].is_tensor and op["dst"].is_memref:
+            b, shape = TensorBuilder.before(op), shape_of(op["dst"])
+            staging = b.corner(b.alloc(largest(shape), op["src"].element, None), shape)
+            b.write(op["src"], staging)
+            op.set_group("src", [staging])
 
 
 class _Padder:

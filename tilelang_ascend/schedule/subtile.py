@@ -81,6 +81,9 @@ def subtile(function: Op, context: Context) -> None:
             borders[op] = sides[memories[1] == "UB"], memories[memories[0] == "UB"]
             if len(op.group("src")) > 1 or shape_of(sides[0]) != shape_of(sides[1]):
                 classes.fix(borders[op][0])
+            stored = op["src"].defined_by(COPY)
+            if stored in borders and memories[0] == "GM":  # each core reads back its own half
+                classes.tie(op.result, stored["src"])
     if halves := _choose(classes, in_ub, borders):
         _halve(function, ops, classes, halves, in_ub, borders)
         simplify(function)
