@@ -18,6 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--target", help="for launches that name none (default: a2)")
     add("--checks", choices=_CHECKS, help="warn: report each distinct finding and go on")
     add("--nan-check", action="store_true", help="name the first op to produce NaN or infinity")
+    add("--dialect", choices=("ascendc_pto", "npuir"), help="of TileLang (default: detect it)")
     add("--quiet", action="store_true", help="print no reports")
     add("-m", dest="is_module", action="store_true", help="SCRIPT names a module")
     add("script", metavar="SCRIPT")
@@ -28,6 +29,8 @@ def execute(arguments: argparse.Namespace) -> int:
     overrides: dict[str, Any] = {"nan_check": True} if arguments.nan_check else {}
     if arguments.checks:
         overrides["checks"] = _CHECKS[arguments.checks]
+    if arguments.dialect:
+        overrides["dialect"] = arguments.dialect
     if arguments.target:
         overrides["target"] = chip_named(arguments.target).name
     emulate_npu()

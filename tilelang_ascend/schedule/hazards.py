@@ -133,7 +133,8 @@ class Hazards:
         attrs = self.function.attrs
         if earlier.unit[0] != later.unit[0]:
             return abi.MANUAL_CROSS_SYNC not in attrs or not _is_the_authors(later)
-        if abi.MANUAL_SYNC in attrs and not _is_out_of_reach(earlier, later):
+        ours = abi.SYNCED_TEMPORARIES in attrs and not _is_the_authors(later)
+        if abi.MANUAL_SYNC in attrs and not ours and not _is_out_of_reach(earlier, later):
             return False
         if earlier.unit != later.unit:
             return True

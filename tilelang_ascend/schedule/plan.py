@@ -48,11 +48,13 @@ def plan(function: Op, context: Context) -> None:
     spans = {op: (first[op], first[op.walk()[-1]] if op.regions else first[op]) for op in ops}
     manual = abi.MANUAL_SYNC in function.attrs
     buffers = [buffer for buffer in allocations(function, chip).values() if buffer.users]
+    ours = abi.SYNCED_TEMPORARIES in function.attrs
+    lasting = {b for b in buffers if manual and (abi.BY_HAND in b.op.attrs or not ours)}
     for memory in ("GM", *ON_CHIP):
         # Nothing orders the two Vector cores against each other, so they reuse no workspace.
-        unshared = manual or (memory == "GM" and uses_both_vector_cores(function))
+        unshared = memory == "GM" and uses_both_vector_cores(function)
         items = [
-            _item(b, spans, chip, spans[function] if unshared else None)
+            _item(b, spans, chip, spans[function] if unshared or b in lasting else None)
             for b in buffers
             if b.memory == memory
         ]
