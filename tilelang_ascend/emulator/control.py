@@ -59,6 +59,7 @@ def _for(decoder: Decoder, op: Op) -> Suspends:
         (op.group("inits"), op.body.args[1:], op.body.terminator.operands, op.results),
     )
     body = decoder.block(op.body)
+    outermost = op.block.op.name == "func.func" and not decoder.calling
 
     def run(core: Core) -> Iterator[Any]:
         values, outer = core.values, core.active
@@ -75,6 +76,8 @@ def _for(decoder: Decoder, op: Op) -> Suspends:
         _copy(core, carried, inits)
         for number in range(most):
             values[counter] = start + number * step
+            if outermost:
+                core.machine.advance(number / most)
             if number >= least:
                 core.activate(core.where(counts > number))
             yield from body.run(core)

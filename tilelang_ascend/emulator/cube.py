@@ -48,7 +48,9 @@ def product(decoder: Decoder, op: Op) -> Instruction:
 
     known = element in chip.matmul_types and element.bits == op["b"].element.bits
     fault = "" if known else f"the Cube of {chip.name} cannot multiply {element.numpy}"
-    return Instruction(op, "M", bind, compute, spread=spread, uniform=(2, 3, 4, 5), fault=fault)
+    return Instruction(
+        op, "M", bind, compute, wide=compute, spread=spread, uniform=(2, 3, 4, 5), fault=fault
+    )
 
 
 @decodes("hivm.hir.mmadL1")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,10 +17,14 @@ from .checks.findings import Findings
 from .checks.unwritten import Marks
 from .core import Core
 from .flags import BARRIER_ID, Counters
+from .forwarding import Forwarder
 from .launches import Launch
 from .log import CORE_NAMES, Chunk, Event, Instruction
-from .memory import Memories
+from .memory import Memories, execute
+from .progress import Progress
 from .refs import Access, Lanes, Matrix
+from .tape import Tape
+from .tiles import EXACT
 
 LANES = 64  # blocks resident together, unless they all wait for each other
 
@@ -51,30 +55,28 @@ class Settings:
     batch: int = LANES  # how many blocks run in step
     marks: bool = False
     printed: list[str] = field(default_factory=list)
+    forwarding: bool = True  # without it, every instruction reads and writes bytes
 
 
-def execute(memories: Memories, event: Event) -> Any:
-    """Move one event's data; returns what it computed."""
-    instruction, _, lanes, ins, outs = event
-    data = [memories.read(x, lanes) if isinstance(x, Access | Matrix) else x for x in ins]
-    if instruction.into and (out := memories.view(outs[0], lanes)) is not None:
-        return instruction.into(*data, out=out)
-    assert instruction.compute
-    result = instruction.compute(*data)
-    if instruction.atomic:
-        memories.combine(outs[0], lanes, result, instruction.atomic)
-    else:
-        for operand, values in zip(outs, result if type(result) is tuple else (result,)):
-            memories.write(operand, lanes, values)
-    return result
+def lanes_of(launch: Launch) -> int:
+    return min(launch.blocks, max(LANES, launch.resident if launch.meeting else 0))
 
 
 class Machine:
-    def __init__(self, launch: Launch, binding: Binding, settings: Settings) -> None:
-        self.launch: Launch = launch
-        self.binding, self.settings = binding, settings
-        self.lanes = min(launch.blocks, max(LANES, launch.resident if launch.meeting else 0))
-        self.memories = Memories(binding.memory or {}, launch.chip.capacity, self.lanes)
+    """`written` names the arguments that the launch may change; by default, all."""
+
+    def __init__(
+        self, launch: Launch, binding: Binding, settings: Settings, written: Set[int] | None = None
+    ) -> None:
+        self.launch, self.binding, self.settings = launch, binding, settings
+        self.lanes = lanes_of(launch)
+        self._memories = Memories(binding.memory or {}, launch.chip.capacity, self.lanes)
+        forwarding = settings.forwarding and not settings.nan_check and binding.memory is not None
+        self.tape = Tape(self._memories, recording=forwarding)
+        slices = dict.fromkeys(binding.temporary, launch.workspace_bytes)
+        changing = {*(binding.sizes if written is None else written), *slices}
+        self.forwarder = Forwarder(self.tape, changing, slices) if forwarding else None
+        self.progress = Progress(launch.name)
         self.marks = Marks(self) if settings.marks else None
         self.chunk: Chunk = Chunk(0, 0, launch.cores)
         self.counters = Counters(0, launch.cores)
@@ -82,6 +84,28 @@ class Machine:
         self.loaded_marks: Any = 0
         self.read_scalars = False
         self.checked: set[Any] = set()
+
+    @property
+    def memories(self) -> Memories:
+        """The bytes, for code that works on them itself. The launch then stays on bytes."""
+        if self.forwarder:
+            self.forwarder.settle()
+            self.forwarder = None
+            self.tape.abandon()
+        return self._memories
+
+    def peek(self, operand: Any, lanes: Lanes) -> Any:
+        """What an input of an event holds now."""
+        if not isinstance(operand, Access | Matrix):
+            return operand
+        if self.forwarder and operand.count:
+            return self.forwarder.read(operand, lanes).form(EXACT).value
+        return self._memories.read(operand, lanes)
+
+    def advance(self, share: float) -> None:
+        """Say how much of the current chunk is done."""
+        if self.binding.memory is not None:
+            self.progress.update((self.chunk.first + share * self.chunk.count) / self.launch.blocks)
 
     def chunks(self) -> Iterator[Chunk]:
         """Run the launch, handing over each chunk's log as it ends."""
@@ -99,7 +123,10 @@ class Machine:
             self.counters = Counters(self.chunk.count, launch.cores)
             if self.marks:
                 self.marks.reset()
+            self.advance(0)
             with np.errstate(all="ignore"):
+                if self.forwarder:
+                    self.forwarder.begin_chunk(first)
                 self._run_chunk()
             self.chunk.finished = True
             yield self.chunk
@@ -144,6 +171,8 @@ class Machine:
 
     def depends_on_data(self, op: Op) -> None:
         self.read_scalars = True
+        if op.name != "memref.load":  # the tape checks what those give
+            self.tape.abandon()
 
     def require_written(self, core: Core, slot: int, op: Op, what: str) -> None:
         if self.marks:
@@ -177,8 +206,9 @@ class Machine:
     def perform(self, event: Event) -> Any:
         watched = self.settings.nan_check and event.outs
         before = _non_finite(self.memories, event, event.ins) if watched else 0
-        result = execute(self.memories, event)
+        result = self.forwarder.perform(event) if self.forwarder else execute(self._memories, event)
         if event.instruction.kind == "print":
+            self.tape.abandon()
             self._print(event, result)
         if watched and (after := _non_finite(self.memories, event, event.outs[:1])) > before:
             what, op = ("infinity", "NaN")[after - 1], event.instruction.op

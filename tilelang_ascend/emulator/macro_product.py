@@ -49,7 +49,10 @@ def _loading(chip: Chip, op: Op, flipped: bool) -> Instruction:
     def arrange(x: Any) -> Any:
         return x.swapaxes(1, 2) if flipped else x
 
-    return Instruction(op, "MTE1", bind, arrange, spread=lambda m, _: arrange(m[0]), transfer=True)
+    moves = "transpose" if flipped else "copy"
+    return Instruction(
+        op, "MTE1", bind, arrange, spread=lambda m, _: arrange(m[0]), transfer=True, moves=moves
+    )
 
 
 class MacroProduct:

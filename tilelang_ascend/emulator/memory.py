@@ -2,17 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ..ir.numerics import Array, DType
 from ..ir.types import SCALARS
+from .log import Event
 from .refs import Access, Lanes, Matrix, Operand, Space, memory_name, progression
 
 POISON = 0xFF  # NaN in every float type
+
+
+class Placement(NamedTuple):
+    """A strided view of some bytes. With `picks`, the lanes are those entries of its first axis."""
+
+    shape: tuple[int, ...]
+    dtype: DType
+    first: int
+    strides: tuple[int, ...]
+    picks: Array | None = None
+
+    def view(self, data: Array) -> Array:
+        if 0 in self.shape:
+            return np.empty(self.shape, self.dtype)
+        return np.ndarray(self.shape, self.dtype, data, self.first, self.strides)
+
+    def read(self, data: Array) -> Array:
+        return self.view(data) if self.picks is None else self.view(data)[self.picks]
+
+
+def place(access: Access, lanes: Lanes, pitch: int, dtype: DType) -> Placement:
+    """`pitch` is the distance between the lanes' own memories; 0 where they share one."""
+    start, sizes, size = access.start, access.sizes, dtype.itemsize
+    strides = [stride * size for stride in access.strides]
+    step: int | None
+    if 0 in sizes or (isinstance(start, int) and (lanes.step is not None or not pitch)):
+        first, step = start + lanes.first * pitch, (lanes.step or 0) * pitch
+    else:
+        start = start + lanes.ids * pitch if pitch else start
+        first, step = progression(start)
+    if step is not None:
+        return Placement((lanes.count, *sizes), dtype, first, (step, *strides))
+    first = int(start.min())
+    picks = start - first
+    step = int(np.gcd.reduce(picks))
+    picks //= step
+    return Placement((int(picks.max()) + 1, *sizes), dtype, first, (step, *strides), picks)
 
 
 class Memories:
@@ -40,23 +78,13 @@ class Memories:
 
     def _locate(self, access: Access, lanes: Lanes) -> tuple[Array, Any]:
         """A view of the access for every lane; or one to pick the lanes from, and the picks."""
-        space, start, sizes = access.space, access.start, access.sizes
-        data, dtype = self.storage(space), self.dtype(access)
-        if 0 in sizes:
-            return np.empty((lanes.count, *sizes), dtype), None
+        placement = self.place(access, lanes)
+        return placement.view(self.storage(access.space)), placement.picks
+
+    def place(self, access: Access, lanes: Lanes) -> Placement:
+        space = access.space
         pitch = 0 if isinstance(space, int) else self.sizes[memory_name(space)]
-        strides = [stride * dtype.itemsize for stride in access.strides]
-        step: int | None
-        if isinstance(start, int) and (lanes.step is not None or not pitch):
-            first, step = start + lanes.first * pitch, (lanes.step or 0) * pitch
-        else:
-            start = start + lanes.ids * pitch
-            first, step = progression(start)
-        if step is not None:
-            return np.ndarray((lanes.count, *sizes), dtype, data, first, (step, *strides)), None
-        first = int(start.min())
-        everywhere = (int(start.max()) - first + 1, *sizes)
-        return np.ndarray(everywhere, dtype, data, first, (1, *strides)), start - first
+        return place(access, lanes, pitch, self.dtype(access))
 
     def view(self, operand: Operand, lanes: Lanes) -> Array | None:
         """The operand's own bytes, where one strided view covers them."""
@@ -112,3 +140,42 @@ class Memories:
 
 def _covering(mask: Access) -> Access:
     return Access(mask.space, mask.start, (mask.reach()[1],), (1,), SCALARS["ui8"])
+
+
+def reader(operand: Operand, lanes: Lanes) -> Callable[[Memories], Array]:
+    """A function that gives a copy of the operand."""
+
+    def read(memories: Memories) -> Array:
+        found = memories.read(operand, lanes)
+        return found if found.flags.owndata else found.copy()
+
+    return read
+
+
+def writer(like: Memories, operand: Operand, lanes: Lanes) -> Callable[[Memories, Array], None]:
+    """A function that writes the operand, in memories of the same sizes as `like`."""
+    if isinstance(operand, Matrix) or operand.element.bits == 1:
+        return lambda memories, values: memories.write(operand, lanes, values)
+    space, placement = operand.space, like.place(operand, lanes)
+    picks = ... if placement.picks is None else placement.picks
+
+    def write(memories: Memories, values: Array) -> None:
+        placement.view(memories.storage(space))[picks] = values
+
+    return write
+
+
+def execute(memories: Memories, event: Event) -> Any:
+    """Move one event's data; returns what it computed."""
+    instruction, _, lanes, ins, outs = event
+    data = [memories.read(x, lanes) if isinstance(x, Access | Matrix) else x for x in ins]
+    if instruction.into and (out := memories.view(outs[0], lanes)) is not None:
+        return instruction.into(*data, out=out)
+    assert instruction.compute
+    result = instruction.compute(*data)
+    if instruction.atomic:
+        memories.combine(outs[0], lanes, result, instruction.atomic)
+    else:
+        for operand, values in zip(outs, result if type(result) is tuple else (result,)):
+            memories.write(operand, lanes, values)
+    return result

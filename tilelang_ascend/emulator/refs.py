@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -86,17 +87,33 @@ def _reach(
 @dataclass(frozen=True)
 class Matrix:
     """A window of a fractal buffer. Part `i` has the axes (row group, row, column group, column)
-    and fills the rows and columns `places[i]`."""
+    and fills the rows and columns `places[i]`. The buffer starts at byte `origin`, `frame` holds
+    the shape of a fractal and the strides, and the window starts at row and column `corner`."""
 
     parts: tuple[Access, ...]
     places: tuple[tuple[slice, slice], ...]
     sizes: tuple[int, int]
     space: Space
     element: Scalar
+    origin: Number = 0
+    frame: tuple[int, ...] = ()
+    corner: tuple[int, int] = (0, 0)
 
     @property
     def count(self) -> int:
         return self.sizes[0] * self.sizes[1]
+
+    def reach(self) -> tuple[int, int]:
+        """The first byte and the one after the last, from `origin`."""
+        if not self.count:
+            return 0, 0
+        tall, wide, *strides = self.frame
+        row, column = self.corner
+        first, last = (
+            sum(map(operator.mul, (*divmod(r, tall), *divmod(c, wide)), strides))
+            for r, c in ((row, column), (row + self.sizes[0] - 1, column + self.sizes[1] - 1))
+        )
+        return first * self.element.bits // 8, -(-(last + 1) * self.element.bits // 8)
 
 
 Operand = Access | Matrix
@@ -128,7 +145,9 @@ def window(ref: Ref, layout: str, row: int, column: int, rows: int, columns: int
         for across, wide, column_shift in _runs(column, columns, sizes[3], *strides[2:]):
             parts.append(access_of(ref, tall + wide, strides, row_shift + column_shift))
             places.append((down, across))
-    return Matrix(tuple(parts), tuple(places), (rows, columns), ref.space, ref.element)
+    origin, frame = ref.base + ref.offset * ref.element.bits // 8, (sizes[1], sizes[3], *strides)
+    shape, corner = (rows, columns), (row, column)
+    return Matrix(tuple(parts), tuple(places), shape, ref.space, ref.element, origin, frame, corner)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -155,6 +174,10 @@ class Lanes:
         self.ids = ids
         self.count = len(ids)
         self.first, self.step = progression(ids)
+
+    @functools.cached_property
+    def mask(self) -> int:
+        return sum(1 << lane for lane in self.ids.tolist())
 
     @functools.cached_property
     def position(self) -> dict[int, int]:

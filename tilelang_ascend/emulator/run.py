@@ -1,7 +1,8 @@
 """Runs a launch with its checks.
 
-A launch that reads no scalar from memory does the same thing whatever the data, so its checks
-hold for every later run with the same scalar arguments. Such runs replay its log.
+The checks depend on addresses, flags and branches, not on data. So they hold for every later run
+with the same scalar arguments, as long as each scalar that it loads has the same value too. Such
+a run only repeats the NumPy calls of the first.
 """
 
 from __future__ import annotations
@@ -14,10 +15,13 @@ import numpy as np
 from ..errors import CheckError, TileError
 from .checks.findings import Findings
 from .checks.races import RaceFinder
+from .forwarding import Diverged
 from .launches import Launch
 from .log import Chunk
-from .machine import Binding, Machine, Settings, Stuck
+from .machine import Binding, Machine, Settings, Stuck, lanes_of
 from .memory import Memories
+from .progress import Progress
+from .tape import Script
 from .traffic import Traffic
 
 _MOST_KEPT_EVENTS = 400_000
@@ -25,7 +29,8 @@ _MOST_KEPT_EVENTS = 400_000
 
 @dataclass
 class Outcome:
-    """`log` is `None` where it was too long to keep."""
+    """`log` is `None` where it was too long to keep. `script` moves the data again: for any data
+    if `repeatable`, and otherwise until a loaded scalar differs."""
 
     traffic: Traffic = field(default_factory=Traffic)
     log: list[Chunk] | None = field(default_factory=list)
@@ -33,6 +38,7 @@ class Outcome:
     printed: list[str] = field(default_factory=list)
     repeatable: bool = False
     reads_unwritten: bool = False
+    script: Script | None = None
 
 
 def run(
@@ -41,14 +47,21 @@ def run(
     settings: Settings,
     written: set[int],
     restore: Callable[[], None],
+    earlier: Outcome | None = None,
 ) -> Outcome:
-    """`restore` puts the arguments back as they were, for a second attempt."""
-    try:
-        outcome = _attempt(launch, binding, settings, written)
-    except _Again as again:
+    """`restore` puts the arguments back as they were, for a second attempt. `earlier` is a run
+    with the same scalar arguments and settings."""
+    if earlier and earlier.script:
+        try:
+            return replay(launch, binding, earlier)
+        except Diverged:
+            restore()
+    while True:
+        try:
+            return _attempt(launch, binding, settings, written)
+        except _Again as again:
+            settings = again.settings
         restore()
-        return run(launch, binding, again.settings, written, restore)
-    return outcome
 
 
 class _Again(Exception):
@@ -58,7 +71,14 @@ class _Again(Exception):
 
 
 def _attempt(launch: Launch, binding: Binding, settings: Settings, written: set[int]) -> Outcome:
-    machine, outcome, findings = Machine(launch, binding, settings), Outcome(), settings.findings
+    machine = Machine(launch, binding, settings, written)
+    with machine.progress:
+        return _checked_run(machine, written)
+
+
+def _checked_run(machine: Machine, written: set[int]) -> Outcome:
+    launch, binding, settings = machine.launch, machine.binding, machine.settings
+    outcome, findings = Outcome(), settings.findings
     races = RaceFinder(launch.chip, findings, binding.names, written, binding.temporary)
     can_mark, kept = binding.memory is not None and not settings.marks, 0
     try:
@@ -89,24 +109,16 @@ def _attempt(launch: Launch, binding: Binding, settings: Settings, written: set[
         settings.printed,
         settings.marks,
     )
-    outcome.repeatable = (
-        not (machine.read_scalars or settings.marks or settings.nan_check)
-        and outcome.log is not None
-    )
+    outcome.script = machine.tape.script()
+    guarded = machine.forwarder is None or machine.forwarder.guarded
+    outcome.repeatable = outcome.script is not None and not guarded
     return outcome
 
 
 def replay(launch: Launch, binding: Binding, earlier: Outcome) -> Outcome:
-    """Run again what `earlier` logged, on other data."""
-    assert earlier.log is not None and binding.memory is not None
-    machine = Machine(launch, binding, Settings(Findings(False)))
-    sizes = {memory: -(-peak // 64) * 64 for memory, peak in earlier.traffic.peaks.items()}
-    machine.memories = Memories(
-        binding.memory, {**dict.fromkeys(launch.chip.capacity, 0), **sizes}, machine.lanes
-    )
-    with np.errstate(all="ignore"):
-        for chunk in earlier.log:
-            for event in chunk.events:
-                if event.instruction.compute:
-                    machine.perform(event)
-    return replace(earlier, printed=machine.settings.printed)
+    """Move the data as `earlier` did."""
+    assert earlier.script and binding.memory is not None
+    memories = Memories(binding.memory, launch.chip.capacity, lanes_of(launch))
+    with np.errstate(all="ignore"), Progress(launch.name) as progress:
+        earlier.script.play(memories, progress)
+    return earlier

@@ -95,7 +95,8 @@ def _copy(decoder: Decoder, op: Op) -> Step:
         return [access_of(source)], [access_of(target)]
 
     alignment = "any" if op.group("left_padding_num") else "merged"
-    instruction = transfer(decoder, op, bind, alignment=alignment)
+    moves = "copy" if op["src"].element is op["dst"].element else ""
+    instruction = transfer(decoder, op, bind, moves=moves, alignment=alignment)
     step = issuing(decoder, instruction, [op["src"], op["dst"]])
     return _filling(decoder, op, _padded_rows, instruction.pipe, step)
 
@@ -126,12 +127,34 @@ def _plain_shape(ref: Ref) -> tuple[int, int]:
     return (1, *ref.sizes)[-2], ref.sizes[-1]
 
 
-def _converting(op: Op) -> Callable[[Array], Any]:
-    """What fixpipe does on the way."""
-    to, relu = op["dst"].element.numpy, op.case("pre_relu", "NO_RELU")
+def _rearranging(
+    decoder: Decoder, op: Op, bind: Any, flipped: bool, halves: int = 0, **facts: Any
+) -> Instruction:
+    """A transfer that may transpose, cut its result in two along the axis `halves`, and do what
+    fixpipe does on the way."""
+    source, to, relu = op["src"].element, op["dst"].element, op.case("pre_relu", "NO_RELU")
     if relu not in ("NO_RELU", "NORMAL_RELU") or op.group("quant_scale"):
         raise CompileError("the emulator has no scaled quantisation or leaky ReLU in fixpipe")
-    return lambda x: (np.maximum(x, 0) if relu == "NORMAL_RELU" else x).astype(to, copy=False)
+
+    def arrange(x: Array) -> Any:
+        x = x.swapaxes(1, 2) if flipped else x
+        return tuple(np.split(x, 2, halves)) if halves else x
+
+    def rectify(x: Array) -> Array:
+        return np.maximum(x, 0) if relu == "NORMAL_RELU" else x
+
+    if source is to and relu == "NO_RELU" and not halves:
+        facts["moves"] = "transpose" if flipped else "copy"
+    elif source.is_float and to.is_float:
+        facts["wide"] = lambda x: arrange(rectify(x))
+    return transfer(
+        decoder,
+        op,
+        bind,
+        lambda x: arrange(rectify(x).astype(to.numpy, copy=False)),
+        spread=lambda marks, _: arrange(marks[0]),
+        **facts,
+    )
 
 
 def _receiver(op: Op, ref: Ref) -> Ref:
@@ -154,20 +177,14 @@ def _reformat(decoder: Decoder, op: Op) -> Step:
         ins = [matrix(op, chip, source, 0, 0, *whole[:: -1 if flipped else 1])]
         return ins, [matrix(op, chip, ref, 0, 0, rows, columns) for ref in targets]
 
-    def arrange(x: Array) -> Any:
-        x = x.swapaxes(1, 2) if flipped else x
-        return x if dual == "NO_DUAL" else tuple(np.split(x, 2, 1 if dual == "ROW_SPLIT" else 2))
-
-    convert = _converting(op)
-    instruction = transfer(
-        decoder, op, bind, lambda x: arrange(convert(x)), spread=lambda m, _: arrange(m[0])
-    )
+    halves = ("NO_DUAL", "ROW_SPLIT", "COLUMN_SPLIT").index(dual)
+    instruction = _rearranging(decoder, op, bind, flipped, halves)
     step = issuing(decoder, instruction, [op["src"], op["dst"]])
     return _filling(decoder, op, access_of, instruction.pipe, step)
 
 
 def _copy_window(decoder: Decoder, op: Op) -> Step:
-    chip, flipped, convert = decoder.chip, "tile.transpose" in op.attrs, _converting(op)
+    chip, flipped = decoder.chip, "tile.transpose" in op.attrs
 
     def bind(source: Ref, *rest: Any) -> tuple[list[Any], list[Any]]:
         row, column, to_row, to_column, rows, columns, target = rest
@@ -175,17 +192,7 @@ def _copy_window(decoder: Decoder, op: Op) -> Step:
         ins = [matrix(op, chip, source, row, column, rows, columns)]
         return ins, [matrix(op, chip, _receiver(op, target), to_row, to_column, *shape)]
 
-    def arrange(x: Array) -> Array:
-        return x.swapaxes(1, 2) if flipped else x
-
-    instruction = transfer(
-        decoder,
-        op,
-        bind,
-        lambda x: arrange(convert(x)),
-        spread=lambda m, _: arrange(m[0]),
-        uniform=tuple(range(1, 7)),
-    )
+    instruction = _rearranging(decoder, op, bind, flipped, uniform=tuple(range(1, 7)))
     return issuing(decoder, instruction, op.operands)
 
 
