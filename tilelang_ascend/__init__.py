@@ -107,7 +107,8 @@ __all__ = [
     "float8_e4m3", "float8_e5m2", "float16", "float32", "floor", "full", "grid", "int8", "int16",
     "int32", "int64", "isnan", "kernel", "load", "log", "max", "maximum", "mean", "min", "minimum",
     "pin", "print", "record", "round", "rsqrt", "set_cross_flag", "set_flag", "sigmoid", "sin",
-    "sqrt", "steps", "sum", "sync_all", "tanh", "threads", "tune", "uint8", "vector", "vector_cores",
+    "sqrt", "steps", "sum", "sync_all", "tanh", "threads", "tune", "uint8", "vector",
+    "vector_cores",
     "wait_cross_flag", "wait_flag", "where", "zeros",
 ]  # fmt: skip
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, Union
 
 from .attributes import Number
-from .core import Block, Value
+from .core import Block, Op, Value
 from .types import INDEX
 
 GRID = "tile.grid"  # on a function: its last three arguments count up to these extents

@@ -21,6 +21,7 @@ from ..ir.simplify import has_effect, simplify
 from .buffers import LAG, WANTED
 from .context import Context
 from .effects import accesses, core_of, written_roots
+from .loops import LAST_STAGE, STAGE
 from .plan import LEAST
 
 _MOST_STAGES = 8
@@ -117,6 +118,7 @@ def _spans(loop: Op, tasks: list[_Task]) -> dict[Value, tuple[int, int]]:
 def _skew(loop: Op, tasks: list[_Task], spare_slot: bool) -> None:
     b, count, last = Builder.before(loop), _count(loop), max(task.stage for task in tasks)
     skewed = b.loop(0, count + last)
+    skewed.attrs[LAST_STAGE] = last
     turn, b = expr_of(skewed.body.args[0]), Builder.at_start(skewed.body)
     shared: dict[Value, tuple[Value, int]] = {}
     for root, (first, end) in _spans(loop, tasks).items():
@@ -135,7 +137,9 @@ def _skew(loop: Op, tasks: list[_Task], spare_slot: bool) -> None:
             else new
             for root, (new, first) in shared.items()
         }
-        with b.inside(b.branch(inside).body):
+        guard = b.branch(inside)
+        guard.attrs[STAGE] = stage
+        with b.inside(guard.body):
             mapping |= _iteration(b, loop, number, count)
             for task in tasks:
                 if (task.stage, task.core) == (stage, core):

@@ -13,13 +13,13 @@ from ..ir import abi
 from ..ir.core import Block, Op, Value
 from ..ir.index import Expr, Index, constant_of, expr_of, leaves, lower, upper
 from ..ir.shapes import index_list, kept_axes, root_of, shape_of
-from ..ir.simplify import has_effect, live_ops
+from ..ir.simplify import LOOPS, has_effect, live_ops
 from ..target.chips import Chip
 from .buffers import OFFSET, Allocation, allocations, lag_of
 from .effects import accesses, core_of, memory_of, pipe_of
 from .feed_l0 import CUT
 from .hivm_builder import ATOMIC, MATMUL
-from .loops import always_runs, loops_around
+from .loops import loops_around, trip_counts
 from .share_scalars import SYNCED
 
 Unit = tuple[str, str]  # a core and one of its pipes
@@ -73,7 +73,7 @@ class Hazards:
         self.of_op: dict[Op, list[Access]] = defaultdict(list)
         self.of_unit: dict[Unit, int] = defaultdict(int)
         self.width = 0
-        self.sure_loops = set(filter(always_runs, function.find("scf.for")))
+        self.trips = {loop: trip_counts(loop) for loop in function.find(*LOOPS)}
         self._collect()
         by_root: dict[Value, list[Access]] = defaultdict(list)
         for access in self.accesses:

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import math
+
 from ..ir import abi
 from ..ir.builder import Builder
 from ..ir.core import Block, Op, Value
-from ..ir.index import expr_of, lower
+from ..ir.index import ceil_div, expr_of, lower, upper
 from ..ir.simplify import LOOPS
 from ..ir.types import INDEX
 from .context import Context
+
+LAST_STAGE = "tile.last_stage"  # on a pipelined loop, which runs this many extra iterations
+STAGE = "tile.stage"  # on the guard of one of its stages
 
 
 def loops_around(block: Block) -> list[Op]:
@@ -16,10 +21,18 @@ def loops_around(block: Block) -> list[Op]:
     return [op for op in block.op.ancestors() if op.name in LOOPS]
 
 
+def trip_counts(loop: Op) -> tuple[int, float]:
+    """The least and the most iterations."""
+    if loop.name != "scf.for":
+        return 0, math.inf
+    start, stop, step = map(expr_of, loop.operands[:3])
+    count = ceil_div(stop - start, step)
+    sure = abi.BLOCK_LOOP in loop.attrs or lower(stop - start) > 0
+    return int(max(lower(count), sure)), upper(count)
+
+
 def always_runs(loop: Op) -> bool:
-    if abi.BLOCK_LOOP in loop.attrs:
-        return True
-    return loop.name == "scf.for" and lower(expr_of(loop["stop"]) - expr_of(loop["start"])) > 0
+    return trip_counts(loop)[0] > 0
 
 
 def carry(loop: Op, init: Value) -> tuple[Value, Value]:

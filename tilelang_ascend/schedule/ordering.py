@@ -14,6 +14,13 @@ from ..ir.core import Block, Op
 from ..ir.simplify import LOOPS
 from ..target.chips import CORE_PIPES
 from .hazards import Access, Hazards, Unit, rotating_in
+from .loops import LAST_STAGE, STAGE
+
+_PEELED = 3  # iterations after which every slot has been used
+
+
+class _Unordered(Exception):
+    pass
 
 
 @dataclass(frozen=True)
@@ -64,16 +71,19 @@ class Ordering:
         self.every_row = sum(1 << number * self.width for number in range(rows))
         self.steps: dict[Block, list[Op]] = {}
         self.rotations: dict[Block, list[tuple[int, int, int]]] = {}
-        self.entry_checks: dict[Op, list[Access]] = defaultdict(list)
+        self.checks: dict[Op, list[tuple[Access, int]]] = defaultdict(list)
         self.issued = {op: sum(map(self._issue, found)) for op, found in hazards.of_op.items()}
         for access in hazards.accesses:
-            if access.repeats_at:
-                self.entry_checks[access.repeats_at].append(access)
+            itself = access.conflicts & access.bits if access.repeats_at else 0
+            self.checks[access.op].append((access, access.conflicts & ~itself))
+            if access.repeats_at:  # it only meets itself from before that loop
+                self.checks[access.repeats_at].append((access, itself))
         self.forgotten = sum(a.bits for a in hazards.accesses if a.private) * self.every_row
         self.barriers: dict[Op, dict[Unit, Access]] = defaultdict(dict)
         self.dropped: set[Edge] = set()
-        self._adds_barriers = self._unordered = False
-        self._heads: dict[Op, int] = {}
+        self._goal = ""
+        self._exits: dict[tuple[Op, int], int] = {}
+        self._stages: dict[Op, range] = {}
 
     def _issue(self, access: Access) -> int:
         rows = self.every_row
@@ -81,23 +91,23 @@ class Ordering:
             rows -= sum(1 << at for unit, at in self.shift.items() if unit[0] == access.unit[0])
         return access.bit() * rows
 
+    def _holds(self, goal: str) -> bool:
+        self._goal, self._exits = goal, {}
+        try:
+            self._block(self.hazards.function.body, 0)
+        except _Unordered:
+            return False
+        return True
+
     def orders_all_pipes(self) -> bool:
-        self._unordered, self._heads = False, {}
-        self._block(self.hazards.function.body, 0)
-        return not self._unordered
+        return self._holds("between pipes")
+
+    def orders_each_pipe(self) -> bool:
+        return self._holds("within pipes")
 
     def add_barriers(self) -> None:
         """Wherever an instruction could overtake an earlier one of its own pipe."""
-        self._adds_barriers = True
-        self.orders_all_pipes()
-        self._adds_barriers = False
-
-    def needs_barriers(self) -> bool:
-        """Whether some such hazard is left open by `barriers`."""
-        before = {op: dict(units) for op, units in self.barriers.items()}
-        self.add_barriers()
-        found, self.barriers = self.barriers, defaultdict(dict, before)
-        return sum(map(len, found.values())) > sum(map(len, before.values()))
+        self._holds("add barriers")
 
     def _block(self, block: Block, state: int) -> int:
         if block not in self.steps:
@@ -133,31 +143,59 @@ class Ordering:
         return state
 
     def _op(self, op: Op, state: int) -> int:
-        checks = [
-            (a, a.conflicts & (~a.bits if a.repeats_at else -1))
-            for a in self.hazards.of_op.get(op, ())
-        ]
-        checks += [(a, a.conflicts & a.bits) for a in self.entry_checks.get(op, ())]
-        for access, conflicts in checks:
+        for access, conflicts in self.checks.get(op, ()):
             own = self.hazards.of_unit[access.unit]
             pending = state >> self.shift[access.unit] & conflicts
-            self._unordered |= bool(pending & ~own)
-            if pending & own and self._adds_barriers:
-                self.barriers[op].setdefault(access.unit, access)
+            if self._goal == "between pipes":
+                if pending & ~own:
+                    raise _Unordered
+            elif pending & own and access.unit not in self.barriers.get(op, ()):
+                if self._goal == "within pipes":
+                    raise _Unordered
+                self.barriers[op][access.unit] = access
         for unit, access in self.barriers.get(op, {}).items():
             # A barrier on M is skipped for large tiles, so it only counts for its own product.
             done = access.conflicts if unit[1] == "M" else self.row
             state &= ~((self.hazards.of_unit[unit] & done) << self.shift[unit])
         if op.name in LOOPS:
             return self._loop(op, state)
+        if STAGE in op.attrs and op.block.op in self._stages:
+            runs = op.attrs[STAGE] in self._stages[op.block.op]
+            return self._block(op.body, state) if runs else state
         if op.regions:
             sides = [self._block(block, state) for block in op.blocks]
             return sides[0] | (sides[1] if sides[1:] else state)
         return state | self.issued[op]
 
     def _loop(self, op: Op, entry: int) -> int:
-        head = entry if self._adds_barriers else entry | self._heads.get(op, 0)
-        while (after := self._block(op.blocks[-1], head)) & ~head:
-            head |= after
-        self._heads[op] = head
-        return after if op in self.hazards.sure_loops else after | entry
+        if (op, entry) not in self._exits:
+            run = self._pipelined if LAST_STAGE in op.attrs else self._repeated
+            self._exits[op, entry] = run(op, entry, *self.hazards.trips[op])
+        return self._exits[op, entry]
+
+    def _repeated(self, op: Op, state: int, least: int, most: float) -> int:
+        """What may hold after any number of iterations from `least` to `most`."""
+        for _ in range(min(least, _PEELED)):
+            state, most = self._block(op.blocks[-1], state), most - 1
+        while most > 0 and (after := self._block(op.blocks[-1], state)) & ~state:
+            state, most = state | after, most - 1
+        return state
+
+    def _pipelined(self, op: Op, entry: int, least: int, most: float) -> int:
+        """Which stages run is known in each iteration of filling and draining."""
+        last, exits = op.attrs[LAST_STAGE], 0
+
+        def turns(state: int, numbers: range, count: int) -> int:
+            for turn in numbers:
+                self._stages[op] = range(turn - count + 1, turn + 1)
+                state = self._block(op.body, state)
+            return state
+
+        for count in range(least - last, int(min(most - last + 1, last))):
+            exits |= turns(entry, range(count + last), count)
+        if most >= 2 * last:
+            state = turns(entry, range(last), last)
+            self._stages[op] = range(last + 1)
+            state = self._repeated(op, state, max(least - 2 * last, 0), most - 2 * last)
+            exits |= turns(state, range(last, 2 * last), last)
+        return exits

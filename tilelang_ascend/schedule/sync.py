@@ -37,7 +37,7 @@ def insert_sync(function: Op, context: Context) -> None:
     barriers = [(op, unit) for op, units in ordering.barriers.items() for unit in units]
     for op, unit in _doubtful(barriers, hazards)[:attempts] if prune else ():
         access = ordering.barriers[op].pop(unit)
-        if ordering.needs_barriers():
+        if not ordering.orders_each_pipe():
             ordering.barriers[op][unit] = access
     kept = [edge for edge in edges if edge not in ordering.dropped]
     emit_flags(function, kept, ordering.barriers, context)
