@@ -37,6 +37,9 @@ class Instruction:
     alignment: str = "merged"  # "any", "rows" (each row starts aligned) or "merged" (each run does)
     fault: str = ""  # why the chip cannot execute it
     kind: str = ""  # set, wait, barrier, cross_set, cross_wait, forget
+    # As `compute`, but given narrow floats as float32. A float32 result is rounded afterwards.
+    wide: Callable[..., Any] | None = None
+    moves: str = ""  # "copy" or "transpose", where that is all that `compute` does
     target: str = ""  # the waiting pipe of a flag; who meets at a cross-core flag
 
 

@@ -100,6 +100,7 @@ def _elementwise(decoder: Decoder, op: Op) -> Step:
         decoder,
         op,
         lambda *xs: function(*map(prepare, xs)),
+        wide=function if signed else None,
         into=function if native and name not in COMPARISONS else None,
         alignment="rows" if op.attrs.get("broadcast") else "merged",
         fault="" if moves_only else _lacking(decoder, op, element),
@@ -140,7 +141,8 @@ def _cast(decoder: Decoder, op: Op) -> Step:
     fault = f"{decoder.chip.name} has no {missing[0].numpy} type" if missing else ""
     plain = to.is_float and source is not to and not unsigned and mode == "rint" and to.bits > 8
     into = (lambda x, out: np.copyto(out, x, "unsafe")) if plain else None
-    return vector_instruction(decoder, op, compute, into=into, fault=fault)
+    wide = (lambda x: x) if plain and source.is_float else None
+    return vector_instruction(decoder, op, compute, into=into, wide=wide, fault=fault)
 
 
 @decodes("hivm.hir.vbrc")
@@ -178,7 +180,7 @@ def _reduce(decoder: Decoder, op: Op) -> Step:
     last = last or op.attrs.get("tie_break_left") is False
 
     def reduce(x: Array) -> Any:
-        x = prepare(x)
+        x = np.ascontiguousarray(prepare(x))  # NumPy's order of summation depends on strides
         start = {"initial": numerics.extreme(x.dtype, kind[:3] == "min")} if kind[0] == "m" else {}
         return function.reduce(x, axes, x.dtype, keepdims=True, **start)
 
@@ -196,6 +198,7 @@ def _reduce(decoder: Decoder, op: Op) -> Step:
         decoder,
         op,
         with_index if "index" in kind else reduce,
+        wide=None if "index" in kind else reduce,
         spread=lambda marks, _: marks[0].max(axes, keepdims=True, initial=0),
         alignment="rows",
         fault=_lacking(decoder, op, op["src"].element),

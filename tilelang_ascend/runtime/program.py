@@ -190,7 +190,9 @@ class Program:
 
             marks = bool(earlier and earlier.reads_unwritten)
             settings = Settings(Findings(checks), nan_check, self._batch, marks)
-            runs.append((launch, run(launch, binding, settings, self._written[launch], restore)))
+            written = self._written[launch]
+            runs.append((launch, run(launch, binding, settings, written, restore, earlier)))
+            self._earlier.pop(key, None)
             if len(self._earlier) >= _REMEMBERED_RUNS * len(self._launches):
                 del self._earlier[next(iter(self._earlier))]
             self._earlier[key] = runs[-1][1]

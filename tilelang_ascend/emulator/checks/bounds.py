@@ -33,7 +33,7 @@ def check_access(machine: Machine, event: Event, operands: list[Any]) -> Array |
         size = (
             machine.binding.sizes[part.space]
             if type(part.space) is int
-            else machine.memories.size(part.space)
+            else machine.launch.chip.capacity[memory_name(part.space)]
         )
         fits = (
             (part.start + low >= 0)

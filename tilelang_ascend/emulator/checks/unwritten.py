@@ -30,13 +30,25 @@ class _Shadow(Memories):
         return np.dtype(f"u{access.element.numpy.itemsize}")
 
 
+class _Data:
+    """An event's inputs, read only if the spread of its marks depends on them."""
+
+    def __init__(self, machine: Machine, event: Event, marks: list[Any]) -> None:
+        self.machine, self.event, self.marks = machine, event, marks
+
+    def __getitem__(self, at: int) -> Any:
+        if any(map(np.any, self.marks)):
+            self.machine.tape.abandon()
+        return self.machine.peek(self.event.ins[at], self.event.lanes)
+
+
 class Marks:
     def __init__(self, machine: Machine) -> None:
         self.machine, binding = machine, machine.binding
         blank = {
             space: np.full(binding.sizes[space], POISON, np.uint8) for space in binding.temporary
         }
-        self.shadow = _Shadow(blank, machine.memories.sizes, machine.lanes)
+        self.shadow = _Shadow(blank, machine.launch.chip.capacity, machine.lanes)
         self.readers: list[Op] = []
 
     def reset(self) -> None:
@@ -74,11 +86,7 @@ class Marks:
             for x in event.ins
         ]
         if instruction.spread:
-            data = [
-                machine.memories.read(x, event.lanes) if isinstance(x, Access | Matrix) else x
-                for x in event.ins
-            ]
-            result = instruction.spread(marks, data)
+            result = instruction.spread(marks, _Data(machine, event, marks))  # type: ignore[arg-type]
         else:
             result = functools.reduce(np.maximum, marks)
         machine.loaded_marks = result
