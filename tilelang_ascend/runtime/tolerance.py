@@ -131,7 +131,7 @@ def _typical(array: Any) -> float:
 def allowance(
     expected: Array, dtype: DType, inputs: Sequence[Any], precision: Precision, moved: Array | None
 ) -> Array:
-    """For an output of `dtype`. `moved` is `None` if the reference is eager mode, which rounds too."""
+    """For an output of `dtype`. `moved` is `None` against eager mode, which rounds too."""
     if not is_float(dtype):
         return np.zeros(expected.shape) if moved is None else np.ceil(moved)
     size = np.abs(expected.astype(np.float64))

@@ -75,7 +75,8 @@ def assert_fits(
     except CapacityError as error:
         raise AssertionError(str(error)) from None
     for memory, limit in limits.items():
-        if (peak := kernel._estimate(program, args, consts).peak(memory)) > limit:
+        report = program.estimate(*kernel._split(args, consts)[0].values())
+        if (peak := report.peak(memory)) > limit:
             raise AssertionError(
                 f"{program._name} uses {peak:,} bytes of {memory} on {chip.name}, "
                 f"but at most {limit:,} were expected"

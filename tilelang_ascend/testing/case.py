@@ -41,7 +41,7 @@ class Undefined(TileError):
 
 @dataclass(frozen=True)
 class Case:
-    """All that decides one run. `layouts` has an entry for each argument, or none for dense ones."""
+    """All that decides one run. `layouts` has an entry for each argument; none means dense."""
 
     signature: str
     shapes: Mapping[str, int]
@@ -220,8 +220,9 @@ class _Run:
         index, name = accesses.first_of(wrong), self.names[at]
         margin = f" within {allowed[index]:.2g}" if allowed is not None and allowed[index] else ""
         text = (
-            f"{accesses.element_name(name, index)} {verb} {_shown(self.after[at][index])}; expected "
-            f"{_shown(expected[index])}{margin} ({wrong.sum():,} of {wrong.size:,} elements differ)."
+            f"{accesses.element_name(name, index)} {verb} {_shown(self.after[at][index])}; "
+            f"expected {_shown(expected[index])}{margin} "
+            f"({wrong.sum():,} of {wrong.size:,} elements differ)."
         )
         # Without the loop over blocks, the log counts blocks as the grid does.
         report = self._launch(self.case.arguments(), replace(self.options, blockify=False))[1]

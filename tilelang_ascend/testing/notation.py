@@ -73,7 +73,8 @@ def _argument(text: str, output: bool, signature: str) -> Argument:
     if not match or any(match[part] for part in wrong) or (output and match["axes"] in SCALARS):
         raise TileError(
             f"cannot read {text!r} in the signature {signature!r}. An input is like `m n`, "
-            "`m 64: float16`, `n: int32 < m`, `m n!` or `float`; an output is like `m n` or `n = 0`."
+            "`m 64: float16`, `n: int32 < m`, `m n!` or `float`; an output is like `m n` or "
+            "`n = 0`."
         )
     scalar = match["axes"] if match["axes"] in SCALARS else None
     axes = () if scalar or match["axes"] == "()" else tuple(match["axes"].split())

@@ -57,6 +57,7 @@ def check(
     tolerance: float | None = None,
     options: Options | None = None,
     also: Callable[[Report], object] | None = None,
+    shrink: bool = True,
     **consts: Any,
 ) -> Summary:
     """Test `kernel` against `reference`, or against `kernel.eager`, on drawn cases.
@@ -96,7 +97,7 @@ def check(
         seen.append(error := outcome(case))
         if error and _is_failure(error):
             simpler = _Simpler(kernel, min_size, layouts[0], consts)
-            case, error = _shrunk(case, error, outcome, simpler)
+            case, error = _shrunk(case, error, outcome, simpler) if shrink else (case, error)
             words = [f"tolerance={tolerance!r}"] * (tolerance is not None)
             words += [f"options=tile.{options!r}"] * (options is not None)
             raise Counterexample(

@@ -62,7 +62,7 @@ def arrays(
     special: bool | Iterable[str] = False,
     layouts: Sequence[str] = data.LAYOUTS,
 ) -> st.SearchStrategy[Array]:
-    """Arrays in any layout. `shape`, or each size in it, may be a strategy; `dtype` may be a list."""
+    """Arrays in any layout. `shape` or its sizes may be strategies; `dtype` may be a list."""
 
     def make(shape: Any, dtype: Any, values: str, layout: str, seed: int) -> Array:
         shape = tuple(np.atleast_1d(shape).tolist())
@@ -140,7 +140,8 @@ def _validate(kernel: Kernel, signature: str, consts: Mapping[str, Any], *limits
     except TypeError as error:
         raise TileError(
             f"the signature {signature!r} and the constants {list(consts)} do not fit "
-            f"{kernel._traced_function.__name__}({', '.join(kernel._signature.parameters)}): {error}"
+            f"{kernel._traced_function.__name__}({', '.join(kernel._signature.parameters)}): "
+            f"{error}"
         ) from None
     for name in (name for limit in limits if isinstance(limit, Mapping) for name in limit):
         if name not in axis_names(signature):

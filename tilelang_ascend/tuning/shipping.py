@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import io
 import linecache
+import marshal
 import pickle
 from types import CodeType
 from typing import Any
@@ -23,8 +24,10 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Kernel):  # without its compiled programs
             return Kernel, (value._traced_function, "manual" if value._manual else "auto")
-        if isinstance(value, CodeType) and (lines := linecache.getlines(value.co_filename)):
-            self.sources[value.co_filename] = lines
+        if isinstance(value, CodeType):
+            if lines := linecache.getlines(value.co_filename):
+                self.sources[value.co_filename] = lines
+            return marshal.loads, (marshal.dumps(value),)  # cloudpickle would drop the file's name
         return super().reducer_override(value)
 
 

@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from inspect import Parameter
 from typing import Any
 
+import numpy as np
+
 from ..errors import CapacityError, CheckError, TileError, entry_point
 from ..options import Options
 from ..runtime.arguments import Layout, kind_of
@@ -25,18 +27,20 @@ from .space import proposed_space
 from .verify import verify
 
 _MOST_VERIFIED = 3
+_NEEDS_DATA = "depends on its data"
 Space = Mapping[str, Iterable[Any]] | Sequence[Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
 class _Problem:
-    """What every trial shares. It holds no data of floats, so it is cheap to send."""
+    """What every trial shares. `values` holds layouts for arrays, unless `runs` needs the data."""
 
     kinds: dict[str, Any]
-    scalars: dict[str, Any]
+    values: list[Any]
     fixed: dict[str, Any]
     target: str
     options: Options
+    runs: bool = False
 
     def program(self, kernel: Kernel, consts: dict[str, Any]) -> Program:
         return kernel._build(self.kinds, self.fixed | consts, self.target, self.options)[0]
@@ -69,10 +73,10 @@ def tune(
     arguments, fixed = kernel._split(args, unset | consts)
     kinds = {name: kind_of(value, name) for name, value in arguments.items()}
     layouts = {name: kind for name, kind in kinds.items() if isinstance(kind, Layout)}
-    scalars = {name: value for name, value in arguments.items() if name not in layouts}
+    values = [layouts.get(name, value) for name, value in arguments.items()]
     target = override("target", "a2") if target is None else target
     title = f"{kernel._traced_function.__name__} on {chip_named(target).name} (estimated)"
-    problem = _Problem(kinds, scalars, fixed, target, check_options(options))
+    problem = _Problem(kinds, values, fixed, target, check_options(options))
     if given is None:
         longest = max((size for layout in layouts.values() for size in layout.shape), default=1)
         space = proposed_space(kernel, consts, longest, lambda c: _fits(kernel, problem, c))
@@ -81,6 +85,11 @@ def tune(
         raise TileError(f"the constant `{name}` has no value: pass one, or put it in `space`")
     shown = sys.stderr.isatty() or "ipykernel" in sys.modules if progress is None else progress
     trials = _search(kernel, problem, given, executor, shown)
+    has_data = all(isinstance(arguments[name], np.ndarray) for name in layouts)
+    if has_data and any(_NEEDS_DATA in trial.error for trial in trials):
+        unchecked = replace(problem.options, checks=False)
+        problem = replace(problem, values=list(arguments.values()), options=unchecked, runs=True)
+        trials = _search(kernel, problem, given, executor, shown)
     for _ in range(_MOST_VERIFIED):
         best = trials[0]
         if best.seconds is None:
@@ -126,10 +135,17 @@ def _fits(kernel: Kernel, problem: _Problem, consts: dict[str, Any]) -> bool:
 
 def _trial(kernel: Kernel, problem: _Problem, consts: dict[str, Any]) -> Trial:
     try:
-        report = problem.program(kernel, consts).estimate(**problem.scalars)
+        program = problem.program(kernel, consts)
+        if problem.runs:
+            report = program(
+                *(x.copy() if isinstance(x, np.ndarray) else x for x in problem.values)
+            )
+        else:
+            report = program.estimate(*problem.values)
+        return Trial(consts, report.seconds, report._estimate()["limit"])
     except TileError as error:
-        return Trial(consts, error=f"{type(error).__name__}: {error}")
-    return Trial(consts, report.seconds, report.bottleneck)
+        kind = CapacityError if isinstance(error, CapacityError) else type(error)
+        return Trial(consts, error=f"{kind.__name__}: {error}")
 
 
 def _remote_trial(packed: bytes, consts: dict[str, Any]) -> Trial:
@@ -168,6 +184,6 @@ def _no_winner(title: str, trials: list[Trial]) -> TileError:
     wrong = len(failed) < len(trials)
     shown = failed[-1] if wrong else failed[0]
     what = "the fastest trials are wrong" if wrong else f"none of the {len(trials)} trials works"
-    too_large = all(t.error.startswith(("Overflow", "CapacityError")) for t in trials)
+    too_large = all(t.error.startswith("CapacityError") for t in trials)
     kind = CapacityError if too_large else TileError
     return kind(f"{title}: {what}. With {spelled(shown.consts)}:\n{shown.error}")
