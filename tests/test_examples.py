@@ -1,0 +1,39 @@
+"""Every example checks itself on every target, and Huawei's compiler accepts what it compiles to."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+
+from tilelang_ascend.ir.parser import parse
+from tilelang_ascend.ir.printer import print_mlir
+from tilelang_ascend.runtime.settings import overriding
+from tilelang_ascend.target import toolchain
+
+FOLDER = Path(__file__).parent.parent / "examples"
+# These have tests of their own, beside their front ends'.
+ELSEWHERE = ("gpt2.py", "triton_", "tilelang_")
+EXAMPLES = sorted(path.name for path in FOLDER.glob("*.py") if not path.name.startswith(ELSEWHERE))
+UNPINNED = ["add", "softmax", "layernorm", "matmul", "linear_gelu", "flash_attention", "embedding"]
+
+
+def programs_of(example, target):
+    programs = []
+    with overriding(target=target, on_compile=programs.append):
+        runpy.run_path(str(FOLDER / example), run_name="__main__")
+    return programs
+
+
+@pytest.mark.parametrize("target", ["a2", "a3", "950"])
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_example(example, target):
+    programs = programs_of(example, target)
+    assert programs
+    for program in programs:
+        for stage in ("hfusion", "hivm"):
+            text = program.mlir(stage)
+            toolchain.verify(text, program._chip)
+            assert print_mlir(parse(text)) == text
+        if example.removesuffix(".py") in UNPINNED and "pinned" not in program._name:
+            lowered = toolchain.lower(program.mlir("hfusion"), program._chip)
+            assert "hivm.hir.pointer_cast" in lowered
