@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -97,7 +98,7 @@ class AffineMap:
     def __str__(self) -> str:
         dims = ", ".join(f"d{i}" for i in range(self.dims))
         symbols = ", ".join(f"s{i}" for i in range(self.symbols))
-        results = ", ".join(map(_affine_text, self.results))
+        results = ", ".join(map(affine_text, self.results))
         return f"affine_map<({dims}){f'[{symbols}]' if symbols else ''} -> ({results})>"
 
     def apply(self, operands: list[Any]) -> list[Any]:
@@ -123,12 +124,14 @@ _AFFINE_OPERATORS = {
 }
 
 
-def _affine_text(node: Any, nested: bool = False) -> str:
+def affine_text(
+    node: Any, leaf: Callable[[str, int], str] = "{}{}".format, nested: bool = False
+) -> str:
     if isinstance(node, int):
         return str(node)
     if len(node) == 2:
-        return f"{node[0]}{node[1]}"
-    text = f"{_affine_text(node[1], True)} {node[0]} {_affine_text(node[2], True)}"
+        return leaf(*node)
+    text = f"{affine_text(node[1], leaf, True)} {node[0]} {affine_text(node[2], leaf, True)}"
     return f"({text})" if nested else text
 
 

@@ -7,6 +7,7 @@ A format is the printed text with these placeholders:
     {attrs}        the other attributes         {results}    the result types
     {a:KIND}       attribute a; KIND is `attr`, `int`, `ints` or an enum such as `hivm.pipe`
     {a:keyword}    the word a, for a unit attribute
+    {0:region}     the first region             {results:tuple}  the result types, as after `->`
     <? ... ?>      present only when its first placeholder has something to show
 """
 
@@ -20,7 +21,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import Location
 from .attributes import DYNAMIC, UNIT, Enum, attribute_text
-from .core import Op, Value
+from .core import Block, Op, Value
 from .registry import OpDef
 from .scanner import WORD
 from .types import Type
@@ -48,6 +49,7 @@ class Draft:
     groups: dict[str, list[Value]] = field(default_factory=dict)
     attrs: dict[str, Any] = field(default_factory=dict)
     types: list[Type] = field(default_factory=list)
+    regions: list[list[Block]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ def _compile(text: str, groups: tuple[str, ...]) -> Syntax:
         for part in fields:
             part.read(parser, draft)
         operands = [draft.groups.get(group.rstrip("*?"), []) for group in groups]
-        op = Op(name, loc, operands, draft.types, draft.attrs)
+        op = Op(name, loc, operands, draft.types, draft.attrs, draft.regions)
         for type_ in op.definition.infer(op) if op.definition.infer else ():
             op.add_result(type_)
         return op
@@ -194,10 +196,11 @@ def _mixed(name: str) -> Field:
     return Field(read, show, attributes=(f"static_{name}",))
 
 
-def mixed(op: Op, name: str) -> list[int | Value]:
+def mixed(op: Op, name: str, attribute: str = "") -> list[int | Value]:
     """A list that an op stores partly as an attribute and partly as operands."""
     values = iter(op.group(name))
-    return [next(values) if item == DYNAMIC else item for item in op.attrs[f"static_{name}"]]
+    items = op.attrs[attribute or f"static_{name}"]
+    return [next(values) if item == DYNAMIC else item for item in items]
 
 
 def _attribute(name: str, kind: str) -> Field:
@@ -233,11 +236,30 @@ def _keyword(name: str) -> Field:
     return Field(read, lambda _, op: f" {name}" if name in op.attrs else "", attributes=(name,))
 
 
-def _signature_results(name: str) -> Field:
+def _result_list(show: Callable[[Printer, Op], str]) -> Callable[[str], Field]:
     def read(parser: Parser, draft: Draft) -> None:
         draft.types = parser.result_types()
 
-    return Field(read, lambda printer, op: printer.types(op.results) or "()")
+    return lambda name: Field(read, show)
 
 
-FIELD_KINDS.update(t=_operand_types, mixed=_mixed, keyword=_keyword, signature=_signature_results)
+def _in_parentheses(printer: Printer, op: Op) -> str:
+    types = printer.types(op.results)
+    return f"({types})" if len(op.results) > 1 else types
+
+
+def _region(number: str) -> Field:
+    return Field(
+        lambda parser, draft: draft.regions.append(parser.region() or [Block()]),
+        lambda printer, op: printer.region(op.regions[int(number)], header=bool(op.body.args)),
+    )
+
+
+FIELD_KINDS.update(
+    t=_operand_types,
+    mixed=_mixed,
+    keyword=_keyword,
+    region=_region,
+    tuple=_result_list(_in_parentheses),
+    signature=_result_list(lambda printer, op: _in_parentheses(printer, op) or "()"),
+)

@@ -17,6 +17,7 @@ from .types import Type
 
 MAX_CHARACTERS = 256 * 2**20
 MAX_NESTING = 100
+_MOST_AFFINE_TERMS = 100
 
 _T = TypeVar("_T")
 _SPACE = re.compile(r"(?:\s+|//[^\n]*)*")
@@ -296,31 +297,40 @@ class Scanner:
         names = {name: ("d", i) for i, name in enumerate(dims)}
         names |= {name: ("s", i) for i, name in enumerate(symbols)}
 
+        def leaf() -> Any:
+            return names.get(self.name()) or self.fail("unknown name in an affine map")
+
+        self.expect("->")
+        results = self.enclosed("()", lambda: self.affine_expression(leaf))
+        self.expect(">")
+        return AffineMap(len(dims), len(symbols), tuple(results))
+
+    def affine_expression(self, leaf: Callable[[], Any]) -> Any:
+        terms = 0
+
         def chain(operators: tuple[str, ...], operand: Callable[[], Any]) -> Any:
             node = operand()
-            for _ in range(MAX_NESTING):
-                operator = next((token for token in operators if self.accept(token)), None)
-                if not operator:
-                    return node
+            while operator := next((token for token in operators if self.accept(token)), None):
                 node = (operator, node, operand())
-            self.fail(f"an affine expression has more than {MAX_NESTING} terms")
+            return node
 
         def atom() -> Any:
+            nonlocal terms
+            terms += 1
+            if terms > _MOST_AFFINE_TERMS:
+                self.fail(f"an affine expression has more than {_MOST_AFFINE_TERMS} terms")
+            if INTEGER.match(self.text, self.position):
+                return self.integer()
             with self.nested():
-                if INTEGER.match(self.text, self.position):
-                    return self.integer()
                 if self.accept("-"):
                     return ("*", atom(), -1)
-                if self.accept("("):
-                    node = total()
-                    self.expect(")")
-                    return node
-                return names.get(self.name()) or self.fail("unknown name in an affine map")
+                if not self.accept("("):
+                    return leaf()
+                node = total()
+                self.expect(")")
+                return node
 
         def total() -> Any:
             return chain(("+", "-"), lambda: chain(("*", "floordiv", "ceildiv", "mod"), atom))
 
-        self.expect("->")
-        results = self.enclosed("()", total)
-        self.expect(">")
-        return AffineMap(len(dims), len(symbols), tuple(results))
+        return total()

@@ -1,4 +1,4 @@
-"""Scalar arithmetic: `arith`, `math` and `affine`."""
+"""Scalar arithmetic: `arith` and `math`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ..core import Op
 from ..formats import FIELD_KINDS, Draft, Field, Syntax
 from ..registry import define
 from ..scanner import WORD
-from ..types import I1, I64, INDEX, Shaped, Type
+from ..types import I1, I64, Shaped, Type
 
 if TYPE_CHECKING:
     from ..parser import Parser
@@ -78,20 +78,6 @@ def _select_types(name: str) -> Field:
     return Field(read, show)
 
 
-def _map_operands(name: str) -> Field:
-    def read(parser: Parser, draft: Draft) -> None:
-        draft.groups[name] = parser.enclosed("()", parser.value)
-        if parser.peek("["):
-            draft.groups[name] += parser.enclosed("[]", parser.value)
-
-    def show(printer: Printer, op: Op) -> str:
-        dims = op.attrs["map"].dims
-        symbols = printer.values(op.operands[dims:])
-        return f"({printer.values(op.operands[:dims])})" + (f"[{symbols}]" if symbols else "")
-
-    return Field(read, show)
-
-
 def _truth_type(op: Any) -> list[Type]:
     type_ = op.operands[0].type
     return [replace(type_, element=I1) if isinstance(type_, Shaped) else I1]
@@ -102,7 +88,6 @@ FIELD_KINDS.update(
     cmpf=lambda _: _predicate(FLOAT_PREDICATES),
     flags=_flags,
     select=_select_types,
-    map_operands=_map_operands,
 )
 _FLAGS = "{fastmath:flags}{overflow:flags}{attrs}"
 
@@ -112,7 +97,7 @@ define(
     "arith.floordivsi arith.ceildivsi arith.ceildivui arith.minsi arith.maxsi arith.minui "
     "arith.maxui arith.andi arith.ori arith.xori arith.shli arith.shrsi arith.shrui "
     "arith.addf arith.subf arith.mulf arith.divf arith.remf arith.minimumf arith.maximumf "
-    "arith.minnumf arith.maxnumf math.powf math.ipowi math.atan2",
+    "arith.minnumf arith.maxnumf math.powf math.ipowi math.atan2 math.copysign",
     "left right",
     " {left}, {right}" + _FLAGS + " : {results}",
     pure=True,
@@ -121,7 +106,7 @@ define(
     "arith.negf math.absf math.absi math.exp math.log math.sqrt math.rsqrt math.tanh math.erf "
     "math.sin math.cos math.floor math.ceil math.round math.roundeven math.trunc math.tan "
     "math.sinh math.log2 math.log10 math.log1p math.exp2 math.expm1 math.atan math.asin math.acos "
-    "math.asinh math.acosh math.atanh",
+    "math.asinh math.acosh math.atanh math.cosh math.cbrt math.ctlz math.cttz math.ctpop",
     "src",
     " {src}" + _FLAGS + " : {results}",
     pure=True,
@@ -142,9 +127,21 @@ define(
     pure=True,
 )
 define(
-    "affine.apply affine.min affine.max",
-    "values*",
-    " {map:attr}{values:map_operands}{attrs}",
-    infer=lambda op: [INDEX],
+    "math.fma",
+    "left right addend",
+    " {left}, {right}, {addend}" + _FLAGS + " : {results}",
+    pure=True,
+)
+define(
+    "math.fpowi",
+    "left right",
+    " {left}, {right}" + _FLAGS + " : {results:tuple}, {right:t}",
+    pure=True,
+)
+define(
+    "arith.mulsi_extended arith.mului_extended",
+    "left right",
+    " {left}, {right}{attrs} : {left:t}",
+    infer=lambda op: [op["left"].type] * 2,
     pure=True,
 )

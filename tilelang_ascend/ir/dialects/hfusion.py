@@ -32,3 +32,9 @@ define(
     **STRUCTURED,
 )
 define("hfusion.print", "src", " {prefix:attr}{attrs} {src} : {src:t}", reads=("src",))
+define(
+    "hfusion.isnan hfusion.isinf hfusion.isfinite",
+    "src",
+    " {src}{attrs} : {src:t} -> {results}",
+    pure=True,
+)

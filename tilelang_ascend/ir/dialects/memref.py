@@ -121,3 +121,10 @@ define(
     "({sizes})<? copy({copy})?><? size_hint={size_hint}?>{attrs} : {results}",
     pure=True,
 )
+define(
+    "bufferization.to_memref",
+    "src",
+    " {src}{read_only:keyword}{attrs} : {results}",
+    pure=True,
+)
+define("memref.get_global", "", " {name:attr} : {results}{attrs}", pure=True)

@@ -1,0 +1,210 @@
+"""Gives a file's function the signature that the compiler takes, and translates its body."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...errors import CompileError, TileError
+from ...ir import abi
+from ...ir.attributes import UNIT
+from ...ir.core import Op, Value
+from ...ir.shapes import root_of, shape_of
+from ...ir.simplify import simplify
+from ...ir.types import I1, I8, I32, MemRef, Scalar
+from .translator import Translator, signless, tile_element
+
+MAX_BLOCKS = 2**31 - 1
+_HIDDEN = {"SyncBlockLockArgIdx": "sync_block_lock", "WorkspaceArgIdx": "workspace"}
+
+
+def checked_grid(grid: Any) -> tuple[int, ...]:
+    """Three extents, from one to three."""
+    sizes = list(grid) if isinstance(grid, list | tuple) else [grid]
+    whole = all(hasattr(size, "__index__") and size >= 0 for size in sizes)
+    if not whole or not 1 <= len(sizes) <= 3 or math.prod(map(int, sizes)) > MAX_BLOCKS:
+        raise TileError(
+            f"grid must be one to three whole numbers, with a product below 2**31; got {grid!r}"
+        )
+    return (*map(int, sizes), 1, 1)[:3]
+
+
+def roles_of(function: Op) -> list[str]:
+    """For each argument: "user", "grid", "block", or the vendor's name for a hidden one."""
+    args = function.body.args
+    roles = [abi.role_of(attrs) or "user" for attrs in abi.argument_attrs(function)]
+    roles = ["user" if role in ("input", "output", "input_and_output") else role for role in roles]
+    for name, role in _HIDDEN.items():
+        if function.attrs.get(name) in range(len(args)):
+            roles[function.attrs[name]] = role
+    tail = []
+    if "global_kernel" in function.attrs or abi.GRID in function.attrs:
+        tail = ["grid"] * 3 + ["block"] * 3
+    if "sync_block_lock" in roles and function.find("hivm.hir.get_block_idx"):
+        tail = tail if "hacc.entry" not in function.attrs and tail else ["grid"] * 3
+    elif "sync_block_lock" in roles and not tail:
+        tail = ["grid"] * 3
+    if tail and [arg.type for arg in args[-len(tail) :]] != [I32] * len(tail):
+        raise CompileError(
+            f"a tile-level function must end in {len(tail)} i32 arguments for the grid",
+            function.loc,
+        )
+    return roles[: len(roles) - len(tail)] + tail
+
+
+def _declared(function: Op, position: int) -> dict[str, Any]:
+    attrs = abi.argument_attrs(function)[position]
+    ours = {name: value for name, value in attrs.items() if name.startswith("tile.")}
+    return {abi.NAME: f"%arg{position}", **ours}
+
+
+def _scalar(t: Translator, type_: Scalar, attrs: dict[str, Any]) -> Value:
+    extra = {abi.DTYPE: type_.numpy.name} if type_.numpy.kind == "u" else {}
+    return t.add_argument(signless(type_), attrs | extra)
+
+
+def _array(t: Translator, old: Value, shape: Sequence[Any], attrs: dict[str, Any]) -> Value:
+    strides = old.memref.strided.strides if old.is_memref else (None,)
+    return t.add_array(tuple(shape), old.element, attrs, None if None in strides else strides)  # type: ignore[arg-type]
+
+
+def _start(module: Op, function: Op, grid: Sequence[int]) -> Translator:
+    if len(function.blocks) != 1:
+        raise CompileError("a function of several blocks is not supported; use scf", function.loc)
+    new = abi.new_kernel(function.attrs["sym_name"], [], grid, function.loc)
+    new.attrs |= {
+        k: v for k, v in function.attrs.items() if k.startswith("tile.") and k != abi.GRID
+    }
+    t = Translator(module, new)
+    t.calls.append(function)
+    for arg in function.body.args:
+        if not (arg.is_tensor or arg.is_memref or isinstance(arg.type, Scalar)):
+            raise CompileError(f"an argument of type {arg.type} is not supported", function.loc)
+    return t
+
+
+def _finish(t: Translator) -> Op:
+    t.b.op("func.return")
+    function = t.function
+    simplify(function)
+    for op in function.find("bufferization.materialize_in_destination"):
+        if _is_only_written(root_of(op["dst"]), function):
+            op.erase()
+    simplify(function)
+    attrs, args = function.attrs["arg_attrs"], function.body.args
+    for at in reversed(range(len(args))):
+        if args[at] in t.supplied and not args[at].users:
+            del args[at], attrs[at]
+    abi.update_signature(function)
+    return function
+
+
+def _is_only_written(root: Value, function: Op) -> bool:
+    def unread(view: Value) -> bool:
+        return all(
+            unread(user.result)
+            if user.results and user.result.is_memref
+            else view in user.group("dst")
+            for user in view.users
+        )
+
+    args = function.body.args
+    return (
+        root in args
+        and abi.SCRATCH in abi.argument_attrs(function)[args.index(root)]
+        and unread(root)
+    )
+
+
+def _module_of(functions: Sequence[Op]) -> Op:
+    module = abi.new_module(functions[0].loc)
+    for function in functions:
+        module.body.append(function)
+    return module
+
+
+def tile_function(module: Op, function: Op, grid: Sequence[int]) -> Op:
+    """`function` is one block's program, in Triton-Ascend's form or counting blocks as HIVM does."""
+    t = _start(module, function, checked_grid(grid))
+    body, args = t.function.body, []
+    hidden = {"sync_block_lock": body.args[0], "workspace": body.args[1]}
+    ends = {"grid": iter(body.args[-6:-3]), "block": iter(body.args[-3:])}
+    with t.at(function):
+        for position, (arg, role) in enumerate(zip(function.body.args, roles_of(function))):
+            attrs = _declared(function, position)
+            if role != "user":
+                supplied = next(ends[role]) if role in ends else hidden.get(role)
+                args.append(supplied or t.b.constant(0, arg.element))
+            elif isinstance(arg.type, Scalar):
+                args.append(_scalar(t, arg.type, attrs))
+            elif arg.is_tensor or (None in arg.shaped.shape and arg.shaped.rank > 1):
+                raise CompileError(
+                    f"a function that runs on a grid takes memrefs that are flat or of known shape, not {arg.type}"
+                )
+            elif arg.shaped.shape == (None,):
+                stored = I8 if arg.element is I1 else tile_element(arg.type)
+                extra = {abi.DTYPE: arg.element.numpy.name} if stored is not arg.element else {}
+                args.append(t.add_argument(MemRef((None,), stored), attrs | extra))
+                t.truth_buffers |= {args[-1]} if arg.element is I1 else set()
+            else:
+                args.append(_array(t, arg, arg.shaped.shape, attrs))
+        if t.block(function.body, args):
+            raise CompileError("a function that runs on a grid cannot return values")
+        return _finish(t)
+
+
+def tile_module(module: Op, grid: Sequence[int] | None = None) -> Op:
+    """Tile-level HFusion for `compile_hfusion`. Without `grid`, each function states its own."""
+    return _module_of(
+        [
+            tile_function(module, f, f.attrs[abi.GRID] if grid is None else grid)
+            for f in entries_of(module)
+        ]
+    )
+
+
+def whole_module(module: Op, function: Op, known: Mapping[int, Any] | None = None) -> Op:
+    """A function over whole tensors, for `compile_hfusion`. Results become trailing arguments.
+
+    `known` gives, by position, the shape of each dynamic argument and the value of each `index`.
+    """
+    t, known = _start(module, function, (1, 1, 1)), known or {}
+    t.function.attrs[abi.WHOLE] = UNIT
+    args = []
+    with t.at(function):
+        for position, arg in enumerate(function.body.args):
+            attrs = _declared(function, position)
+            if isinstance(arg.type, Scalar):
+                given = _scalar(t, arg.type, attrs)
+                args.append(t.b.constant(known[position]) if position in known else given)
+            else:
+                view = _array(t, arg, known.get(position, arg.shaped.shape), attrs)
+                args.append(t.read(view) if arg.is_tensor else view)
+        results = t.block(function.body, args)
+    with t.at(function.body.terminator):
+        for number, (new, old) in enumerate(zip(results, function.body.terminator.operands)):
+            value = t.read(new)
+            if not value.is_tensor:
+                value = t.b.fill(t.b.cast(value, tile_element(value.type)), ())
+            if None in value.shaped.shape:
+                raise CompileError(
+                    "the size of this result depends on the data, so no array can be passed for it"
+                )
+            name = f"result {number}" if len(results) > 1 else "the result"
+            t.write(value, t.add_array(shape_of(value), old.element, {abi.NAME: name}))
+        return _module_of([_finish(t)])
+
+
+def entries_of(module: Op) -> list[Op]:
+    """The functions that a launch starts: those marked so, or else those that nothing calls."""
+    functions = abi.functions(module)
+    called = {op.attrs["callee"].name for op in module.find("func.call")}
+    marked = [f for f in functions if {"hacc.entry", "global_kernel", abi.GRID} & {*f.attrs}]
+    free = [f for f in functions if f.attrs["sym_name"] not in called]
+    device = [f for f in free if f.case("hacc.function_kind") != "HOST"]
+    public = [f for f in device if f.attrs.get("sym_visibility") != "private"]
+    found = [f for f in marked if f in free] or public or device or free or functions
+    if not found:
+        raise CompileError("this file has no function", module.loc)
+    return found
