@@ -12,10 +12,16 @@ import numpy as np
 from .attributes import AffineMap, Dense
 from .core import Block, Op
 from .dense import array_of
-from .dialects.linalg import WINDOWED
+from .dialects.hfusion import HFUSION_NAMED_OPS
+from .dialects.linalg import NAMED_OPS, WINDOWED
 from .hfusion import TensorBuilder
 
 _SPATIAL = "dhw"
+_IMPLICIT = (
+    *("linalg.broadcast", "linalg.transpose", "hfusion.arange", "hfusion.reduce_with_index"),
+    *NAMED_OPS,
+    *HFUSION_NAMED_OPS,
+)
 
 
 def window_maps(op: Op) -> list[AffineMap]:
@@ -50,3 +56,16 @@ def implicit_body(op: Op) -> Block:
         result = b.apply("add", output, b.apply("mul", *inputs))
     b.op("linalg.yield", values=result)
     return body
+
+
+def has_implicit_body(name: str) -> bool:
+    return name in _IMPLICIT
+
+
+def drop_implicit_bodies(module: Op) -> None:
+    """Leave a module that was read in generic form as if it had been read in custom form."""
+    for op in module.walk():
+        if op.name in _IMPLICIT:
+            for inner in op.walk()[1:]:
+                inner.set_operands(())
+            op.regions = []

@@ -3,47 +3,79 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..errors import CompileError, Location
 from . import dialects  # noqa: F401  (fills the op table)
 from .attributes import Opaque
 from .core import Block, Op, Value
+from .dense import RESOURCES
 from .formats import syntax_of
+from .locations import LocationReader
 from .registry import OPS
-from .scanner import WORD, Scanner
+from .scanner import ALIAS, STRING, WORD, Scanner
 from .types import Function, Type
 
 _VALUE = re.compile(r"%[\w$.-]+")
 _USE = re.compile(r"%[\w$.-]+(?:#[0-9]{1,9})?")
 _LABEL = re.compile(r"\^[\w$.-]+")
-_ALIAS = re.compile(r"[#!][\w$.]+")
 _SHORT_NAMES = {"module": "builtin.module", "return": "func.return", "call": "func.call"}
 
 Parameter = tuple[str, Type]
 
 
-def parse(text: str, file: str = "<mlir>") -> Op:
-    """The `builtin.module` that `text` holds, or one wrapped around its ops."""
+def parse(text: str, file: str = "<mlir>", renamed: Mapping[str, str] | None = None) -> Op:
+    """The `builtin.module` that `text` holds, or one wrapped around its ops.
+
+    `renamed` gives the real names of files that the text's locations call by others.
+    """
     parser = Parser(text, file)
     start = parser.location()
-    top = Block()
-    while parser.position < len(parser.text):
-        if name := parser.match(_ALIAS):
-            parser.expect("=")
-            parser.aliases[name] = parser.attribute()
-        else:
-            top.append(parser.op())
-    if len(top.ops) == 1 and top.ops[0].name == "builtin.module":
-        return top.ops[0].detach()
-    return Op("builtin.module", start, regions=[[top]])
+    try:
+        top, blobs = parser.whole_file()
+        reader = LocationReader(parser, renamed or {})
+        for op, position in parser.located:
+            op.loc = reader.at(position, op.loc)
+    except RecursionError:
+        parser.fail("nested too deeply")
+    alone = len(top.ops) == 1 and top.ops[0].name == "builtin.module"
+    module = top.ops[0].detach() if alone else Op("builtin.module", start, regions=[[top]])
+    module.attrs.pop(RESOURCES, None)
+    module.attrs |= {RESOURCES: blobs} if blobs else {}
+    return module
 
 
 class Parser(Scanner):
     def __init__(self, text: str, file: str) -> None:
         super().__init__(text, file)
+        self.located: list[tuple[Op, int]] = []  # each op with where its `loc` is written
         self._scopes: list[dict[str, list[Value]]] = [{}]
+
+    def whole_file(self) -> tuple[Block, dict[str, str]]:
+        top = Block()
+        blobs: dict[str, str] = {}
+        while self.position < len(self.text):
+            if name := self.match(ALIAS):
+                self.expect("=")
+                self.alias_positions[name] = self.position
+                self.aliases[name] = self.attribute()
+            elif self.accept("{-#"):
+                if not self.peek("#-}"):
+                    self.separated(lambda: self._resource(blobs))
+                self.expect("#-}")
+            else:
+                top.append(self.op())
+        return top, blobs
+
+    def _resource(self, blobs: dict[str, str]) -> None:
+        name = self.name()
+        self.expect(":")
+        if self.peek("{"):
+            self.enclosed("{}", lambda: self._resource(blobs))
+        elif not (self.accept("true") or self.accept("false")):
+            text = self.take(STRING, "a string")[1:-1]
+            blobs |= {name: text} if text.startswith("0x") else {}
 
     def value(self) -> Value:
         start = self.position
@@ -116,7 +148,9 @@ class Parser(Scanner):
             results = self.separated(result)
             self.expect("=")
         op = self._generic(loc) if self.peek('"') else self._custom(loc)
-        self.skip_location()
+        if self.accept("loc"):
+            self.located.append((op, self.position))
+            self.balanced()
         if results and sum(count for _, count in results) != len(op.results):
             raise CompileError(f"malformed MLIR: {op.name} has {len(op.results)} results", loc)
         remaining = op.results

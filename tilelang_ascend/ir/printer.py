@@ -5,15 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from . import dialects  # noqa: F401  (fills the op table)
-from .attributes import Opaque, dictionary_text, quoted
+from .attributes import Opaque, bare_or_quoted, dictionary_text, quoted
 from .core import Block, Op, Value
+from .dense import RESOURCES
 from .formats import syntax_of
 from .registry import OPS
 from .types import Function
 
 
 def print_mlir(op: Op, generic: bool = False, locations: bool = False) -> str:
-    return Printer(generic, locations).op(op) + "\n"
+    blobs = op.attrs.get(RESOURCES, {})
+    entries = ",\n".join(f'      {bare_or_quoted(name)}: "{data}"' for name, data in blobs.items())
+    trailer = f"{{-#\n  dialect_resources: {{\n    builtin: {{\n{entries}\n    }}\n  }}\n#-}}\n"
+    return Printer(generic, locations).op(op) + "\n" + (trailer if blobs else "")
 
 
 class Printer:
@@ -43,6 +47,7 @@ class Printer:
     @staticmethod
     def dictionary(op: Op, without: Iterable[str] = (), prefix: str = " ") -> str:
         rest = {name: value for name, value in op.attrs.items() if name not in without}
+        rest.pop(RESOURCES, None)
         return prefix + dictionary_text(rest) if rest else ""
 
     def region(self, blocks: Sequence[Block], header: bool = False, elide: str = "") -> str:

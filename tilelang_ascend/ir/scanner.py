@@ -22,12 +22,12 @@ _MOST_AFFINE_TERMS = 100
 _T = TypeVar("_T")
 _SPACE = re.compile(r"(?:\s+|//[^\n]*)*")
 WORD = re.compile(r"[A-Za-z_][\w$.]*")
-STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
+STRING = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"')
 INTEGER = re.compile(r"-?(?:0x[0-9A-Fa-f]{1,64}|[0-9]{1,64})")
 _NUMBER = re.compile(r"-?(?:0x[0-9A-Fa-f]{1,64}|[0-9]{1,64}(?:\.[0-9]*(?:[eE][-+]?[0-9]+)?)?)")
 _DIMENSION = re.compile(r"(?:\?|[0-9]{1,18})\s*x")
-_ALIAS = re.compile(r"[#!][\w$.]+")
-_BRACKETS = re.compile(r'"(?:[^"\\\n]|\\.)*"|->|>=|<=|[<>(){}\[\]]')
+ALIAS = re.compile(r"[#!][\w$.]+")
+_BRACKETS = re.compile(STRING.pattern + r"|->|>=|<=|[<>(){}\[\]]")
 _ESCAPES = {b"n": b"\n", b"t": b"\t"}
 _MEMORIES = {space: memory for memory, space in types.ADDRESS_SPACES.items()}
 
@@ -39,6 +39,7 @@ class Scanner:
         self.text = text.removeprefix("\ufeff")
         self.file = file
         self.aliases: dict[str, Any] = {}
+        self.alias_positions: dict[str, int] = {}
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", self.text))]
         self._depth = 0
         self.position = 0
@@ -109,6 +110,8 @@ class Scanner:
     def balanced(self) -> str:
         """The text from the bracket under the cursor to its partner."""
         start, depth = self.position, 0
+        if not self.text.startswith(("<", "(", "{", "["), start):
+            self.fail("expected an opening bracket")
         for token in _BRACKETS.finditer(self.text, start):
             if len(token.group()) == 1:
                 depth += 1 if token.group() in "<({[" else -1
@@ -137,7 +140,7 @@ class Scanner:
         return self.name()
 
     def _alias_or_text(self) -> Any:
-        name = self.take(_ALIAS, "a name")
+        name = self.take(ALIAS, "a name")
         if self.peek("<") and "." in name:
             return name + self.balanced()
         if name in self.aliases:
@@ -236,7 +239,7 @@ class Scanner:
         return self.type()
 
     def _dialect_attribute(self) -> Any:
-        named = _ALIAS.match(self.text, self.position)
+        named = ALIAS.match(self.text, self.position)
         found = self._alias_or_text()
         if named and named.group() in self.aliases:
             return found

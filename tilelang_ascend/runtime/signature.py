@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ import numpy as np
 from ..errors import TileError
 from ..ir import abi
 from ..ir.core import Op, Value
+from ..ir.dense import DATA, array_of
 from ..ir.dialects.memref import VIEWS
-from ..ir.numerics import is_float
+from ..ir.numerics import Array, is_float
 from ..ir.registry import OPS
 from ..ir.types import Scalar
 from .arguments import Layout, element_type, row_major
@@ -19,7 +20,7 @@ from .arguments import Layout, element_type, row_major
 
 @dataclass(frozen=True)
 class Parameter:
-    """`role` is "user", "scratch", "grid", or the vendor's name for what the runtime supplies."""
+    """`role` is "user", "scratch", "constant", "grid", or the vendor's name for a hidden one."""
 
     position: int
     name: str
@@ -28,6 +29,7 @@ class Parameter:
     layout: Layout | None  # `None` for a scalar
     flat: bool  # the function takes a bare pointer, and works out the layout itself
     written: bool
+    data: Array | None = field(default=None, compare=False)  # the bytes of a constant
 
 
 def parameters_of(functions: list[Op], grid_arguments: int) -> list[Parameter]:
@@ -36,12 +38,15 @@ def parameters_of(functions: list[Op], grid_arguments: int) -> list[Parameter]:
     count = len(first.body.args)
     for position, (value, attrs) in enumerate(zip(first.body.args, abi.argument_attrs(first))):
         role = abi.role_of(attrs) or ("scratch" if abi.SCRATCH in attrs else "user")
+        role = "user" if role in ("input", "output", "input_and_output") else role
+        role = "constant" if DATA in attrs else role
         role = "grid" if position >= count - grid_arguments else role
         name = "the workspace" if role == "workspace" else attrs.get(abi.NAME, f"%arg{position}")
         layout = _layout(value, attrs) if value.is_memref else None
         flat = value.is_memref and value.memref.shape == (None,)
         written = value.is_memref and any(_is_written(f.body.args[position]) for f in functions)
-        found.append(Parameter(position, name, role, value.element, layout, flat, written))
+        data = np.frombuffer(array_of(attrs[DATA]).tobytes(), np.uint8) if DATA in attrs else None
+        found.append(Parameter(position, name, role, value.element, layout, flat, written, data))
     return found
 
 

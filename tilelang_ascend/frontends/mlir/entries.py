@@ -41,10 +41,8 @@ def roles_of(function: Op) -> list[str]:
     tail = []
     if "global_kernel" in function.attrs or abi.GRID in function.attrs:
         tail = ["grid"] * 3 + ["block"] * 3
-    if "sync_block_lock" in roles and function.find("hivm.hir.get_block_idx"):
-        tail = tail if "hacc.entry" not in function.attrs and tail else ["grid"] * 3
-    elif "sync_block_lock" in roles and not tail:
-        tail = ["grid"] * 3
+    elif "sync_block_lock" in roles and function.attrs.get("hacc.block_dim") is None:
+        tail = ["grid"] * 3  # the vendor's compiler has put get_block_idx in place of the ids
     if tail and [arg.type for arg in args[-len(tail) :]] != [I32] * len(tail):
         raise CompileError(
             f"a tile-level function must end in {len(tail)} i32 arguments for the grid",
@@ -154,12 +152,12 @@ def tile_function(module: Op, function: Op, grid: Sequence[int]) -> Op:
         return _finish(t)
 
 
-def tile_module(module: Op, grid: Sequence[int] | None = None) -> Op:
+def tile_module(module: Op, grid: Sequence[int] | None = None, functions: Sequence[Op] = ()) -> Op:
     """Tile-level HFusion for `compile_hfusion`. Without `grid`, each function states its own."""
     return _module_of(
         [
-            tile_function(module, f, f.attrs[abi.GRID] if grid is None else grid)
-            for f in entries_of(module)
+            tile_function(module, function, function.attrs[abi.GRID] if grid is None else grid)
+            for function in functions or entries_of(module)
         ]
     )
 

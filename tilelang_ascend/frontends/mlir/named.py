@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from ...errors import CompileError
 from ...ir import abi
@@ -126,10 +127,9 @@ def _transpose(t: Translator, op: Op) -> list[Value]:
 
 @rule(*CONTRACTIONS)
 def _contraction(t: Translator, op: Op) -> list[Value]:
-    if "indexing_maps" in op.attrs:
-        raise CompileError(f"{op.name} with indexing maps of its own is not supported")
-    terms = CONTRACTIONS[op.name].replace("->", ",").split(",")
-    letters = list(dict.fromkeys("".join(terms)))
+    terms: list[Any] = CONTRACTIONS[op.name].replace("->", ",").split(",")
+    terms = [map_.results for map_ in op.attrs.get("indexing_maps", ())] or terms
+    letters = list(dict.fromkeys(letter for term in terms for letter in term))
     values = [*_inputs(t, op), t.read(t[op["dst"]])]
     sizes = {k: size for term, x in zip(terms, values) for k, size in zip(term, shape_of(x))}
     space, to = Space(t.b, tuple(sizes[letter] for letter in letters)), values[2].element
@@ -248,7 +248,10 @@ def _flip(t: Translator, op: Op) -> Value:
 
 @rule("hfusion.interleave")
 def _interleave(t: Translator, op: Op) -> Value:
-    parts = t.all(op.operands)
+    return interleaved(t, t.all(op.operands))
+
+
+def interleaved(t: Translator, parts: Sequence[Value]) -> Value:
     *outer, last = shape_of(parts[0])
     result = t.b.empty((*outer, last * len(parts)), parts[0].element)
     for at, part in enumerate(parts):

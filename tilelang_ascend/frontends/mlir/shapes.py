@@ -94,9 +94,15 @@ def _concat(t: Translator, op: Op) -> Value:
 def _pad(t: Translator, op: Op) -> Value:
     if any(arg.users for arg in op.body.args):
         raise CompileError("padding that depends on the position is not supported")
-    source, low, high = t[op["src"]], t.index_list(op, "low"), t.index_list(op, "high")
     (padding,) = t.block(op.body, [t.b.index(0) for _ in op.body.args])
+    return padded(t, op, t[op["src"]], padding)
+
+
+def padded(t: Translator, op: Op, source: Value, padding: Value) -> Value:
+    low, high = t.index_list(op, "low"), t.index_list(op, "high")
     shape = tuple(a + b + c for a, b, c in zip(low, shape_of(source), high, strict=True))
+    if shape == shape_of(source):
+        return source
     return t.b.update(t.b.fill(cast(t.b, padding, source.element), shape), source, low)
 
 

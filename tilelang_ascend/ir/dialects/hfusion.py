@@ -3,13 +3,22 @@
 from ..registry import define
 from .linalg import INS_OUTS, NAMED, STRUCTURED
 
-define(
-    "hfusion.elemwise_unary hfusion.elemwise_binary hfusion.compare hfusion.select hfusion.cast "
-    "hfusion.bitcast hfusion.load hfusion.store",
-    "src* dst*",
-    NAMED,
-    **STRUCTURED,
+HFUSION_NAMED_OPS = tuple(
+    f"hfusion.{name}"
+    for name in (
+        "elemwise_unary",
+        "elemwise_binary",
+        "compare",
+        "select",
+        "cast",
+        "bitcast",
+        "load",
+        "store",
+        "group_matmul",
+    )
 )
+
+define(" ".join(HFUSION_NAMED_OPS), "src* dst*", NAMED, **STRUCTURED)
 define(
     "hfusion.arange",
     "offset? strides* dst",

@@ -1,0 +1,118 @@
+"""Takes HIVM on memrefs through the passes that it still lacks: planning, sync, or neither."""
+
+from __future__ import annotations
+
+from ..errors import CompileError
+from ..ir import abi
+from ..ir.attributes import UNIT, Enum
+from ..ir.builder import Builder
+from ..ir.core import Op
+from ..ir.index import constant_of
+from ..ir.shapes import root_of, shape_of
+from ..options import Options
+from ..schedule.addresses import assign_addresses
+from ..schedule.bufferize import TILE_SHAPE, allocate
+from ..schedule.context import Context
+from ..schedule.feed_l0 import feed_l0
+from ..schedule.hazards import cores_of
+from ..schedule.hivm_builder import COPY, MATMUL, RELU
+from ..schedule.plan import plan
+from ..schedule.split import split
+from ..schedule.sync import insert_sync
+from ..schedule.transfers import select_transfers
+from ..schedule.views import relocate, set_memory
+from ..target.chips import CUBE_MEMORIES, Chip
+
+_FLAGS = ("hivm.hir.set_flag", "hivm.hir.wait_flag", "hivm.hir.pipe_barrier")
+_CUBE_TRANSFERS = ("hivm.hir.nd2nz", "hivm.hir.fixpipe", "hivm.hir.load", "hivm.hir.copy")
+
+
+def complete(function: Op, chip: Chip, options: Options) -> None:
+    """A function with any flag or barrier of its own gets no more, so that its faults show."""
+    unplanned, synchronised = function.find("memref.alloc"), function.find(*_FLAGS)
+    if synchronised and not unplanned:
+        return
+    _infer_memories(function)
+    context = Context(chip, options)
+    if synchronised:
+        function.attrs[abi.MANUAL_SYNC] = UNIT  # its flags know nothing of reused addresses
+    else:
+        _pin_addresses(function)
+    if "hivm.part_of_mix" in function.attrs or function.find("hivm.hir.sync_block_set"):
+        function.attrs[abi.MANUAL_CROSS_SYNC] = UNIT
+    matrices = _to_matrices(function, chip)
+    if matrices:
+        feed_l0(function, context)
+    plan(function, context)
+    del function.attrs[abi.WORKSPACE_BYTES]  # the file's own declaration stands
+    if not synchronised:
+        insert_sync(function, context)
+        for op in function.find(MATMUL) if not matrices else ():
+            _fence(op)
+    if matrices:
+        select_transfers(function, context)
+    assign_addresses(function, context)
+    if "hivm.part_of_mix" not in function.attrs and len(cores_of(function)) == 2:
+        for part in split(function, context):
+            Builder.before(function).insert(part)
+        function.erase()
+
+
+def _infer_memories(function: Op) -> None:
+    for argument in function.body.args:
+        if argument.is_memref and argument.memref.memory is None:
+            set_memory(argument, "GM")
+    abi.update_signature(function)
+    cube = {
+        root_of(op[group]): memory
+        for op in function.find(MATMUL)
+        for group, memory in (("a", "L1"), ("b", "L1"), ("dst", "L0C"))
+    }
+    for op in function.find("memref.alloc"):
+        type_ = op.result.memref
+        if None in type_.shape or type_.memory == "GM":
+            raise CompileError("a buffer to plan must be on the chip, and of a known size", op.loc)
+        if type_.memory is None:
+            set_memory(op.result, cube.get(op.result, "UB"))
+        op.attrs[TILE_SHAPE] = type_.shape
+
+
+def _pin_addresses(function: Op) -> None:
+    """Sync insertion reasons about allocations, so give it those, at the planned addresses."""
+    for op in function.find("hivm.hir.pointer_cast"):
+        addresses, type_ = [*map(constant_of, op.group("addresses"))], op.result.memref
+        if len(addresses) != 1 or addresses[0] is None or None in type_.shape:
+            raise CompileError(
+                "flags can only be added for a buffer at one constant address and of a known size",
+                op.loc,
+            )
+        attrs = {abi.ADDRESS: addresses[0], abi.BY_HAND: UNIT, TILE_SHAPE: type_.shape}
+        op.replace_with(Builder.before(op).op("memref.alloc", [type_], attrs).result)
+
+
+def _to_matrices(function: Op, chip: Chip) -> bool:
+    """If the Cube's buffers are not in fractals yet, put them in the form that our passes take."""
+    buffers = [
+        op for op in function.find("memref.alloc") if op.result.memref.memory in CUBE_MEMORIES
+    ]
+    if not buffers or any(op.result.memref.rank != 2 for op in buffers):
+        return False
+    for op in function.find(*_CUBE_TRANSFERS):
+        if {op[side].memref.memory for side in ("src", "dst")} & {*CUBE_MEMORIES}:
+            attrs = {RELU: UNIT} if op.case("pre_relu") == "NORMAL_RELU" else {}
+            Builder.before(op).op(COPY, (), attrs, src=op["src"], dst=op["dst"])
+            op.erase()
+    for op in buffers:
+        old = op.result
+        new = allocate(
+            Builder.before(op), shape_of(old), old.element, old.memref.memory or "", op.attrs
+        )
+        relocate(old, new)
+        op.erase()
+    return True
+
+
+def _fence(product: Op) -> None:
+    """The vendor's product spans two pipes, which flags around it cannot tell apart."""
+    for b in (Builder.before(product), Builder.after(product)):
+        b.op("hivm.hir.pipe_barrier", (), {"pipe": Enum("hivm.pipe", "PIPE_ALL")})
