@@ -1,4 +1,4 @@
-"""Every example checks itself on every target, and Huawei's compiler accepts what it compiles to."""
+"""Every example checks itself on every target, and Huawei's compiler accepts its MLIR."""
 
 import runpy
 from pathlib import Path

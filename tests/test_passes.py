@@ -236,3 +236,18 @@ def test_compiled_equals_eager_for_any_shapes_tiles_and_pins(
         TILES=tiles,
         PINS=pins,
     )
+
+
+@tile.kernel
+def transposed_into_l0(A, B, C):
+    for share in tile.grid(B.shape[0], 48):
+        for n in tile.steps(share.stop, 32, start=share.start):
+            b: tile.L0B = B[n, :].T
+            acc = tile.zeros((A.shape[0], n))
+            acc += A[:, :] @ b
+            C[:, n] = acc
+
+
+def test_a_pinned_transpose_happens_on_the_way_into_l0():
+    a, b, c = normal(f16, 20, 40), normal(f16, 100, 40), np.zeros((20, 100), f32)
+    assert matches_eager(transposed_into_l0, a, b, c, tolerance=1e-4).peak("UB") == 0

@@ -74,12 +74,15 @@ class _Placer:
         self.manual = abi.MANUAL_SYNC in function.attrs
         self.written = written_roots(function.walk())
         self.carried = dict.fromkeys(accumulators(function), "L0C")
+        self.transposes: dict[Value, Value] = {}  # with their operands before those moved to UB
         self.copies: dict[tuple[Value, str], list[Value]] = {}
 
     def home(self, value: Value) -> str | None:
         return home_of(value, self.carried)
 
     def place(self, op: Op) -> None:
+        if op.name == "hivm.hir.vtranspose" and op.results:
+            self.transposes[op.result] = op["src"]
         if op.name == PIN:
             self._pin(op)
         elif op.name == MATMUL:
@@ -229,9 +232,8 @@ class _Placer:
             init = b.empty(shape_of(value), value.element, {MEMORY: "L1"})
             return b.op("hivm.hir.vbrc", [init.type], src=scalar, dst=init).result
         if memory in _FEED.values() and home not in _FEED.values():
-            swap = value.defined_by("hivm.hir.vtranspose")
-            staged = self.obtain(swap["src"] if swap else value, "L1", at)
-            return b.move(staged, memory, {TRANSPOSE: UNIT} if swap else {})
+            staged = self.obtain(self.transposes.get(value, value), "L1", at)
+            return b.move(staged, memory, {TRANSPOSE: UNIT} if value in self.transposes else {})
         if op and home is None:
             return self._direct_copy(op, memory, at)
         assert home

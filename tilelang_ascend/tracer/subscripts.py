@@ -51,7 +51,8 @@ def _selection(item: Any, extent: Index) -> Selection:
             return _range(slice(item.start, item.stop), extent)
         return Selection(start, size)
     if isinstance(item, slice):
-        return _range(item, extent)
+        whole = item.start is item.stop is item.step is None
+        return Selection(0, extent) if whole else _range(item, extent)
     if isinstance(item, Array) and item.ndim:
         if item.dtype.kind not in "iu":
             raise CompileError(
