@@ -1,4 +1,4 @@
-"""Run a script or module, printing the report of each launch."""
+"""Run a script, a module or an MLIR file, printing the report of each launch."""
 
 from __future__ import annotations
 
@@ -38,4 +38,8 @@ def execute(arguments: argparse.Namespace) -> int:
         overriding(**overrides),
         listening(lambda report: None if arguments.quiet else print(report)),
     ):
+        if arguments.script.lower().endswith(".mlir") and not arguments.is_module:
+            from ._mlir_files import run_mlir
+
+            return run_mlir(arguments.script, arguments.args, arguments.target, arguments.quiet)
         return exit_status(arguments.script, arguments.args, arguments.is_module)

@@ -231,7 +231,9 @@ class Program:
             values.append(Ref(at, 0, sizes[at], 0, shape, strides, parameter.element))
             if memory is not None and parameter.role != "user":
                 pool = scratch if parameter.role == "scratch" else supplied
-                if at not in pool:
+                if parameter.data is not None:
+                    pool[at] = parameter.data.copy()
+                elif at not in pool:
                     pool[at] = np.full(
                         sizes[at], 0 if parameter.role == "sync_block_lock" else POISON, np.uint8
                     )
@@ -254,7 +256,7 @@ class Program:
 
 def _supplied_layout(parameter: Parameter, launch: Launch) -> Layout:
     assert parameter.layout
-    if parameter.role == "scratch":
+    if parameter.role in ("scratch", "constant"):
         return parameter.layout
     size = launch.workspace_bytes * launch.blocks if parameter.role == "workspace" else _LOCK_BYTES
     return Layout((size,), (1,), np.dtype(np.uint8))
