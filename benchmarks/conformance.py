@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import argparse
 import collections
-import contextlib
+import gc
 import importlib
 import json
 import os
@@ -27,6 +27,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
+from _pytest import config as pytest_config
 
 from tilelang_ascend import emulate_npu
 from tilelang_ascend.runtime.settings import listening, overriding
@@ -92,7 +93,7 @@ class Outcomes:
 
 def run_tests(path: Path) -> tuple[str, str]:
     outcomes = Outcomes()
-    flags = ["-xq", "--tb=short", "-p", "no:cacheprovider", "--assert=plain"]
+    flags = ["-xq", "--tb=short", "-p", "no:cacheprovider", "-p", "xdist.plugin", "--assert=plain"]
     status = pytest.main([str(path), *flags], plugins=[outcomes])
     if status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
         return "failed", outcomes.causes[0] if outcomes.causes else f"pytest exited with {status}"
@@ -220,14 +221,23 @@ def is_due(earlier: Result | None, arguments: argparse.Namespace) -> bool:
     return not (earlier and arguments.resume)
 
 
+def preload(arguments: argparse.Namespace) -> None:
+    """Import, once, what every script would."""
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    names = ["torch", "xdist.plugin", "tilelang_ascend.runtime.load"]
+    names += [f"_pytest.{plugin}" for plugin in pytest_config.default_plugins]
+    names += ["triton"] * bool(arguments.triton)
+    names += ["tilelang"] * bool(arguments.npuir or arguments.ascendc_pto)
+    torch, *_ = [importlib.import_module(name) for name in names]
+    torch.testing.assert_close(torch.ones(1), torch.ones(1))  # its first call imports a great deal
+    gc.freeze()
+
+
 def main() -> None:
     arguments = parse_arguments()
     sys.dont_write_bytecode = True  # the checkouts stay as they are
     emulate_npu()
-    for module in ("torch", "torch.testing", "tilelang_ascend.runtime.load"):
-        importlib.import_module(module)
-    with contextlib.suppress(ImportError):
-        importlib.import_module("triton" if arguments.triton else "tilelang")
+    preload(arguments)
     out = arguments.out.resolve()
     out.mkdir(parents=True, exist_ok=True)
     results = load(out / "results.json")

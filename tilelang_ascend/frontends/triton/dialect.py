@@ -1,0 +1,40 @@
+"""Reads the front end's Linalg, which has a few ops that no other source emits."""
+
+from __future__ import annotations
+
+import re
+
+from ...errors import CompileError, Location
+from ...ir import dialects  # noqa: F401  (fills the op table)
+from ...ir.core import Op
+from ...ir.parser import parse
+from ...ir.registry import OPS, define
+
+ADDRESS_OF = "memref.extract_aligned_pointer_as_index"
+
+for _name, _groups, _syntax in (
+    ("gpu.barrier", "", "{attrs}"),
+    ("hfusion.histogram", "src", " {src}, {num_bins:attr}{attrs} : {src:t} -> {results}"),
+    (ADDRESS_OF, "src", " {src} : {src:t} -> {results}{attrs}"),
+):
+    if _name not in OPS:
+        define(_name, _groups, _syntax)
+
+
+def read_linalg(text: str, name: str) -> Op:
+    try:
+        return parse(text, f"<Linalg of {name}>")
+    except CompileError as error:
+        if error._locations and (origin := _origin(text, error._locations[0].line)):
+            error._locations = [origin]
+        raise
+
+
+def _origin(text: str, line: int) -> Location | None:
+    """The place in the Triton source of a line that could not be read."""
+    aliases = dict(re.findall(r"^(#loc\d*) = (.*)$", text, re.MULTILINE))
+    found = "".join(text.splitlines()[line - 1 : line]).rpartition(" loc(")[2]
+    while alias := re.search(r"#loc\d*\b", found):
+        found = aliases.pop(alias[0], "")
+    place = re.search(r'"(.*)":(\d+):(\d+)', found)
+    return Location(place[1], int(place[2]), int(place[3])) if place else None

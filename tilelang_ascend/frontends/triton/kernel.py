@@ -1,0 +1,104 @@
+"""Stands in for Triton's compiled kernel. It becomes a `Program` once the grid is known."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+from triton.backends.ascend.compiler import AscendBackend
+from triton.compiler.compiler import ASTSource
+
+from ...errors import TileError, entry_point
+from ...ir import abi
+from ...options import Options
+from ...runtime.compiler import compile_hfusion
+from ...runtime.program import Program
+from ...runtime.settings import override
+from ...target.chips import chip_named
+from .dialect import read_linalg
+from .driver import ESTIMATES, Driver
+from .front_end import translate
+from .lowering import to_hfusion
+from .pointers import Aliases, memory_behind, share_storage
+
+
+class CompiledKernel:
+    """`asm` holds the front end's text for "ttir" and "ttadapter"."""
+
+    function = packed_metadata = None
+
+    def __init__(self, source: Any, target: Any, settings: dict[str, Any]) -> None:
+        backend = AscendBackend(target)
+        options = backend.parse_options(settings)
+        self.src, self.name, self.hash = source, source.name, source.hash()
+        self.asm = translate(source, backend, options)
+        self.metadata = SimpleNamespace(name=self.name, target=target, **vars(options))
+        self._options = Options(multibuffer=bool(options.multibuffer))
+        self._module = read_linalg(self.asm["ttadapter"], self.name)
+        # The launch is also given the arguments that Triton has made constants of.
+        self._names = [name for name in source.signature if name not in source.constants]
+        self._programs: dict[Any, Program] = {}
+
+    def __getitem__(self, grid: Sequence[int]) -> Callable[..., None]:
+        return lambda *args, stream=None: self._launch((*grid, 1, 1)[:3], args)
+
+    def run(self, x: int, y: int, z: int, *rest: Any) -> None:
+        """Triton passes a stream, handles and hooks before the arguments."""
+        self._launch((x, y, z), rest[6:])
+
+    def launch_metadata(self, *_: Any) -> None:
+        """Only Triton's profiler hooks read it."""
+
+    def _init_handles(self) -> None:
+        """There is no binary to load."""
+
+    @entry_point
+    def _launch(self, grid: Sequence[int], args: Sequence[Any]) -> None:
+        grid = tuple(map(operator.index, grid))
+        if min(grid) < 0:
+            raise TileError(f"the grid of {self.name} is {grid}; no extent may be negative")
+        if not min(grid):
+            return
+        values, aliases = share_storage(self._values(args))
+        program, estimates = self._program(grid, aliases), override(ESTIMATES, None)
+        if estimates is None:
+            program(*values)
+        else:
+            estimates.append(program.estimate(*values).seconds)
+
+    def _values(self, args: Sequence[Any]) -> list[Any]:
+        if len(args) != len(self.src.signature):
+            raise TileError(
+                f"{self.name} takes {len(self.src.signature)} arguments, not {len(args)}"
+            )
+        given = dict(zip(self.src.signature, args))
+        parameters = abi.user_arguments(abi.functions(self._module)[0])
+        return [
+            memory_behind(given[name], parameter.element, name)
+            if parameter.is_memref
+            else _signed(given[name])
+            for name, parameter in zip(self._names, parameters, strict=True)
+        ]
+
+    def _program(self, grid: tuple[int, ...], aliases: Aliases) -> Program:
+        chip = chip_named(override("target", self.metadata.target.arch))
+        key = grid, aliases, chip.name
+        if key not in self._programs:
+            module = to_hfusion(self._module.clone(), self._names, grid, aliases)
+            self._programs[key] = compile_hfusion(self.name, module, chip, self._options)
+        return self._programs[key]
+
+
+def _signed(number: Any) -> Any:
+    """MLIR's integers have no sign, so a uint64 travels as the int64 with the same bits."""
+    return number - 2**64 if isinstance(number, int) and number >= 2**63 else number
+
+
+@entry_point
+def compile_kernel(src: Any, target: Any = None, options: Any = None) -> CompiledKernel:
+    """In place of `triton.compile`."""
+    if not isinstance(src, ASTSource):
+        raise TileError("triton.compile takes an ASTSource here; read Linalg files with tile.load")
+    return CompiledKernel(src, target or Driver().get_current_target(), dict(options or {}))

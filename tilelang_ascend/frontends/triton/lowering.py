@@ -1,0 +1,70 @@
+"""From the front end's Linalg to tile-level HFusion: first what only Triton emits, then the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...errors import CompileError
+from ...ir import abi
+from ...ir.attributes import Enum
+from ...ir.builder import Builder
+from ...ir.core import Op
+from ..mlir import tile_module
+from ..mlir.translator import RULES
+from .atomics import rewrite_atomics
+from .dialect import ADDRESS_OF
+from .guards import guard_masked_accesses
+from .library import expand_calls
+from .pointers import Aliases, redirect
+from .precision import widen_bfloat16
+
+_ADDRESS_STEP = 2**40  # addresses are made up: they differ, and none is null
+
+for _name in ("custom", "sync_block", "sync_block_set", "sync_block_wait"):
+    RULES.setdefault(f"hivm.hir.{_name}", lambda translator, op: None)
+
+
+def to_hfusion(module: Op, names: Sequence[str], grid: Sequence[int], aliases: Aliases) -> Op:
+    """Changes `module`. `names` are those of the kernel's run-time arguments."""
+    function = abi.functions(module)[0]
+    attrs = function.attrs["arg_attrs"] = [{} for _ in function.body.args]
+    for position, name in enumerate(names, abi.HIDDEN_ARGUMENTS):
+        attrs[position][abi.NAME] = name
+    _resolve_addresses(function, aliases)
+    redirect(function, aliases)
+    for op in function.find("gpu.barrier"):
+        op.erase()  # the sync pass orders every dependent access of a block
+    rewrite_atomics(function)
+    guard_masked_accesses(function)
+    expand_calls(module, function)
+    _name_reductions_with_index(function)
+    widen_bfloat16(function)
+    return tile_module(module, grid)
+
+
+def _name_reductions_with_index(function: Op) -> None:
+    """The front end has recognised these, and left their initial values unset."""
+    for op in function.find("linalg.reduce"):
+        kind, with_index, _ = op.attrs.get("reduce_mode", "").partition("_with_index")
+        if with_index:
+            attrs = {
+                "reduce_kind": Enum("hfusion.reduce_with_index_kind", kind),
+                "dimensions": op.attrs["dimensions"],
+                "tie_break_left": op.attrs.get("tie_break_left") != "false",
+            }
+            types, groups = [r.type for r in op.results], {g: op.group(g) for g in ("src", "dst")}
+            named = Builder.before(op).op("hfusion.reduce_with_index", types, attrs, (), **groups)
+            op.replace_with(*named.results)
+
+
+def _resolve_addresses(function: Op, aliases: Aliases) -> None:
+    for op in function.find("hivm.hir.pointer_cast"):
+        raise CompileError(
+            "a pointer made from an integer is not supported. Pass the tensor as an argument; to "
+            "read it as another type, pass `tensor.view(dtype)`.",
+            op.loc,
+        )
+    for op in function.find(ADDRESS_OF):
+        owner, shift = aliases[abi.user_arguments(function).index(op["src"])]
+        address = (owner + 1) * _ADDRESS_STEP + shift * op["src"].element.numpy.itemsize
+        op.replace_with(Builder.before(op).constant(address))

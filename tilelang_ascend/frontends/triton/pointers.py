@@ -1,0 +1,64 @@
+"""A Triton kernel takes bare pointers: each reaches from its tensor's start to its storage's end."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ...errors import TileError
+from ...ir import abi
+from ...ir.builder import Builder
+from ...ir.core import Op
+from ...ir.numerics import Array
+from ...ir.shapes import index_list
+from ...ir.types import Scalar
+
+# For each argument: the argument that holds its bytes, and how many elements into it they start.
+Aliases = tuple[tuple[int, int], ...]
+
+
+def _tensor(value: Any, name: str) -> torch.Tensor:
+    tensor = getattr(value, "base", value)  # `triton.reinterpret` wraps one
+    if not isinstance(tensor, torch.Tensor) or tensor.device.type != "cpu":
+        raise TileError(f"argument `{name}` must be a tensor, not a {type(value).__name__}")
+    return tensor
+
+
+def memory_behind(value: Any, element: Scalar, name: str) -> Array:
+    tensor = _tensor(value, name)
+    whole = torch.empty(0, dtype=torch.uint8, device="cpu").set_(tensor.untyped_storage()).numpy()
+    tail = whole[tensor.storage_offset() * tensor.element_size() :]
+    dtype = element.numpy
+    return tail[: len(tail) - len(tail) % dtype.itemsize].view(dtype)
+
+
+def share_storage(values: Sequence[Any]) -> tuple[list[Any], Aliases]:
+    """Pass memory that several arguments point into once, so the checks see one memory."""
+    arrays = [at for at, x in enumerate(values) if isinstance(x, np.ndarray) and x.size]
+    owners: dict[tuple[int, Any], int] = {}
+    passed, aliases = list(values), [(at, 0) for at in range(len(values))]
+    for at in sorted(arrays, key=lambda at: -values[at].size):
+        array = values[at]
+        owner = owners.setdefault((array.ctypes.data + array.nbytes, array.dtype), at)
+        if owner != at:
+            passed[at], aliases[at] = array[:0], (owner, values[owner].size - array.size)
+    return passed, tuple(aliases)
+
+
+def redirect(function: Op, aliases: Aliases) -> None:
+    arguments = abi.user_arguments(function)
+    for argument, (owner, shift) in zip(arguments, aliases):
+        if arguments[owner] is argument:
+            continue
+        for op in list(argument.users):
+            if op.name == "memref.reinterpret_cast":
+                lists = [index_list(op, name) for name in ("offsets", "sizes", "strides")]
+                b = Builder.before(op)
+                op.replace_with(b.reinterpret(arguments[owner], lists[0][0] + shift, *lists[1:]))
+            elif shift:
+                raise TileError("this pointer overlaps another argument; pass a copy", op.loc)
+            else:
+                op.replace_operand(argument, arguments[owner])
