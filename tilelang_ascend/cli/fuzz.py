@@ -14,7 +14,9 @@ from ..errors import TileError
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--count", type=int, default=100, help="how many kernels (default 100)")
     parser.add_argument("--seed", type=int, default=0, help="the first kernel's seed (default 0)")
-    parser.add_argument("--vendor", action="store_true", help="also use Huawei's compiler")
+    what = parser.add_mutually_exclusive_group()
+    what.add_argument("--mutate", action="store_true", help="damage each kernel first")
+    what.add_argument("--vendor", action="store_true", help="also use Huawei's compiler")
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--jobs", type=int, default=1, help="how many processes (default 1)")
     where.add_argument("--dask", metavar="ADDRESS", help="run on the Dask scheduler there")
@@ -31,13 +33,13 @@ def _executor(arguments: argparse.Namespace, stack: ExitStack) -> Any:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from ..fuzz.campaign import ALL_ROUTES, OWN_ROUTES, fuzz
+    from ..fuzz.campaign import ALL_ROUTES, MUTANTS, OWN_ROUTES, fuzz
 
     seeds = range(arguments.seed, arguments.seed + arguments.count)
     kinds: Counter[str] = Counter()
     faults: set[str] = set()
     with ExitStack() as stack:
-        routes = ALL_ROUTES if arguments.vendor else OWN_ROUTES
+        routes = MUTANTS if arguments.mutate else ALL_ROUTES if arguments.vendor else OWN_ROUTES
         for trial in fuzz(seeds, routes, _executor(arguments, stack)):
             verdict = trial.verdict
             kinds[verdict.kind] += 1

@@ -11,11 +11,13 @@ from ..options import Options
 from ..runtime.jobs import Lost, results
 from .judge import Setting, Verdict, judge_source
 from .kernels import random_kernel
+from .mutate import judge_mutant, mutant
 from .shrink import shrink
 
 OPTIMISATIONS = [f.name for f in fields(Options) if f.default is True and f.name != "checks"]
 OWN_ROUTES = (*["run"] * 14, "hivm", "hfusion", "hfusion")
 ALL_ROUTES = (*OWN_ROUTES, "verify", "verify", "vendor")
+MUTANTS = ("mutant",)
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,11 @@ class Trial:
 
     @property
     def source(self) -> str:
-        return random_kernel(self.seed, float8=self.setting.target == "950")
+        return _source(self.seed, self.setting)
 
     def shrunk(self) -> str:
         wanted = self.verdict.signature
-        return shrink(
-            self.source, lambda text: judge_source(text, self.setting).signature == wanted
-        )
+        return shrink(self.source, lambda text: _judge(text, self.setting).signature == wanted)
 
 
 def setting_of(seed: int, routes: Sequence[str]) -> Setting:
@@ -42,7 +42,17 @@ def setting_of(seed: int, routes: Sequence[str]) -> Setting:
 
 
 def attempt(seed: int, setting: Setting) -> Verdict:
-    return judge_source(random_kernel(seed, float8=setting.target == "950"), setting)
+    return _judge(_source(seed, setting), setting)
+
+
+def _source(seed: int, setting: Setting) -> str:
+    mutated = setting.route in MUTANTS
+    return mutant(seed) if mutated else random_kernel(seed, float8=setting.target == "950")
+
+
+def _judge(source: str, setting: Setting) -> Verdict:
+    mutated = setting.route in MUTANTS
+    return judge_mutant(source, setting.target) if mutated else judge_source(source, setting)
 
 
 def fuzz(

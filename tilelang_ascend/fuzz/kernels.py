@@ -26,7 +26,7 @@ class _Kernel(Expressions):
     def __init__(self, seed: int, float8: bool) -> None:
         super().__init__(seed, float8)
         self.names = 0
-        self.budget = self.pick([2, 3, 4, 5, 6, 8])
+        self.budget = self.pick([1, 2, 2, 3, 3, 4, 5, 7])
         self.grid: list[tuple[Span | None, str, int]] = []  # its span, number and count
         self.written: list[tuple[str, tuple[int, ...], Term]] = []
 
