@@ -10,7 +10,7 @@ from ..ir import abi
 from ..ir.core import Op
 from ..ir.index import constant_of
 from ..target.chips import Chip
-from . import control, cube, routines, transfers, vector, views  # noqa: F401  (fill the table of rules)
+from . import control, cube, routines, transfers, triton_routines, vector, views  # noqa: F401  (fill the table of rules)
 from .decoder import Decoder, Steps
 from .flags import meets_all_blocks
 from .log import CUBE, SECOND_VECTOR, VECTOR

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import AccessError, CompileError
 from ..ir import abi
 from ..ir.core import Op
-from ..ir.numerics import Array
+from ..ir.numerics import Array, unsigned
 from ..target.chips import FRACTAL_ROWS, Chip
 from .decoder import Decoder, Step, decodes
 from .log import Instruction
@@ -19,6 +19,11 @@ from .vector import CUSTOM, issuing, per_lane
 
 _ATOMICS: dict[str, Any] = {"add": np.add, "max": np.maximum, "min": np.minimum}
 _ATOMICS |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
+_ATOMICS |= {
+    "xchg": lambda old, new: new,
+    "umax": lambda old, new: np.where(unsigned(new) > unsigned(old), new, old),
+    "umin": lambda old, new: np.where(unsigned(new) < unsigned(old), new, old),
+}
 
 
 def transfer(
