@@ -57,7 +57,8 @@ def descending_order(keys: Tile) -> Tile:
 
 BINARY: Table = {
     **{name: partial(operate, name) for name in ("add", "sub", "mul", "max", "min")},
-    **{name: partial(operate, name) for name in ("and", "or", "xor", "shl", "shr")},
+    **{name: partial(operate, name) for name in ("shl", "shr")},
+    **{name: partial(_apply, name) for name in ("and", "or", "xor")},  # on the bits of any type
     "div": _divide,
     "pow": _power,
 }
@@ -68,7 +69,7 @@ UNARY: Table = {
     },
     "ln": partial(functions.float_function, "log"),
     "abs": partial(operate, "abs"),
-    "not": partial(operate, "not"),
+    "not": partial(_apply, "not"),
     "relu": lambda x: operate("max", x, 0),
     "sigmoid": functions.sigmoid,
 }

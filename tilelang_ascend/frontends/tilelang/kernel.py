@@ -17,6 +17,7 @@ from ...runtime.settings import override
 from ...target.chips import chip_named
 from .dialects import PassConfigKey, settings_for
 from .scalars import cast
+from .state import NPUIR
 from .symbols import WIDE_UNSIGNED, Symbolic, Tensor, as_sizes, element_type, type_name
 from .translate import PrimFunc, shape_for, translate
 
@@ -97,23 +98,34 @@ class JITKernel:
                 if isinstance(size, Symbolic) and not size.function:
                     sizes.setdefault(size.name, int(actual))
         sizes = scalars | sizes
+        arguments = scalars | {
+            name: self._shape(shape_for(declared, sizes), given.get(name))
+            for name, declared in self.prim_func.parameters.items()
+            if isinstance(declared, Tensor)
+        }
         chip = chip_named(override("target", self._platform))
-        key = (chip, repr(sizes), repr(scalars))
+        key = (chip, repr(sizes), repr(arguments))
         if key not in self._programs:
             self._programs[key] = translate(
-                self.prim_func, self._settings, sizes, scalars, chip, self._options
+                self.prim_func, self._settings, sizes, arguments, chip, self._options
             )
-        return self._programs[key], sizes
+        return self._programs[key], arguments
+
+    def _shape(self, declared: tuple[int, ...], value: Any) -> tuple[int, ...]:
+        """An npuir copy does not stop at the declared edge, so it can reach all the rows given."""
+        actual = tuple(getattr(value, "shape", ()))
+        longer = len(actual) == len(declared) and actual[1:] == declared[1:] and actual > declared
+        return actual if longer and self._settings.dialect == NPUIR else declared
 
     @entry_point
     def __call__(self, *args: Any) -> Any:
         given = self._named(args)
-        program, sizes = self._program(given)
+        program, shapes = self._program(given)
         on_numpy = any(isinstance(arg, np.ndarray) for arg in args)
         arrays = []
         for name, declared in self.prim_func.parameters.items():
             if isinstance(declared, Tensor):
-                shape = shape_for(declared, sizes)
+                shape = shapes[name]
                 if name not in given:
                     given[name] = _zeros(shape, declared.dtype, on_numpy)
                 arrays.append(_as_declared(_bits(given[name], name), shape or (1,), declared, name))

@@ -9,10 +9,11 @@ from typing import Any
 
 from ...errors import CompileError
 from ...ir import abi
+from ...ir.index import Shape
 from ...tracer import by_hand
 from ...tracer.values import builder, integer
 from . import buffers, common, npuir_vector, transfers
-from .buffers import Region, Store, index, indices, is_array, region
+from .buffers import Region, Store, index, indices, is_array, region, squeezed
 from .interpreter import Launch
 from .state import Table, current
 
@@ -29,12 +30,17 @@ def kernel(*blocks: Any, is_npu: bool = False, **_: Any) -> Launch:
     return Launch(indices(blocks), names)
 
 
+def _sized(side: Region, given: Any, size: Shape) -> Region:
+    if isinstance(given, Store):
+        return side if squeezed(size) == squeezed(side.sizes) else side.resized(size)
+    return side.resized(size) if side.is_element else side
+
+
 def _sides(src: Any, dst: Any, size: Any) -> tuple[Region, Region]:
     source, target = region(src), region(dst)
     if size:
         source, target = (
-            side.resized(indices(size)) if isinstance(given, Store) or side.is_element else side
-            for side, given in ((source, src), (target, dst))
+            _sized(side, given, indices(size)) for side, given in ((source, src), (target, dst))
         )
     elif source.is_element:
         source = source.resized(target.sizes)

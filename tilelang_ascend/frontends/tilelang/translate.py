@@ -65,9 +65,9 @@ def shape_for(declared: Tensor, sizes: Mapping[str, Any]) -> tuple[int, ...]:
     return tuple(int(settled(size, sizes)) for size in declared.shape)
 
 
-def _trace(kernel: PrimFunc, state: Translation, scalars: Mapping[str, Any]) -> Op:
+def _trace(kernel: PrimFunc, state: Translation, arguments: Mapping[str, Any]) -> Op:
     arrays = {name: p for name, p in kernel.parameters.items() if isinstance(p, Tensor)}
-    shapes = {name: shape_for(p, state.sizes) or (1,) for name, p in arrays.items()}
+    shapes = {name: arguments[name] or (1,) for name in arrays}
     kinds = {
         name: ArrayKind(shape, row_major(shape), element_type(arrays[name].dtype))
         for name, shape in shapes.items()
@@ -75,7 +75,7 @@ def _trace(kernel: PrimFunc, state: Translation, scalars: Mapping[str, Any]) -> 
     source, token = kernel.source, CURRENT.set(state)
     try:
         with tracing(kernel.name, kinds, source.location(source.tree)) as (trace, given):
-            variables = dict(scalars)
+            variables = dict(arguments)
             for name, buffer in given.items():
                 variables[name] = Store(shapes[name], arrays[name].dtype, "GM")
                 variables[name].value = buffer.value
@@ -94,15 +94,16 @@ def translate(
     kernel: PrimFunc,
     settings: Settings,
     sizes: Mapping[str, Any],
-    scalars: Mapping[str, Any],
+    arguments: Mapping[str, Any],
     chip: Chip,
     options: Options,
 ) -> Program:
+    """`arguments` holds the value of each scalar parameter, and the shape of each tensor."""
     lessons = Lessons()
     while True:
         state = Translation(settings, TABLES[settings.dialect], sizes, lessons)
         try:
-            function = _trace(kernel, state, scalars)
+            function = _trace(kernel, state, arguments)
         except Retrace:
             lessons.surveyed = lessons.as_values = False
             continue
