@@ -251,3 +251,20 @@ def transposed_into_l0(A, B, C):
 def test_a_pinned_transpose_happens_on_the_way_into_l0():
     a, b, c = normal(f16, 20, 40), normal(f16, 100, 40), np.zeros((20, 100), f32)
     assert matches_eager(transposed_into_l0, a, b, c, tolerance=1e-4).peak("UB") == 0
+
+
+@tile.kernel
+def summed_in(A, B, C, MEMORY: tile.Const):
+    for m in tile.grid(A.shape[0], 32):
+        acc = tile.pin(tile.zeros((m, B.shape[1])), MEMORY)
+        for k in tile.steps(A.shape[1], 32):
+            part: tile.L0C = A[m, k] @ B[k, :]
+            acc += part
+        C[m, :] = acc
+
+
+@pytest.mark.parametrize(("memory", "trips"), [(tile.L0C, 1), (tile.UB, 3)])
+def test_a_pin_decides_where_products_are_summed(memory, trips):
+    a, b, c = normal(f16, 50, 96), normal(f16, 96, 40), np.zeros((50, 40), f32)
+    report = matches_eager(summed_in, a, b, c, tolerance=1e-4, MEMORY=memory)
+    assert report.bytes("L0C", "GM") == trips * c.nbytes

@@ -134,7 +134,7 @@ class Report:
         if seconds := estimate["seconds"]:
             lines.append(f"  {'unit':<12}{'busy (estimate)':>16}{'of the time':>12}")
             for unit, busy in estimate["busy"].items():
-                lines += [f"  {unit:<12}{duration(busy):>16}{busy / seconds:>12.0%}"] * (busy > 0)
+                lines += [f"  {unit:<12}{duration(busy):>16}{busy / seconds:>12.0%}"] * bool(busy)
             lines.append(f"  {'estimated time':<14}{duration(seconds):>14}")
         return "\n".join([*lines, f"  {estimate['bottleneck']}"])
 

@@ -33,6 +33,13 @@ class _Web:
 
 
 def accumulate(function: Op, context: Context) -> None:
+    for pin in function.find(PIN):
+        if (
+            pin["copy"].defined_by(MATMUL)
+            and pin.case("memory_space") == "cc"
+            and len(pin.attrs) == 1
+        ):
+            pin.replace_with(pin["copy"])  # a product is there anyway
     adds = function.find("hivm.hir.vadd") if function.find(MATMUL) else []
     for op in reversed(adds):
         if op.parent and _addend(op):
@@ -104,7 +111,8 @@ def _rewrite(function: Op, web: _Web) -> None:
     b, fresh = HivmBuilder.before(first), is_zero(start)
     if not fresh and not _can_add_into(start, first, web, liveness):
         # Any other start is added afterwards, if nothing looks at the partial sums.
-        if first.name != "scf.for" or len(read) != 1 or read[0].op is not first:
+        only_the_total = first.name == "scf.for" and [value.op for value in read] == [first]
+        if not only_the_total or start.defined_by(PIN):
             return
         users = list(read[0].users)
         total = HivmBuilder.after(first).apply("add", start, read[0])
