@@ -11,21 +11,23 @@ from ..ir.core import Op
 from ..ir.index import Index, expr_of
 from ..ir.simplify import simplify
 from ..ir.types import I64
-from .buffers import LAG, OFFSET, slot_bytes
+from .buffers import LAG, OFFSET, allocations, slot_bytes
 from .context import Context
 from .effects import memory_of
 from .loops import counter, loops_around
 
 
 def assign_addresses(function: Op, context: Context) -> None:
-    for alloc in function.find("memref.alloc"):
+    for buffer in allocations(function, context.chip).values():
+        alloc = buffer.op
+        first_use = buffer.users[0].ancestor_in(alloc.block) if buffer.users else None
         lagging = [user for user in alloc.result.users if LAG in user.attrs]
         for op in (*lagging, alloc) if OFFSET in alloc.attrs else ():
-            _replace(op, alloc, function, context)
+            _replace(op, alloc, function, context, first_use)
     simplify(function)
 
 
-def _replace(op: Op, alloc: Op, function: Op, context: Context) -> None:
+def _replace(op: Op, alloc: Op, function: Op, context: Context, first_use: Op | None) -> None:
     b, slots = Builder.before(op), alloc.attrs[abi.BUFFERS]
     address: Index = alloc.attrs[OFFSET]
     if slots > 1 and loops_around(alloc.block):
@@ -37,12 +39,10 @@ def _replace(op: Op, alloc: Op, function: Op, context: Context) -> None:
         shift = b.index(block * function.attrs[abi.WORKSPACE_BYTES] + address)
         new = b.op("memref.view", [op.result.type], src=function.body.args[0], shift=shift)
     else:
-        attrs = (
-            {abi.BY_HAND: alloc.attrs[abi.BY_HAND]}
-            if abi.BY_HAND in alloc.attrs and abi.ADDRESS not in alloc.attrs
-            else {}
-        )
-        new = b.op(
-            "hivm.hir.pointer_cast", [op.result.type], attrs, addresses=b.index(address, I64)
-        )
+        start = b.index(address, I64)
+        new = b.op("hivm.hir.pointer_cast", [op.result.type], addresses=start)
+        if first_use and abi.BY_HAND in alloc.attrs and abi.ADDRESS not in alloc.attrs:
+            # This marks the bytes as unwritten. Until the first use they may be another buffer's.
+            attrs = {abi.BY_HAND: alloc.attrs[abi.BY_HAND]}
+            Builder.before(first_use).op(new.name, [op.result.type], attrs, addresses=start)
     op.replace_with(new.result)

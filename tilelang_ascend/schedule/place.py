@@ -224,7 +224,9 @@ class _Placer:
             return self.obtain(cut, memory, at)
         if memory == "L0C":
             if is_zero(value):
-                return b.zero_product(value)
+                zeros = b.zero_product(value)
+                self.place(zeros.owner)  # type: ignore[arg-type]
+                return zeros
             raise CompileError(
                 "only the result of `@`, or zeros to add such results to, can be in L0C"
             )

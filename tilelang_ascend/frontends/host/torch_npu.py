@@ -58,6 +58,8 @@ def _module(name: str, **members: Any) -> ModuleType:
 
 @functools.cache
 def _modules() -> dict[str, ModuleType]:
+    from .operators import OPERATORS
+
     def seed(value: int) -> None:
         sys.modules["torch"].manual_seed(value)
 
@@ -87,7 +89,8 @@ def _modules() -> dict[str, ModuleType]:
     utils = _module("torch_npu.npu.utils", **shared)
     switches = {name: SimpleNamespace() for name in ("config", "matmul", "conv")}
     npu = _module("torch_npu.npu", utils=utils, **switches, **shared)
-    return {module.__name__: module for module in (_module("torch_npu", npu=npu), npu, utils)}
+    package = _module("torch_npu", npu=npu, **OPERATORS)
+    return {module.__name__: module for module in (package, npu, utils)}
 
 
 def module_named(name: str) -> ModuleType | None:
@@ -100,7 +103,9 @@ def install() -> None:
     import torch
 
     from .device import NpuMode, on_npu, to_npu
+    from .operators import OPERATORS
 
+    vars(torch.ops.npu).update(OPERATORS)
     vars(torch)["npu"] = sys.modules["torch.npu"] = _modules()["torch_npu.npu"]
     additions: list[tuple[type, str, Any]] = [
         (torch.Tensor, "npu", to_npu),
