@@ -74,8 +74,8 @@ class Machine:
         forwarding = settings.forwarding and not settings.nan_check and binding.memory is not None
         self.tape = Tape(self._memories, recording=forwarding)
         slices = dict.fromkeys(binding.temporary, launch.workspace_bytes)
-        changing = {*(binding.sizes if written is None else written), *slices}
-        self.forwarder = Forwarder(self.tape, changing, slices) if forwarding else None
+        self.written = {*(binding.sizes if written is None else written), *slices}
+        self.forwarder = Forwarder(self.tape, self.written, slices) if forwarding else None
         self.progress = Progress(launch.name)
         self.marks = Marks(self) if settings.marks else None
         self.chunk: Chunk = Chunk(0, 0, launch.cores)

@@ -11,7 +11,7 @@ _CLEAR_LINE = "\r\x1b[K"
 
 
 class Progress:
-    """Use it as a context manager, which wipes the line. It is silent unless stderr is a terminal."""
+    """Silent unless stderr is a terminal. As a context manager, it wipes its line at the end."""
 
     def __init__(self, name: str) -> None:
         self._name, self._shown = name, False

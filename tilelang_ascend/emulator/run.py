@@ -85,11 +85,10 @@ def _checked_run(machine: Machine, written: set[int]) -> Outcome:
         for chunk in machine.chunks():
             outcome.traffic.add(chunk)
             kept += len(chunk.events)
-            outcome.log = (
-                [*outcome.log, chunk]
-                if outcome.log is not None and kept <= _MOST_KEPT_EVENTS
-                else None
-            )
+            if outcome.log is not None and (kept <= _MOST_KEPT_EVENTS or machine.read_scalars):
+                outcome.log.append(chunk)
+            else:
+                outcome.log = None
             if findings.enabled:
                 races.add(chunk)
     except TileError as error:

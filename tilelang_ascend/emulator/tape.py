@@ -1,4 +1,4 @@
-"""Records the NumPy calls of a run as they are made, so that they can be made again on other data."""
+"""Records the NumPy calls of a run as they are made, to make them again on other data."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class Tape:
         )
 
     def apply(self, function: Callable[..., Any], *cells: Cell, effect: bool = False) -> Cell:
-        """Call `function` now. Without an `effect`, it is only called again if its value is used."""
+        """Call `function` now. A script leaves it out if it has no `effect` and no reader."""
         value, steps = function(*[cell.value for cell in cells]), self._steps
         if steps is None:
             return Cell(value, 0)

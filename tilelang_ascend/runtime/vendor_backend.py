@@ -1,4 +1,4 @@
-"""`Options(backend="bishengir")`: Huawei's compiler lowers the HFusion, and we run what it makes."""
+"""`Options(backend="bishengir")`: Huawei's compiler lowers the HFusion, and we run the result."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ def lower_by_vendor(module: Op, chip: Chip, choices: Sequence[tuple[str, ...]]) 
     """The vendor's HIVM for traced HFusion, with each function's grid written into it."""
     whole = abi.new_module(module.loc)
     whole.attrs[abi.TARGET] = chip.name
-    for function in abi.functions(for_vendor(module, chip)):
+    for function in abi.functions(for_vendor(module)):
         lowered = lower_function(function, chip, choices)
         for op in list(lowered.module.body.ops):
             if "hacc.entry" in op.attrs:

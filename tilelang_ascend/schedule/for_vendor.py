@@ -13,14 +13,13 @@ from ..ir import abi
 from ..ir.core import Op, Value
 from ..ir.index import constant_of
 from ..ir.simplify import simplify
-from ..target.chips import Chip
 from .hivm_builder import PIN
 from .pad_tiles import pad_tiles
 
 _SYNC = ("set_flag", "wait_flag", "pipe_barrier", "sync_block", "sync_block_set", "sync_block_wait")
 
 
-def for_vendor(module: Op, chip: Chip) -> Op:
+def for_vendor(module: Op) -> Op:
     if placed := placed_by_hand(module):
         raise CompileError(
             "Huawei's compiler chooses memories, addresses and flags itself, so it would ignore "

@@ -79,10 +79,10 @@ def compile_object(text: str, chip: Chip, flags: Sequence[str]) -> bytes:
         folder = Path(name)
         (folder / "kernel.mlir").write_text(text, "utf-8", "surrogateescape")
         _drive(folder, chip, flags)
-        for made in sorted(folder.glob("kernel*"), key=lambda path: path.name != "kernel.o"):
-            if made.is_file() and (data := made.read_bytes()).startswith(b"\x7fELF"):
+        for made in sorted(folder.glob("kernel*.o")):
+            if data := made.read_bytes():
                 return data
-    raise CompileError(f"`{back_end(chip)}` ended without writing an ELF object")
+    raise CompileError(f"`{back_end(chip)}` ended without writing an object")
 
 
 def _drive(
@@ -91,7 +91,7 @@ def _drive(
     driver = find("bishengir-compile")  # for a 950 it looks for its `-a5` twin on PATH
     path = os.pathsep.join([*first_on_path, str(driver.parent), os.environ.get("PATH", "")])
     # With a space in place of `=`, a 950 target would go through the A2 compiler.
-    arguments = ["kernel.mlir", f"--target={chip.name}", *flags, "-o", "kernel"]
+    arguments = ["kernel.mlir", f"--target={chip.name}", *flags, "-o", "kernel.o"]
     return _run(driver, arguments, folder=folder, environment={**os.environ, "PATH": path})
 
 
