@@ -42,7 +42,7 @@ def _compile_tiled(name: str, traced: Op, module: Op, chip: Chip, options: Optio
         from ..schedule.for_vendor import for_vendor
         from .vendor_backend import flag_sets, lower_by_vendor
 
-        stages["hfusion"] = lambda: for_vendor(module, chip)
+        stages["hfusion"] = lambda: for_vendor(module)
         hivm = lower_by_vendor(module, chip, flag_sets(options))
         return Program(name, hivm, chip, options, stages)
     stages |= {stage: partial(lower, module, chip, options, stage) for stage in STAGES}
