@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import html
+import os
 from collections.abc import Sequence
 from typing import Any
 
 from ..errors import CheckError, TileError, entry_point
 from ..target.chips import ON_CHIP, Chip
 from .launches import Launch
+from .pictures.files import save
+from .pictures.page import Section, page
+from .pictures.trace import trace
 from .run import Outcome
 from .timing.bottleneck import bottleneck, duration
 from .timing.launch import LaunchTime
@@ -115,6 +119,19 @@ class Report:
                 {"kind": type(found).__name__, "message": str(found)} for found in self.findings
             ],
         }
+
+    @entry_point
+    def save_trace(self, path: str | os.PathLike[str]) -> None:
+        """Write the estimated timeline for ui.perfetto.dev, with a lane for each core and pipe."""
+        save(path, trace(self._times))
+
+    @entry_point
+    def save_html(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained page: traffic, timeline, buffers, roofline and source."""
+        save(path, page([self._section()]))
+
+    def _section(self) -> Section:
+        return Section(self.to_dict(), self._times)
 
     def __str__(self) -> str:
         blocks = " + ".join(f"{launch.blocks:,}" for launch, _ in self._runs)

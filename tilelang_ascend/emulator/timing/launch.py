@@ -18,11 +18,11 @@ from ..launches import Launch
 from ..log import CUBE, Chunk
 from ..machine import Binding
 from . import reuse
-from .pipes import Player, Span
+from .pipes import Player, Recorder, Span
 from .slices import Slices, loaded
 from .streams import Workload, logged, surveyed, tally
 from .survey import Survey
-from .tasks import UNITS, Task
+from .tasks import UNITS, Pricer, Task
 
 _MOST_PLAYED = 4  # kinds of block; the others are scaled from these by their busiest unit
 
@@ -30,10 +30,20 @@ _MOST_PLAYED = 4  # kinds of block; the others are scaled from these by their bu
 class LaunchTime:
     """Works nothing out until it is asked. `log` is from a run, if there was one that kept it."""
 
-    def __init__(self, launch: Launch, binding: Binding, log: Sequence[Chunk] | None) -> None:
+    def __init__(
+        self,
+        launch: Launch,
+        binding: Binding,
+        log: Sequence[Chunk] | None,
+        with_extents: bool = False,
+    ) -> None:
         self.launch, self._binding, self._log = launch, replace(binding, memory=None), log
         self.costs = costs_of(launch.chip)
         self.hertz = launch.chip.megahertz * 1e6
+        self._pricer = Pricer(launch.chip, launch.cores, with_extents)
+
+    def with_extents(self) -> LaunchTime:
+        return LaunchTime(self.launch, self._binding, self._log, with_extents=True)
 
     @cached_property
     def slices(self) -> dict[Op, Slices]:
@@ -57,15 +67,15 @@ class LaunchTime:
         if not self.launch.blocks:
             return Workload()
         if not self.steering_load:
-            return surveyed(self.launch, self.surveys)
+            return surveyed(self.launch, self.surveys, self._pricer)
         if self._log is None:
             raise TileError(
                 f"the time of {self.launch.name} depends on its data: this value steers a branch, "
-                "a loop or a shape. Run the program and read the report's `seconds`; very long runs "
-                "keep no log to time, so use a smaller input.",
+                "a loop or a shape. Run the program and read the report's `seconds`. Very long "
+                "runs keep no log to time, so use a smaller input.",
                 self.steering_load.loc,
             )
-        return logged(self.launch, self._log)
+        return logged(self.launch, self._log, self._pricer)
 
     @cached_property
     def misses(self) -> dict[Task, float]:
@@ -117,7 +127,7 @@ class LaunchTime:
                 self.workload.kinds
             ]
             total = float(table.sum())
-            found[is_cube] = min(total / table.max(), resident * len(cores)) if total else 1
+            found[is_cube] = min(total / float(table.max()), resident * len(cores)) if total else 1
         return found
 
     def _prices(self, crowding: float) -> dict[int, tuple[float, float]]:
@@ -202,12 +212,22 @@ class Schedule:
         if len(played) > _MOST_PLAYED:
             spread = np.linspace(0, len(played) - 1, _MOST_PLAYED).round().astype(int)
             played = played[-2:] if one_wave else [played[at] for at in spread]
-        lengths = {kind: self.play(kind) for kind in played}
+        lengths = {kind: self._player(kind).cycles() for kind in played}
         known = [0, *(weights[kind] for kind in played)], [0, *lengths.values()]
         return [lengths.get(kind, float(np.interp(w, *known))) for kind, w in enumerate(weights)]
 
-    def play(self, kind: int, spans: list[Span] | None = None, skipping: bool = True) -> float:
-        return Player(self._streams[kind], self.prices, self._costs, spans, skipping).cycles()
+    def _player(self, kind: int) -> Player:
+        return Player(self._streams[kind], self.prices, self._costs)
+
+    def spans(self, kind: int, most: int) -> tuple[list[Span], bool]:
+        """When a block's first tasks run, about `most` for each core; and whether that is all."""
+        recorder = Recorder(self._streams[kind], self.prices, self._costs, most)
+        cycles = recorder.cycles()
+        scale = 1 if recorder.full else min(1, self.lengths[kind] / max(cycles, 1))
+        spans = [
+            span._replace(start=span.start * scale, end=span.end * scale) for span in recorder.spans
+        ]
+        return spans, not recorder.full
 
     def kinds_by_slot(self) -> list[Counter[int]]:
         return [Counter(kind for kind, _ in blocks) for blocks in self.slots]

@@ -18,14 +18,12 @@ from .tasks import UNITS, Repeat, Task
 
 Prices = Mapping[int, tuple[float, float]]  # cycles and latency, by the identity of a task
 _PIPES = {unit: at for at, unit in enumerate(UNITS)} | {"SIMT": UNITS.index("V"), "ALL": -1}
-_WARM_UP, _MEASURED = 3, 4  # periods of a loop
+_WARM_UP, _MEASURED = 2, 4  # periods of a loop
+_LONG_PERIOD = 50_000  # cycles; what a loop starts with is forgotten within one such period
 
 
 class Span(NamedTuple):
-    """With no task, a stretch of a core's time that was skipped as more of the same."""
-
-    core: int
-    task: Task | None
+    task: Task
     start: float
     end: float
 
@@ -53,17 +51,9 @@ class _Core:
 
 
 class Player:
-    """With `spans`, notes when each task ran. Loops are only skipped if `skipping`."""
-
-    def __init__(
-        self,
-        streams: Mapping[int, Repeat],
-        prices: Prices,
-        costs: Costs,
-        spans: list[Span] | None = None,
-        skipping: bool = True,
-    ) -> None:
-        self._prices, self._costs, self._spans, self._skipping = prices, costs, spans, skipping
+    def __init__(self, streams: Mapping[int, Repeat], prices: Prices, costs: Costs) -> None:
+        self._prices, self._costs = prices, costs
+        self._spans: list[Span] | None = None
         self._cores = [_Core(index, stream, costs) for index, stream in streams.items()]
         self._flags: dict[Any, deque[float]] = defaultdict(deque)
 
@@ -84,12 +74,14 @@ class Player:
             frame = stack[-1]
             body = frame.repeat.body
             at = self._issue(core, body, frame.at)
+            if not stack:
+                break
             moved, frame.at = moved or at > frame.at, at
             if at == len(body):
                 frame.round, frame.at = frame.round + 1, 0
                 if frame.round == frame.repeat.count:
                     stack.pop()
-                elif self._skipping and _WARM_UP <= frame.round < frame.repeat.count - 1:
+                elif frame.round < frame.repeat.count - 1:
                     self._skip(frame)
             elif isinstance(inner := body[at], Repeat):
                 frame.at += 1
@@ -128,7 +120,7 @@ class Player:
                 free[pipe] = end = start + cycles
                 done[pipe] = max(done[pipe], end + latency)
                 if spans is not None and cycles:
-                    spans.append(Span(core.index, task, start, end))
+                    spans.append(Span(task, start, end))
             elif kind == "set":
                 flags[task.flag].append(max(start, done[pipe]) + costs.flag_latency)
             elif kind == "barrier":
@@ -163,17 +155,21 @@ class Player:
         )
         history = frame.seen.setdefault(place, [])
         history.append(now)
-        if len(history) <= _MEASURED:
+        if len(history) < 2:
             return
-        then, before = history[-1 - _MEASURED], history[-2]
-        strides = _strides(before, now)
-        if not strides or _strides(then, now) != {f: n * _MEASURED for f, n in strides.items()}:
+        before = history[-2]
+        long = max(map(max, now.clocks)) - max(map(max, before.clocks)) > _LONG_PERIOD
+        if not long and len(history) <= _WARM_UP + _MEASURED:
+            return
+        periods = 1 if long else _MEASURED
+        then, strides = history[-1 - periods], _strides(before, now)
+        if not strides or _strides(then, now) != {f: n * periods for f, n in strides.items()}:
             return
         times = min((f.repeat.count - 1 - f.round) // stride for f, stride in strides.items())
         if times:
             for moved, stride in strides.items():
                 moved.round += times * stride
-            self._move_on(then, now, times / _MEASURED)
+            self._move_on(then, now, times / periods)
             history.clear()
 
     def _move_on(self, then: _Moment, now: _Moment, times: float) -> None:
@@ -181,9 +177,6 @@ class Player:
         gains = [[new - old for old, new in zip(*pair)] for pair in zip(then.clocks, now.clocks)]
         shift, count = times * max(map(max, gains)), len(UNITS)
         for core, gained in zip(self._cores, gains):
-            if self._spans is not None and any(gained):
-                last = max(core.free)
-                self._spans.append(Span(core.index, None, last, last + shift))
             for pipe in range(count):
                 core.done[pipe] += shift * (gained[count + pipe] > 0)
                 if gained[pipe]:
@@ -193,6 +186,28 @@ class Player:
         for flag, pending in now.flags.items():
             old = then.flags[flag]
             self._flags[flag] = deque(time + shift * (time not in old) for time in pending)
+
+
+class Recorder(Player):
+    """Skips nothing, and notes when each task runs until it has `most` for each core."""
+
+    def __init__(
+        self, streams: Mapping[int, Repeat], prices: Prices, costs: Costs, most: int
+    ) -> None:
+        super().__init__(streams, prices, costs)
+        self.spans: list[Span] = []
+        self._spans, self._most, self.full = self.spans, most * len(streams), False
+
+    def _skip(self, frame: _Frame) -> None:
+        return None
+
+    def _issue(self, core: _Core, body: Any, first: int) -> int:
+        if len(self.spans) >= self._most:
+            self.full = True
+            for each in self._cores:
+                each.stack.clear()
+            return len(body)
+        return super()._issue(core, body, first)
 
 
 def _strides(then: _Moment, now: _Moment) -> dict[_Frame, int] | None:

@@ -21,18 +21,21 @@ from .slices import loaded
 from .survey import Branch, Leaf, Loop, Node, Survey, TooLarge
 
 _MOST_POINTS = 2**17
-_FEWEST_ITERATIONS = 4
+_FEWEST_ITERATIONS = 12
 _SPACE_BITS = 44
 
 Misses = dict[tuple[Op, int], float]
 
 
 class Touches(NamedTuple):
+    """`share` is the part of the op's traffic that these are, where the rest only repeats them."""
+
     op: Op
     space: int
     times: Array
     starts: Array
     sizes: Array
+    share: float = 1
 
 
 def sampled_touches(surveys: Sequence[Survey]) -> list[Touches]:
@@ -51,39 +54,44 @@ def sampled_touches(surveys: Sequence[Survey]) -> list[Touches]:
             limits[depth] = max(fitting, _FEWEST_ITERATIONS if long else 1)
     launch = surveys[0].launch
     waves = np.arange(launch.blocks) // launch.resident
-    return [found for pair in zip(samplers, trees) for found in _touches(*pair, waves, 1, 1)]
+    return [found for pair in zip(samplers, trees) for found in _touches(*pair, waves, 1, ())]
 
 
 def _touches(
-    survey: Survey, nodes: Sequence[Node], time: Any, span: float, scale: float
+    survey: Survey, nodes: Sequence[Node], time: Any, span: float, cut: tuple[Loop, ...]
 ) -> Iterator[Touches]:
-    """The nodes run in order, in the `span` that follows `time`."""
+    """The nodes run in order, in the `span` that follows `time`, inside the loops `cut` short."""
     parts = [1 if isinstance(node, Leaf) else 100 for node in nodes]
     for at, node in enumerate(nodes):
         length, before = span * parts[at] / sum(parts), span * sum(parts[:at]) / sum(parts)
         if isinstance(node, Branch):
             for side in node.sides:
-                yield from _touches(survey, side, time + before, length, scale)
+                yield from _touches(survey, side, time + before, length, cut)
         elif isinstance(node, Loop):
             each = length / node.scope.shape[0]
             times = time + before + node.scope.counter() * each
-            wider = scale / node.share if len(node.scope.shape) > 2 else scale
-            yield from _touches(survey, node.body, times, each, wider)
+            short = node.share < 1 and len(node.scope.shape) > 2
+            yield from _touches(survey, node.body, times, each, cut + (node,) * short)
         elif node.op.name.startswith(("hivm.", "memref.copy")) and not node.op.blocks:
             for value, ref in survey.inputs(node):
-                if not (isinstance(ref, Ref) and isinstance(ref.space, int)):
-                    continue
-                if loaded(survey.slices.feeding([value], in_memory=True)):
-                    continue
-                width = ref.element.bits / 8
-                reached = np.broadcast_to(node.scope.reached, node.scope.shape)
-                columns = (
-                    time + before,
-                    ref.base + ref.offset * width,
-                    math.prod(ref.sizes) * width * scale,
-                )
-                picked = (np.broadcast_to(column, reached.shape)[reached] for column in columns)
-                yield Touches(node.op, ref.space, *picked)
+                in_gm = isinstance(ref, Ref) and isinstance(ref.space, int)
+                if in_gm and not loaded(survey.slices.feeding([value], in_memory=True)):
+                    yield _of_view(node, ref, time + before, cut)
+
+
+def _of_view(leaf: Leaf, ref: Ref, time: Any, cut: Sequence[Loop]) -> Touches:
+    """A loop that was cut short would have gone on to new tiles, or round the same ones again."""
+    width, shape = ref.element.bits / 8, leaf.scope.shape
+    starts, sizes, share = ref.base + ref.offset * width, math.prod(ref.sizes) * width, 1.0
+    for loop in cut:
+        along = np.moveaxis(leaf.scope.ranked(starts), -len(loop.scope.shape), 0)
+        if len(along) == 1 or (along[:-1] == along[-1]).any(0).all():
+            share *= loop.share
+        else:
+            sizes = sizes / loop.share
+    reached = np.broadcast_to(leaf.scope.reached, shape)
+    times, starts, sizes = (np.broadcast_to(x, shape)[reached] for x in (time, starts, sizes))
+    return Touches(leaf.op, int(ref.space), times, starts, sizes, share)
 
 
 def logged_touches(log: Sequence[Chunk]) -> list[Touches]:
@@ -93,8 +101,8 @@ def logged_touches(log: Sequence[Chunk]) -> list[Touches]:
             for x in (*event.ins, *event.outs) if event.instruction.transfer else ():
                 if isinstance(x, Access) and isinstance(x.space, int):
                     columns = number + at / len(chunk.events), x.start, x.count * x.element.bits / 8
-                    lanes = (np.full(event.lanes.count, column) for column in columns)
-                    found.append(Touches(event.instruction.op, x.space, *lanes))
+                    times, starts, sizes = (np.full(event.lanes.count, c) for c in columns)
+                    found.append(Touches(event.instruction.op, x.space, times, starts, sizes))
     return found
 
 
@@ -117,6 +125,7 @@ def miss_rates(touches: Sequence[Touches], sizes: Mapping[int, int], capacity: i
         # Tiles that overlap each other are not all new.
         new = np.isinf(idle) & (tiles >> _SPACE_BITS == space)
         missed[new] = min(1, sizes[space] / max(weights[new].sum(), 1))
+    missed *= np.concatenate([np.full(len(t.times), t.share) for t in touches])[order]
     rates = np.bincount(who, weights * missed) / np.maximum(np.bincount(who, weights), 1)
     return dict(zip(users, rates.tolist()))
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from ...ir.numerics import Array
 from ..launches import Launch
-from ..log import Chunk, Event
-from ..refs import Access, Matrix, memory_name
+from ..log import Chunk
+from ..refs import memory_name
 from ..traffic import Traffic
 from .points import Point, entry, mixed, squeezed
 from .survey import Branch, Leaf, Node, Survey
-from .tasks import Pricer, Repeat, Task
+from .tasks import Pricer, Repeat, Task, extents
 
 Stream = list[Task | Repeat]
 _PERIODS_TRIED = 24
@@ -103,7 +103,8 @@ class _Folder:
             for task in streams[-1]:
                 self._workload.counts[task] += count
             for event in events:
-                for memory, _, end in extents(event):
+                for space, _, end, _ in extents(event):
+                    memory = memory_name(space)
                     self._workload.peaks[memory] = max(self._workload.peaks[memory], end)
         numbers = [self._numbers.setdefault(stream, len(self._numbers)) for stream in streams]
         keys = mixed(np.array(numbers, np.uint64))
@@ -111,16 +112,6 @@ class _Folder:
             np.asarray(keys[which if len(set(numbers)) > 1 else 0]),
             lambda point: list(streams[entry(which, point)]),
         )
-
-
-def extents(event: Event) -> Iterator[tuple[str, int, int]]:
-    """The memory, first byte and end of each operand that `event` has on the chip."""
-    for operand in (*event.ins, *event.outs):
-        if isinstance(operand, Access | Matrix) and isinstance(operand.space, str):
-            for part in operand.parts if operand.count else ():
-                low, high = part.reach()
-                start = int(np.max(part.start))
-                yield memory_name(operand.space), start + low, start + high
 
 
 def _periods(keys: Array) -> Iterator[tuple[int, int, int]]:
@@ -144,9 +135,9 @@ def _periods(keys: Array) -> Iterator[tuple[int, int, int]]:
     yield from [(loose, start, 1)] * (loose < start)
 
 
-def surveyed(launch: Launch, surveys: Sequence[Survey]) -> Workload:
+def surveyed(launch: Launch, surveys: Sequence[Survey], pricer: Pricer) -> Workload:
     """The workload of a launch whose control flow does not depend on data."""
-    workload, pricer = Workload(), Pricer(launch.chip, launch.cores)
+    workload = Workload()
     with np.errstate(all="ignore"):
         cores = {s.core: _Folder(s, pricer, workload).sequence(s.tree()) for s in surveys}
     keys = np.array([np.broadcast_to(found.key, launch.blocks) for found in cores.values()])
@@ -159,9 +150,9 @@ def surveyed(launch: Launch, surveys: Sequence[Survey]) -> Workload:
     return workload
 
 
-def logged(launch: Launch, log: Sequence[Chunk]) -> Workload:
+def logged(launch: Launch, log: Sequence[Chunk], pricer: Pricer) -> Workload:
     """The workload of a launch that has run."""
-    workload, pricer = Workload(), Pricer(launch.chip, launch.cores)
+    workload = Workload()
     kinds: dict[tuple[int, ...], int] = {}
     for chunk in log:
         blocks: list[list[Task]] = [[] for _ in range(chunk.count)]

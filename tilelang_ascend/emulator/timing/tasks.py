@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ...ir.core import Op
 from ...ir.elementwise import of_hivm
@@ -31,6 +33,22 @@ class Burst(NamedTuple):
     writes: bool
 
 
+class Extent(NamedTuple):
+    space: str
+    start: int
+    end: int
+    written: bool
+
+
+def extents(event: Event) -> Iterator[Extent]:
+    """The range of bytes of each operand that `event` has on the chip, inputs first."""
+    for written, operands in ((False, event.ins), (True, event.outs)):
+        for x in operands:
+            if isinstance(x, Access | Matrix) and isinstance(x.space, str) and x.count:
+                ends = [int(np.max(p.start)) + end for p in x.parts for end in p.reach()]
+                yield Extent(x.space, min(ends), max(ends), written)
+
+
 class Task(NamedTuple):
     """`cycles` occupy the unit; the result is ready `latency` later. A burst adds to both.
 
@@ -47,6 +65,7 @@ class Task(NamedTuple):
     burst: Burst | None = None
     moved: tuple[tuple[Path, int, int], ...] = ()
     operations: int = 0  # a multiply-add counts as two
+    extents: tuple[Extent, ...] = ()  # only for pictures: they would hide what repeats
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +79,8 @@ class Repeat:
 class Pricer:
     """Gives equal tasks as one object, so that later stages can go by identity."""
 
-    def __init__(self, chip: Chip, cores: tuple[int, ...]) -> None:
-        self._costs, self._cores = costs_of(chip), cores
+    def __init__(self, chip: Chip, cores: tuple[int, ...], with_extents: bool) -> None:
+        self._costs, self._cores, self._with_extents = costs_of(chip), cores, with_extents
         self._known: dict[Task, Task] = {}
 
     def task(self, event: Event) -> Task | None:
@@ -74,6 +93,7 @@ class Pricer:
             task = self._sync(task, event)
         else:
             task = self._work(task._replace(moved=tuple(moved_by(event))), event)
+            task = task._replace(extents=tuple(extents(event))) if self._with_extents else task
         return self._known.setdefault(task, task)
 
     def _sync(self, task: Task, event: Event) -> Task:

@@ -1,0 +1,1 @@
+"""Traces and pages that show a report."""
