@@ -17,6 +17,7 @@ import numpy as np
 from .types import Scalar, Type
 
 DYNAMIC = -(2**63)  # how MLIR marks a run-time entry in a static list
+SUCCESSORS = "tile.successors"  # on a jump: the numbers of the blocks that it may go to
 
 
 @dataclass(frozen=True)

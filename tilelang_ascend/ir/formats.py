@@ -236,6 +236,15 @@ def _keyword(name: str) -> Field:
     return Field(read, lambda _, op: f" {name}" if name in op.attrs else "", attributes=(name,))
 
 
+def _flag(name: str) -> Field:
+    """A unit attribute that the word before it stands for."""
+
+    def read(parser: Parser, draft: Draft) -> None:
+        draft.attrs[name] = UNIT
+
+    return Field(read, lambda _, op: " " * (name in op.attrs), attributes=(name,))
+
+
 def _result_list(show: Callable[[Printer, Op], str]) -> Callable[[str], Field]:
     def read(parser: Parser, draft: Draft) -> None:
         draft.types = parser.result_types()
@@ -259,6 +268,7 @@ FIELD_KINDS.update(
     t=_operand_types,
     mixed=_mixed,
     keyword=_keyword,
+    flag=_flag,
     region=_region,
     tuple=_result_list(_in_parentheses),
     signature=_result_list(lambda printer, op: _in_parentheses(printer, op) or "()"),

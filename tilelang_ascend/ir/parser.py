@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import CompileError, Location
 from . import dialects  # noqa: F401  (fills the op table)
-from .attributes import Opaque
+from .attributes import SUCCESSORS, Opaque
 from .core import Block, Op, Value
 from .dense import RESOURCES
 from .formats import syntax_of
@@ -50,6 +50,7 @@ class Parser(Scanner):
     def __init__(self, text: str, file: str) -> None:
         super().__init__(text, file)
         self.located: list[tuple[Op, int]] = []  # each op with where its `loc` is written
+        self._jumps: dict[Op, list[str]] = {}
         self._scopes: list[dict[str, list[Value]]] = [{}]
 
     def whole_file(self) -> tuple[Block, dict[str, str]]:
@@ -113,15 +114,21 @@ class Parser(Scanner):
     def region(self, parameters: Sequence[Parameter] = ()) -> list[Block]:
         self.expect("{")
         self._scopes.append({})
-        blocks = []
+        blocks: list[Block] = []
+        labels: dict[str, int] = {}
         with self.nested():
             if parameters or not (self.peek("}") or self.peek("^")):
                 blocks.append(self._block(parameters))
-            while self.match(_LABEL):
+            while label := self.match(_LABEL):
+                labels[label] = len(blocks)
                 parameters = self.enclosed("()", self.parameter) if self.peek("(") else []
                 self.expect(":")
                 blocks.append(self._block(parameters))
         self._scopes.pop()
+        for op in (op for block in blocks for op in block.ops if op in self._jumps):
+            if missing := [label for label in self._jumps[op] if label not in labels]:
+                raise CompileError(f"malformed MLIR: `{missing[0]}` is not defined", op.loc)
+            op.attrs[SUCCESSORS] = tuple(labels[label] for label in self._jumps[op])
         self.expect("}")
         return blocks
 
@@ -162,13 +169,18 @@ class Parser(Scanner):
     def _custom(self, loc: Location) -> Op:
         name = self.take(WORD, "an op")
         name = _SHORT_NAMES.get(name, name)
+        if "." not in name:
+            raise CompileError(f"malformed MLIR: expected an op, not `{name}`", loc)
         if name not in OPS:
             raise CompileError(f"the op `{name}` is not supported", loc)
-        return syntax_of(OPS[name]).parse(self, name, loc)
+        op = syntax_of(OPS[name]).parse(self, name, loc)
+        op.attrs.pop("operandSegmentSizes", None)  # the syntax has said it already
+        return op
 
     def _generic(self, loc: Location) -> Op:
         name = self.string()
         operands = self.enclosed("()", self.value)
+        jumps = self.enclosed("[]", lambda: self.take(_LABEL, "a block")) if self.peek("[") else []
         properties = {}
         if self.accept("<"):
             properties = self.dictionary()
@@ -182,6 +194,7 @@ class Parser(Scanner):
         self.check_types(operands, signature.inputs)
         op = Op(name, loc, [operands], signature.results, attrs, regions)
         op.properties = frozenset(properties)
+        self._jumps |= {op: jumps} if jumps else {}
         if name in OPS:
             op.segments = _segments(op)
         return op
@@ -197,8 +210,9 @@ def _segments(op: Op) -> list[int]:
     else:
         sizes = [0 if group[-1] in "*?" else 1 for group in groups]
         open_ended = [index for index, size in enumerate(sizes) if not size]
-        if open_ended:
-            sizes[open_ended[0]] = max(len(op.operands) - sum(sizes), 0)
+        sharing = open_ended if op.definition.sized is False else open_ended[:1]
+        rest = max(len(op.operands) - sum(sizes), 0)
+        sizes = [rest // len(sharing) if at in sharing else size for at, size in enumerate(sizes)]
     if sum(sizes) != len(op.operands):
         raise CompileError(f"malformed MLIR: wrong number of operands for {op.name}", op.loc)
     return sizes

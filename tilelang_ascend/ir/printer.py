@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from . import dialects  # noqa: F401  (fills the op table)
-from .attributes import Opaque, bare_or_quoted, dictionary_text, quoted
+from .attributes import SUCCESSORS, Opaque, bare_or_quoted, dictionary_text, quoted
 from .core import Block, Op, Value
 from .dense import RESOURCES
 from .formats import syntax_of
+from .implicit import has_implicit_body, implicit_body
 from .registry import OPS
 from .types import Function
+
+_WRITTEN_APART = (RESOURCES, SUCCESSORS)
 
 
 def print_mlir(op: Op, generic: bool = False, locations: bool = False) -> str:
@@ -75,7 +78,7 @@ class Printer:
             for number, result in enumerate(op.results):
                 self._names[result] = f"{name}#{number}" if many else name
             results = f"{name}:{len(op.results)} = " if many else f"{name} = "
-        if self._generic or op.name not in OPS:
+        if self._generic or op.name not in OPS or any(op.segments[len(op.definition.groups) :]):
             text = self._generic_form(op)
         else:
             text = syntax_of(op.definition).print(self, op)
@@ -84,17 +87,21 @@ class Printer:
         return results + text
 
     def _generic_form(self, op: Op) -> str:
-        properties = {name: op.attrs[name] for name in op.properties if name in op.attrs}
+        attrs = {name: value for name, value in op.attrs.items() if name not in _WRITTEN_APART}
+        inherent = op.properties
         if op.name in OPS and op.definition.has_segment_sizes:
             sizes = ", ".join(map(str, op.segments))
-            properties["operandSegmentSizes"] = Opaque(f"array<i32: {sizes}>")
+            attrs["operandSegmentSizes"] = Opaque(f"array<i32: {sizes}>")
+            inherent |= {"operandSegmentSizes"} if inherent else set()
         text = f"{quoted(op.name)}({self.values(op.operands)})"
-        rest = self.dictionary(op, properties)
-        if not op.properties:  # MLIR ignores inherent attributes in `{...}` beside a `<{...}>`
-            rest = f" {dictionary_text(op.attrs | properties)}" if op.attrs or properties else ""
-        elif properties:
+        if isinstance(jumps := op.attrs.get(SUCCESSORS), tuple):
+            text += f"[{', '.join(f'^bb{number}' for number in jumps)}]"
+        # With no `<{...}>`, MLIR finds the inherent attributes among the others.
+        if properties := {name: attrs.pop(name) for name in inherent if name in attrs}:
             text += f" <{dictionary_text(properties)}>"
-        if op.regions:
-            text += f" ({', '.join(self.region(region, header=True) for region in op.regions)})"
+        regions = op.regions or ([[implicit_body(op)]] if has_implicit_body(op.name) else [])
+        if regions:
+            text += f" ({', '.join(self.region(region, header=True) for region in regions)})"
         inputs = tuple(value.type for value in op.operands)
-        return f"{text}{rest} : {Function(inputs, tuple(value.type for value in op.results))}"
+        text += f" {dictionary_text(attrs)}" if attrs else ""
+        return f"{text} : {Function(inputs, tuple(value.type for value in op.results))}"

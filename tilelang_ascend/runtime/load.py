@@ -20,7 +20,7 @@ from ..ir.parser import parse
 from ..ir.registry import OPS
 from ..ir.scanner import MAX_CHARACTERS
 from ..ir.types import INDEX
-from ..ir.verifier import verify
+from ..ir.wellformed import check
 from ..options import Options
 from ..schedule.convert import RULES
 from ..target.chips import Chip, chip_named
@@ -74,7 +74,7 @@ def _read(path: str | os.PathLike[str]) -> Op:
         module = parse(text, f"{name} as Linalg", renamed)
     else:
         module = parse(text, name)
-    verify(module)
+    check(module)
     while [op.name for op in module.body.ops] == ["builtin.module"]:
         module.body.ops[0].attrs = module.attrs | module.body.ops[0].attrs
         module = module.body.ops[0].detach()

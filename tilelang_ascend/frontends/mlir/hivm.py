@@ -195,3 +195,18 @@ def _set_up(t: Translator, op: Op) -> list[Value]:
 @rule(*_named("sync_block", "sync_block_set", "sync_block_wait", "debug"))
 def _as_it_is(t: Translator, op: Op) -> None:
     return None
+
+
+@rule("hivm.hir.matmul")
+def _whole_product(t: Translator, op: Op) -> list[Value]:
+    if op.group("descale"):
+        raise CompileError("a hivm.hir.matmul with `descale` is not supported")
+    a, b = (
+        t.b.transpose(_source(t, op, side), (1, 0) if f"{side}Transpose" in op.attrs else (0, 1))
+        for side in "ab"
+    )
+    result = t.b.matmul(a, b)
+    if op.group("bias"):
+        bias = cast(t.b, _source(t, op, "bias"), result.element)
+        result = t.b.apply("add", result, t.b.broadcast(bias, shape_of(result)))
+    return t.deliver(op, [cast(t.b, result, tile_element(op["dst"].type))])

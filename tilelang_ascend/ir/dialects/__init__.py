@@ -1,7 +1,15 @@
-"""Declares every supported op, a file per dialect."""
+"""Declares the ops whose custom syntax we read and print, a file per dialect."""
 
-from . import affine, arith, func, hfusion, hivm, linalg, memref, scf, tensor, vector
-
-__all__ = [
-    "affine", "arith", "func", "hfusion", "hivm", "linalg", "memref", "scf", "tensor", "vector",
-]  # fmt: skip
+from . import (  # noqa: F401
+    affine,
+    arith,
+    func,
+    hfusion,
+    hivm,
+    hivm_macros,
+    linalg,
+    memref,
+    scf,
+    tensor,
+    vector,
+)

@@ -42,155 +42,160 @@ def _flag_id(name: str) -> Field:
 FIELD_KINDS["flag_id"] = _flag_id
 
 
-def _define(names: str, groups: str, syntax: str, **facts: Any) -> None:
+def define_hivm(names: str, groups: str, syntax: str, **facts: Any) -> None:
     define(" ".join(f"hivm.hir.{name}" for name in names.split()), groups, syntax, **facts)
 
 
-def _typed(name: str) -> str:
+def typed(name: str) -> str:
     return f"<? {name} = {{{name}}} : {{{name}:t}}?>"
 
 
-def _option(name: str, kind: str = "attr") -> str:
+def option(name: str, kind: str = "attr") -> str:
     return f"<? {name} = {{{name}:{kind}}}?>"
 
 
-_RESULTS = "<? -> {results}?>"
-_TEMP = "<? temp_buffer({temp} : {temp:t})?>"
-_PAD = _option("pad_mode", "hivm.padmode") + _typed("pad_value")
-_VECTOR = {**STRUCTURED, "writes": ("dst", "temp"), "pipe": "V"}
-_UNIT_FLAG = _option("unit_flag_mode") + "<? unit_flag_cond({unit_flag_cond})?>"
+RESULTS = "<? -> {results}?>"
+TEMP = "<? temp_buffer({temp} : {temp:t})?>"
+_PAD = option("pad_mode", "hivm.padmode") + typed("pad_value")
+VECTOR = {**STRUCTURED, "writes": ("dst", "temp"), "pipe": "V"}
+_UNIT_FLAG = "<? unit_flag_mode({unit_flag_mode:attr})?>" + "<? unit_flag_cond({unit_flag_cond})?>"
 
-_define(
+define_hivm(
     "load",
     "src dst pad_value? left_padding_num? right_padding_num? init_condition?",
-    INS_OUTS + "{attrs}" + _PAD + _typed("left_padding_num") + _option("init_out_buffer")
-    + _typed("right_padding_num") + _typed("init_condition")
-    + _option("may_implicit_transpose_with_last_axis")
-    + _option("eviction_policy", "hivm.eviction_policy")
-    + "<? core_type = {tcoretype:hivm.tcore_type}?>" + _RESULTS,
+    INS_OUTS + "{attrs}" + _PAD + typed("left_padding_num") + option("init_out_buffer")
+    + typed("right_padding_num") + typed("init_condition")
+    + option("may_implicit_transpose_with_last_axis")
+    + option("eviction_policy", "hivm.eviction_policy")
+    + "<? core_type = {tcoretype:hivm.tcore_type}?>" + RESULTS,
     pipe="MTE2",
     **STRUCTURED,
 )  # fmt: skip
-_define(
+define_hivm(
     "store",
     "src dst",
-    INS_OUTS + "{attrs}<? atomic = {atomic_kind:hivm.atomic_kind}?>" + _RESULTS,
+    INS_OUTS + "{attrs}<? atomic = {atomic_kind:hivm.atomic_kind}?>" + RESULTS,
     pipe="MTE3",
     **STRUCTURED,
 )
-_define("copy", "src dst pad_value?", INS_OUTS + "{attrs}" + _PAD + _RESULTS, **STRUCTURED)
-_define(
+define_hivm(
+    "copy",
+    "src dst pad_value?",
+    INS_OUTS + "{attrs}" + _PAD + option("collapse_reassociation") + RESULTS,
+    **STRUCTURED,
+)
+define_hivm(
     "nd2nz",
     "src dst pad_value? init_condition?",
-    "{attrs}" + INS_OUTS + _option("init_out_buffer") + _typed("pad_value")
-    + _typed("init_condition") + _RESULTS,
+    "{attrs}" + INS_OUTS + option("init_out_buffer") + typed("pad_value")
+    + typed("init_condition") + RESULTS,
     pipe="MTE2",
     **STRUCTURED,
 )  # fmt: skip
-_define("nz2nd", "src dst", "{attrs}" + INS_OUTS + _RESULTS, pipe="MTE3", **STRUCTURED)
-_define(
+define_hivm("nz2nd", "src dst", "{attrs}" + INS_OUTS + RESULTS, pipe="MTE3", **STRUCTURED)
+define_hivm(
     "fixpipe",
     "src dst unit_flag_cond* quant_scale?",
-    "{attrs}" + INS_OUTS + _typed("quant_scale")
-    + _option("dual_dst_mode", "hivm.fixpipe_dual_dst_mode") + _UNIT_FLAG + _RESULTS,
+    "{attrs}" + INS_OUTS + typed("quant_scale")
+    + option("dual_dst_mode", "hivm.fixpipe_dual_dst_mode") + _UNIT_FLAG + RESULTS,
     pipe="FIX",
     **STRUCTURED,
 )  # fmt: skip
-_define(
-    "mmadL1",
+define_hivm(
+    "mmadL1 batchMmadL1",
     "a b init m k n dst sync* unit_flag_cond* bias?",
     "{attrs} ins({a}, {b}, {init}, {m}, {k}, {n}<?, {bias}?> : {a:t}, {b:t}, {init:t}, {m:t},"
     " {k:t}, {n:t}<?, {bias:t}?>) outs({dst} : {dst:t})"
-    "<? sync_related_args({sync} : {sync:t})?>" + _UNIT_FLAG + _RESULTS,
+    "<? sync_related_args({sync} : {sync:t})?>" + _UNIT_FLAG + RESULTS,
     pure=True,
     reads=("a", "b", "bias", "dst"),
     writes=("dst",),
     pipe="M",
 )
-_define(
+define_hivm(
     "custom",
     "src* dst* temp*",
-    "{attrs} {name:attr}" + INS_OUTS + _RESULTS,
-    **{**_VECTOR, "pipe": None},
+    "{attrs} {name:attr}" + INS_OUTS + "<? tmps({temp} : {temp:t})?>" + RESULTS,
+    **{**VECTOR, "pipe": None},
 )
 
 _WITHOUT_TEMP = {"vtanh", "vsin", "vcos", "verf", "vmod", "vcmp"}
 for _name in sorted({entry.hivm for entry in ELEMENTWISE.values() if entry.hivm} | {"vcast"}):
-    _define(
+    define_hivm(
         _name,
         "src* dst*" if _name in _WITHOUT_TEMP else "src* dst* temp?",
-        "{attrs}" + INS_OUTS + _TEMP + _option("round_mode", "hivm.round_mode")
-        + _option("cast", "hivm.cast") + _option("compare_mode", "hivm.compare_mode")
-        + "<? round : {round:attr}?>" + _option("broadcast", "ints") + _option("transpose", "ints")
-        + _RESULTS,
-        **_VECTOR,
+        "{attrs}" + INS_OUTS + TEMP + option("round_mode", "hivm.round_mode")
+        + option("cast", "hivm.cast") + option("compare_mode", "hivm.compare_mode")
+        + "<? round : {round:attr}?>" + option("broadcast", "ints") + option("transpose", "ints")
+        + RESULTS,
+        **VECTOR,
     )  # fmt: skip
-_define(
+define_hivm(
     "vbrc",
     "src dst temp?",
-    "{attrs}" + INS_OUTS + _TEMP + _option("broadcast_dims", "ints") + _RESULTS,
-    **_VECTOR,
+    "{attrs}" + INS_OUTS + TEMP + option("broadcast_dims", "ints") + RESULTS,
+    **VECTOR,
 )
-_define(
+define_hivm(
     "vreduce",
     "src dst* temp? indices?",
     "{attrs} {arith:hivm.reduce_op} ins({src} : {src:t})<? indices({indices} : {indices:t})?>"
-    " outs({dst} : {dst:t})" + _TEMP + _option("unsigned_src")
+    " outs({dst} : {dst:t})" + TEMP + option("unsigned_src")
     # Only the 950 tools spell `tie_break_left` here, and only they have `unsigned_src`.
-    + _option("tie_break_left") + " reduce_dims = {reduce_dims:ints}" + _RESULTS,
-    **{**_VECTOR, "reads": ("src", "indices")},
+    + option("tie_break_left") + " reduce_dims = {reduce_dims:ints}" + RESULTS,
+    **{**VECTOR, "reads": ("src", "indices")},
 )  # fmt: skip
-_define(
+define_hivm(
     "vtranspose",
     "src dst temp?",
-    "{attrs}" + INS_OUTS + _TEMP + _option("permutation", "ints") + _option("disable_align")
-    + _RESULTS,
-    **_VECTOR,
+    "{attrs}" + INS_OUTS + TEMP + option("permutation", "ints") + option("disable_align")
+    + RESULTS,
+    **VECTOR,
 )  # fmt: skip
-_define(
+define_hivm(
     "varange",
     "dst offset? strides*",
-    "{attrs}<? offset[{offset}]?> strides[{strides}] outs({dst} : {dst:t})" + _RESULTS,
-    **_VECTOR,
+    "{attrs}<? offset[{offset}]?> strides[{strides}] outs({dst} : {dst:t})" + RESULTS,
+    **VECTOR,
 )
-_define(
+define_hivm(
     "vcumsum vcumprod",
     "src dst temp?",
-    "{attrs}" + INS_OUTS + _TEMP + " cum_dims = {cum_dims:ints}" + _option("reverse") + _RESULTS,
-    **_VECTOR,
+    "{attrs}" + INS_OUTS + TEMP + " cum_dims = {cum_dims:ints}" + option("reverse") + RESULTS,
+    **VECTOR,
 )
 
-_define("pointer_cast", "addresses* sizes*", "({addresses})<?[{sizes}]?>{attrs} : {results}")
-_define("bitcast", "src", " {src} : {src:t} -> {results}{attrs}", pure=True)
-_define(
+define_hivm("pointer_cast", "addresses* sizes*", "({addresses})<?[{sizes}]?>{attrs} : {results}")
+define_hivm("bitcast", "src", " {src} : {src:t} -> {results}{attrs}", pure=True)
+define_hivm(
     "get_block_idx get_block_num get_sub_block_idx get_sub_block_num",
     "",
     "{attrs} -> {results}",
     pure=True,
 )
-_define("set_mask_norm init_debug finish_debug", "", "{attrs}")
-_define("set_ffts_base_addr", "address", "{attrs} {address}")
-_define("set_ctrl", "", " {enable:attr} at ctrl[{idx:int}]{attrs}")
-_define("debug", "src", "{attrs} {src} : {src:t}", reads=("src",), pipe="S")
+define_hivm("set_mask_norm init_debug finish_debug", "", "{attrs}")
+define_hivm("set_ffts_base_addr", "address", "{attrs} {address}")
+define_hivm("set_ctrl", "", " {enable:attr} at ctrl[{idx:int}]{attrs}")
+define_hivm("debug", "src", "{attrs} {src} : {src:t}", reads=("src",), pipe="S")
 
-_define(
+define_hivm(
     "set_flag wait_flag",
     "event_id?",
     "[{set_pipe:hivm.pipe}, {wait_pipe:hivm.pipe}, {event_id:flag_id}]{attrs}",
 )
-_define("pipe_barrier", "", "[{pipe:hivm.pipe}]{attrs}")
+define_hivm("pipe_barrier", "", "[{pipe:hivm.pipe}]{attrs}")
 _CROSS = (
     "{attrs}[{tcore_type:hivm.tcore_type}, {tpipe:hivm.pipe}, {pipe:hivm.pipe}]"
     " flag = {flag_id:flag_id}<? ffts_base_addr = {ffts}?>"
     "<? sync_instr_mode = {tsync_instr_mode:hivm.sync_block_instr_mode}?>"
 )
-_define("sync_block_set", "flag_id? ffts?", _CROSS)
-_define("sync_block_wait", "flag_id?", _CROSS)
-_define(
+define_hivm("sync_block_set", "flag_id? ffts?", _CROSS)
+define_hivm("sync_block_wait", "flag_id?", _CROSS)
+define_hivm(
     "sync_block",
     "ffts?",
     "{attrs}[{sync_block_mode:hivm.sync_block_mode}<?, {flag_id:attr}?>]"
     "<? ffts_base_addr = {ffts}?>"
-    + _option("tcube_pipe", "hivm.pipe")
-    + _option("tvector_pipe", "hivm.pipe"),
+    + option("tcube_pipe", "hivm.pipe")
+    + option("tvector_pipe", "hivm.pipe"),
 )

@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ...errors import Location
+from ..attributes import UNIT, Dense, Symbol, quoted
+from ..core import Op
+from ..formats import FIELD_KINDS, Draft, Field, Syntax
 from ..registry import define
 from ..types import INDEX, Shaped, Tensor, Type
+
+if TYPE_CHECKING:
+    from ..parser import Parser
+    from ..printer import Printer
 
 SLICE = "{offsets:mixed} {sizes:mixed} {strides:mixed}"
 VIEWS = (
@@ -24,11 +32,55 @@ def element_type(op: Any) -> list[Type]:
     return [type_.element if isinstance(type_, Shaped) else type_]
 
 
+def _ignored_type(keyword: str) -> Field:
+    """Later versions of MLIR spell out a type that follows from the operand's."""
+
+    def read(parser: Parser, draft: Draft) -> None:
+        if parser.accept(keyword):
+            parser.type()
+
+    return Field(read, lambda printer, op: "")
+
+
+FIELD_KINDS["ignored"] = _ignored_type
+
+
 def _tensor_type(op: Any) -> list[Type]:
     type_ = op["src"].type
     return [Tensor(type_.shape, type_.element) if isinstance(type_, Shaped) else type_]
 
 
+def _parse_global(parser: Parser, name: str, loc: Location) -> Op:
+    attrs: dict[str, Any] = {"sym_visibility": parser.string()} if parser.peek('"') else {}
+    attrs |= {"constant": UNIT} if parser.accept("constant") else {}
+    attrs["sym_name"] = parser.symbol()
+    parser.expect(":")
+    type_ = attrs["type"] = parser.type()
+    if parser.accept("="):
+        literal = parser.name()
+        if literal == "uninitialized" or not isinstance(type_, Shaped):
+            attrs["initial_value"] = UNIT
+        else:
+            attrs["initial_value"] = Dense(
+                literal + parser.balanced(), Tensor(type_.shape, type_.element)
+            )
+    return Op(name, loc, attrs=attrs | parser.optional_dictionary())
+
+
+def _print_global(printer: Printer, op: Op) -> str:
+    attrs, words = op.attrs, [op.name]
+    words += [quoted(attrs["sym_visibility"])] if "sym_visibility" in attrs else []
+    words += ["constant"] * ("constant" in attrs) + [
+        f"{Symbol(attrs['sym_name'])} : {attrs['type']}"
+    ]
+    if "initial_value" in attrs:
+        words += ["=", getattr(attrs["initial_value"], "literal", "uninitialized")]
+    spelled = ("sym_visibility", "constant", "sym_name", "type", "initial_value")
+    return " ".join(words) + printer.dictionary(op, spelled)
+
+
+define("memref.global", "", Syntax(_parse_global, _print_global))
+define("memref.extract_strided_metadata", "src", " {src} : {src:t} -> {results}{attrs}", pure=True)
 define(
     "memref.alloc memref.alloca",
     "sizes* symbols*",
@@ -104,7 +156,7 @@ define(
 define(
     "bufferization.to_tensor",
     "src",
-    " {src}{restrict:keyword}{writable:keyword}{attrs} : {src:t}",
+    " {src}{restrict:keyword}{writable:keyword}{attrs} : {src:t}{to:ignored}",
     infer=_tensor_type,
     reads=("src",),
 )

@@ -30,7 +30,7 @@ define(
     pure=True,
 )
 define(
-    "tensor.reshape",
+    "tensor.reshape memref.reshape",
     "src shape",
     " {src}({shape}){attrs} : ({src:t}, {shape:t}) -> {results}",
     pure=True,
