@@ -228,3 +228,50 @@ def test_kernels_in_a_notebook_cell():
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
     assert "<pre>ones 5" in done.stdout
+
+
+@tile.kernel
+def scaled_total(X, Scale, Total, Flags):
+    scale = Scale[()]
+    for a, b, c, n in tile.grid(X.shape, (None, None, None, 4)):
+        x = X[a, b, c, n]
+        tile.atomic_add(Total, ..., tile.sum(x) * scale)
+        Flags[a, b, c, n] = Flags[a, b, c, n] ^ (x > 0)
+
+
+def test_four_grid_axes_and_arrays_of_no_axes():
+    x = integers(np.int32, -9, 9, 2, 3, 2, 7)
+    total = np.zeros((), np.int32)
+    matches_eager(scaled_total, x, np.array(3, np.int32), total, x % 2 == 0)
+    assert total == 3 * x.sum()
+
+
+@tile.kernel
+def sparse_rows(Starts, Columns, Values, X, Out):
+    for row in tile.grid(Out.shape[0]):
+        total = tile.zeros((X.shape[1],))
+        for k in tile.steps(Starts[row + 1], 4, start=Starts[row]):
+            total += tile.sum(X[Columns[k], :] * Values[k][:, None], axis=0)
+        Out[row, :] = total
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_spans_from_data(target):
+    starts = np.array([0, 5, 5, 6, 19], np.int64)
+    inputs = starts, integers(np.int32, 0, 9, 19), normal(np.float32, 19), normal(np.float32, 9, 5)
+    matches_eager(sparse_rows, *inputs, np.ones((4, 5), np.float32), target=target)
+
+
+@tile.kernel
+def two_layers(X, Up, Down, Out, Ids):
+    for m in tile.grid(Ids.shape[0], 24):
+        hidden = tile.maximum(X[Ids[m], :] @ Up[:, :], 0).astype(X.dtype)
+        again = (hidden @ Down[:, :]).astype(X.dtype)
+        Out[:, m] = (again.T @ hidden[:, :24])[:, :1] + again.T
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_products_of_gathers_and_of_products(target):
+    x, up, down = (normal(np.float16, *shape) / 4 for shape in ((9, 20), (20, 40), (40, 12)))
+    out, ids = np.zeros((12, 50), np.float32), integers(np.int32, 0, 9, 50)
+    matches_eager(two_layers, x, up, down, out, ids, tolerance=5e-3, target=target)

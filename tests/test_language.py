@@ -97,6 +97,10 @@ FUNCTIONS = {
     "transpose": (lambda x, y: x.transpose(0, 2, 1) + 1, lambda x, y: x.transpose(0, 2, 1) + 1),
     "reshape": (lambda x, y: x.reshape(-1, 11, 5) * 2, lambda x, y: x.reshape(-1, 11, 5) * 2),
     "gather": (lambda x, y: x[:, :, tile.arange(4) * 3], lambda x, y: x[:, :, np.arange(4) * 3]),
+    "concatenate": (
+        lambda x, y: tile.concatenate([x[..., 3:], tile.zeros_like(y), y], -1),
+        lambda x, y: np.concatenate([x[..., 3:], 0 * y, y], -1),
+    ),
     "batched": (lambda x, y: x @ y.mT, lambda x, y: x @ y.mT),
     "vector product": (lambda x, y: x @ tile.full((11,), 0.5), lambda x, y: x @ np.full(11, 0.5)),
 }

@@ -50,6 +50,7 @@ from .lang.functions import (
     argmin,
     ceil,
     clip,
+    concatenate,
     cos,
     cumsum,
     erf,
@@ -72,6 +73,7 @@ from .lang.functions import (
     tanh,
     where,
     zeros,
+    zeros_like,
 )
 from .lang.loops import grid, steps, threads, vector_cores
 from .lang.markers import GM, L0A, L0B, L0C, L1, UB, Const, Spec
@@ -102,14 +104,15 @@ __all__ = [
     "GM", "L0A", "L0B", "L0C", "L1", "UB", "AccessError", "CapacityError", "CheckError",
     "CompileError", "Const", "Kernel", "Options", "Program", "RaceError", "Report", "Spec",
     "SyncError", "TileError", "abs", "alloc", "arange", "argmax", "argmin", "atomic_add", "barrier",
-    "bfloat16", "bool", "ceil", "clip", "copy", "cos", "cube", "cumsum", "emulate_npu",
+    "bfloat16", "bool", "ceil", "clip", "concatenate",
+    "copy", "cos", "cube", "cumsum", "emulate_npu",
     "erf", "exp",
     "float8_e4m3", "float8_e5m2", "float16", "float32", "floor", "full", "grid", "int8", "int16",
     "int32", "int64", "isnan", "kernel", "load", "log", "max", "maximum", "mean", "min", "minimum",
     "pin", "print", "record", "round", "rsqrt", "set_cross_flag", "set_flag", "sigmoid", "sin",
     "sqrt", "steps", "sum", "sync_all", "tanh", "threads", "tune", "uint8", "vector",
     "vector_cores",
-    "wait_cross_flag", "wait_flag", "where", "zeros",
+    "wait_cross_flag", "wait_flag", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import builtins
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,22 @@ def full(shape: Any, value: Any, dtype: Any = None) -> Any:
     """A tile that holds `value` everywhere."""
     dtype = dtypes.promote(kind_of(value)) if dtype is None else dtypes.as_dtype(dtype)
     return tile_of(np.full(as_shape(shape), cast(value, dtype), dtype))
+
+
+def zeros_like(x: Any, dtype: Any = None) -> Any:
+    """Zeros with the shape of `x`, and by default its type."""
+    return zeros(x.shape, x.dtype if dtype is None else dtype)
+
+
+def concatenate(tiles: Sequence[Any], axis: int = 0) -> Any:
+    """The tiles side by side along `axis`."""
+    shape, start = list(tiles[0].shape), 0
+    shape[axis] = builtins.sum(part.shape[axis] for part in tiles)
+    whole = zeros(shape, dtypes.promote(*(part.dtype for part in tiles)))
+    for part in tiles:
+        whole[(slice(None),) * (axis % len(shape)) + (Span(start, part.shape[axis], 0),)] = part
+        start += part.shape[axis]
+    return whole
 
 
 @primitive

@@ -19,7 +19,7 @@ from ..ir.core import Block, Op, Value
 from ..ir.elementwise import of_hivm
 from ..ir.index import Shape, expr_of, product
 from ..ir.shapes import dense_strides, index_list, largest, placement_of, root_of, shape_of
-from ..ir.simplify import LOOPS, simplify
+from ..ir.simplify import LOOPS, has_effect, simplify
 from ..ir.types import MemRef, Scalar
 from ..target.chips import CUBE_MEMORIES
 from .context import Context
@@ -98,7 +98,9 @@ def _write_directly(store: Op) -> bool:
     ):
         return False
     reads = {root_of(view) for view, _ in accesses(producer)}
-    if reads & written_roots(ops_between(producer, store)):
+    between = ops_between(producer, store)
+    # The author's flags may be what orders the producer, so it cannot pass them.
+    if reads & written_roots(between) or any(has_effect(o) and not accesses(o) for o in between):
         return False
     for source in producer.group("src"):
         buffer = base_of(source).defined_by("bufferization.to_tensor") if source.is_tensor else None
