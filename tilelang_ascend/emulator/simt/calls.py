@@ -1,0 +1,147 @@
+"""Runs a call to a thread function, and logs what it cost and which bytes it touched."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ...errors import CompileError
+from ...ir.core import Op
+from ...ir.numerics import Array
+from ...ir.types import I8
+from ...target.costs import costs_of
+from ..checks.races import ATOMIC, READ
+from ..core import Core
+from ..decoder import Decoder, Step
+from ..log import Event
+from ..refs import Access, Lanes, Space
+from ..work import CostedInstruction, Work
+from .memory import ThreadMemory, Touch
+from .threads import Threads, block_of
+
+_BLOCK_SHIFT = 44  # keys hold a block above an address
+
+
+def threads_call(decoder: Decoder, op: Op, function: Op) -> Step:
+    if op.results:
+        raise CompileError("the emulator cannot run a thread function that returns a value")
+    simt, own = decoder.chip.simt, Decoder(decoder.module, decoder.chip, decoder.marks)
+    assert simt
+    given, parameters = decoder.all_slots(op.operands), own.all_slots(function.body.args)
+    body = block_of(own, function.body)
+    whole = CostedInstruction(op, "SIMT", _unbound, work=lambda event: event.ins[0])
+    # The checks see each access of the function on its own, so that they can quote its line.
+    parts = {
+        access: CostedInstruction(
+            access, "SIMT", _unbound, atomic=np.add if access.name == "memref.atomic_rmw" else None
+        )
+        for access in function.find("memref.load", "memref.store", "memref.atomic_rmw")
+    }
+
+    def step(core: Core) -> None:
+        core.machine.depends_on_data(op)
+        memory, values = ThreadMemory(core, simt.warp_size), list(own.initial)
+        for parameter, slot in zip(parameters, given):
+            values[parameter] = core.own(core.values[slot])
+        blocks = np.arange(core.lanes.count)
+        body(Threads(memory, values, blocks, blocks, []))
+        events = core.machine.chunk.events
+        for which, work in _work(memory):
+            events.append(Event(whole, core.index, _some(core, which), [work], []))
+        if memory.has_data:
+            events += _footprints(core, memory.touches, parts)
+
+    return step
+
+
+def _unbound(*operands: Any) -> tuple[list[Any], list[Any]]:
+    """Threads have made their accesses by the time that those are logged."""
+    raise AssertionError("a thread function's events are not issued")
+
+
+def _some(core: Core, which: Array) -> Lanes:
+    return core.lanes if len(which) == core.lanes.count else Lanes(core.lanes.ids[which])
+
+
+def _work(memory: ThreadMemory) -> Iterator[tuple[Array, Work]]:
+    """For each group of blocks that moved the same amounts: the time of its slowest."""
+    launch, count = memory.machine.launch, memory.core.lanes.count
+    chip, costs = launch.chip, costs_of(launch.chip)
+    assert chip.simt
+    line, none = chip.simt.line_bytes, np.zeros(count, np.int64)
+    payload, requests, ports = np.zeros((2, count), np.int64), np.zeros((2, count), np.int64), none
+    lines: dict[Space, list[Array]] = defaultdict(list)
+    for touch in memory.touches:
+        at = touch.address // line
+        # A warp makes one request for each line. Its atomic updates go one at a time.
+        asks = touch.leaders | (np.diff(at, prepend=-1) != 0)
+        asked = memory.per_block(touch.block[asks])
+        ports = ports + (memory.per_block(touch.block) if touch.kind == ATOMIC else asked)
+        if isinstance(touch.space, int):
+            payload[int(touch.kind != READ)] += memory.per_block(touch.block) * touch.size
+            requests[int(touch.kind != READ)] += asked
+            lines[touch.space].append(
+                touch.block[asks] << _BLOCK_SHIFT | at[asks] % 2**_BLOCK_SHIFT
+            )
+    distinct = sum(
+        (memory.per_block(np.unique(np.concatenate(k)) >> _BLOCK_SHIFT) for k in lines.values()),
+        none,
+    )
+    # Each line is fetched once, and again in the measure that the lines outgrow the cache.
+    held = np.minimum(chip.simt.cache_bytes / line / np.maximum(distinct, 1), 1)
+    fetched = distinct + (requests.sum(0) - distinct) * (1 - held)
+    sharers = min(launch.blocks, launch.resident) * chip.megahertz * 1e6
+    rate = min(costs.bytes_per_cycle["GM", "UB"], costs.hbm_bytes_per_second / sharers)
+    busiest = np.maximum.reduce(
+        [memory.instructions / chip.simt.schedulers, ports, fetched * line / rate]
+    )
+    cycles = costs.vector_start + costs.hbm_latency * (distinct > 0) + busiest
+    _, groups = np.unique(np.vstack([payload, requests]), axis=1, return_inverse=True)
+    for group in range(int(groups.max()) + 1):
+        which = np.flatnonzero(groups.ravel() == group)
+        moved = zip(
+            (("GM", "UB"), ("UB", "GM")),
+            payload[:, which[0]].tolist(),
+            requests[:, which[0]].tolist(),
+        )
+        yield which, Work(float(cycles[which].max()), [entry for entry in moved if entry[1]])
+
+
+def _footprints(core: Core, touches: list[Touch], parts: dict[Op, Any]) -> Iterator[Event]:
+    """The bytes that each access touched, as contiguous runs: an event for each length of run."""
+    by_op: dict[tuple[Op, Space], list[Touch]] = defaultdict(list)
+    for touch in touches:
+        if len(touch.address) and (touch.kind != READ or _may_change(core, touch.space)):
+            by_op[touch.op, touch.space].append(touch)
+    for (op, space), found in by_op.items():
+        keys = np.concatenate([touch.block << _BLOCK_SHIFT | touch.address for touch in found])
+        keys = keys if (keys[1:] >= keys[:-1]).all() else np.sort(keys)
+        begins = np.flatnonzero(np.diff(keys, prepend=keys[0] - 2**40) > found[0].size)
+        lengths = keys[np.append(begins[1:], len(keys)) - 1] + found[0].size - keys[begins]
+        for length in np.unique(lengths).tolist():
+            which, accesses = _runs(space, keys[begins[lengths == length]], length)
+            sides = (accesses, []) if found[0].kind == READ else ([], accesses)
+            yield Event(parts[op], core.index, _some(core, which), *sides)
+
+
+def _may_change(core: Core, space: Space) -> bool:
+    return isinstance(space, str) or space in core.machine.written
+
+
+def _runs(space: Space, keys: Array, length: int) -> tuple[Array, list[Access]]:
+    """The blocks that have such runs, and the runs. A block with fewer repeats its last one."""
+    which, first, counts = np.unique(keys >> _BLOCK_SHIFT, return_index=True, return_counts=True)
+    picks = first + np.minimum(np.arange(counts.max())[:, None], counts - 1)
+    starts = keys[picks] % 2**_BLOCK_SHIFT
+    steps = np.diff(starts, axis=0)
+    sizes, strides = [length], [1]
+    if steps.size and steps.flat[0] and (steps == steps.flat[0]).all():
+        starts, sizes, strides = starts[:1], [len(starts), length], [int(steps.flat[0]), 1]
+    shared = (starts == starts[:, :1]).all(1)
+    return which, [
+        Access(space, int(start[0]) if same else start, tuple(sizes), tuple(strides), I8)
+        for start, same in zip(starts, shared)
+    ]

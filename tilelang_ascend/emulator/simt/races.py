@@ -1,0 +1,70 @@
+"""Finds two threads of one loop that touch the same element, where one of them changes it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...errors import RaceError
+from ...ir.numerics import Array
+from ..checks.races import READ, WRITE
+from ..refs import Space
+
+if TYPE_CHECKING:
+    from .memory import Touch
+
+_VERBS = ("reads", "writes", "atomically updates")
+
+
+def race_among(
+    touches: list[Touch], parent: Array, number: Array, level: int, names: Mapping[Space, str]
+) -> Iterator[RaceError]:
+    """A race in each memory that has one. `parent` and `number` say of each thread at `level`
+    which thread started it, and which of that thread's it is."""
+    for space, name in names.items():
+        found = [touch for touch in touches if touch.space == space and len(touch.address)]
+        kinds = {touch.kind for touch in found}
+        if WRITE not in kinds and len(kinds) < 2:
+            continue
+        address = np.concatenate([touch.address for touch in found])
+        thread = np.concatenate([touch.ids[level] for touch in found])
+        place = parent[thread] * (int(address.max()) + 1) + address
+        if (place[1:] > place[:-1]).all():
+            continue
+        source = np.repeat(np.arange(len(found)), [len(touch.address) for touch in found])
+        kind = np.array([touch.kind for touch in found])[source]
+        pair = _conflict(place, thread, kind)
+        if pair:
+            first, second = (f"thread {number[thread[at]]} {_VERBS[kind[at]]}" for at in pair)
+            low = int(address[pair[0]])
+            yield RaceError(
+                f"race: {first} bytes {low:,} to {low + found[source[pair[0]]].size - 1:,} of {name}, "
+                f"and {second} them. Threads run in any order: give each its own element, or use "
+                "tile.atomic_add.",
+                *(found[source[at]].op.loc for at in pair),
+            )
+
+
+def _conflict(place: Array, thread: Array, kind: Array) -> tuple[int, int] | None:
+    """Reads commute with reads and atomics with atomics; nothing else does."""
+    order = np.argsort(place, kind="stable")
+    new = np.concatenate([[True], np.diff(place[order]) != 0])
+    begins = np.flatnonzero(new)
+
+    def differ(values: Array) -> Array:
+        lowest, highest = (f.reduceat(values[order], begins) for f in (np.minimum, np.maximum))
+        return np.asarray(lowest != highest)
+
+    written = np.logical_or.reduceat(kind[order] == WRITE, begins)
+    for group in np.flatnonzero(differ(thread) & (written | differ(kind)))[:1]:
+        members = order[np.cumsum(new) - 1 == group]
+        for one in members[kind[members] != READ]:
+            clash = (thread[members] != thread[one]) & (
+                (kind[members] != kind[one]) | (kind[one] == WRITE)
+            )
+            if clash.any():
+                other = members[np.argmax(clash)]
+                return int(min(one, other)), int(max(one, other))
+    return None

@@ -1,0 +1,302 @@
+"""Control flow for threads in step. A mask picks the threads on each path, which then run as a
+shorter array; a warp pays for every path that any of its threads takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...errors import CheckError, CompileError
+from ...ir import abi
+from ...ir.core import Block, Op, Value
+from ...ir.numerics import Array
+from ..checks.unwritten import mark_steps
+from ..control import MOST_FOR_ITERATIONS, MOST_WHILE_ITERATIONS
+from ..decoder import RULES, Decoder
+from ..refs import Overrun, Ref
+from ..simd.work import routine_of
+
+if TYPE_CHECKING:
+    from .memory import ThreadMemory
+
+_MOST_THREADS = 2**26
+
+
+class Threads:
+    """The threads on one path: each one's block among those in step, its warp, and its number in
+    each loop of threads around it. A value is an array with an entry for each, or is the same in all."""
+
+    def __init__(
+        self, machine: ThreadMemory, values: list[Any], block: Array, warp: Array, ids: list[Array]
+    ) -> None:
+        self.machine, self.values, self.block, self.warp, self.ids = (
+            machine,
+            values,
+            block,
+            warp,
+            ids,
+        )
+        self.count = len(block)
+
+    @cached_property
+    def leaders(self) -> Array:
+        """Whether each thread is the first of its warp."""
+        return np.concatenate([[True], self.warp[1:] != self.warp[:-1]])
+
+    @cached_property
+    def warps(self) -> Array:
+        return self.machine.per_block(self.block[self.leaders])
+
+    @cached_property
+    def population(self) -> Array:
+        return self.machine.per_block(self.block)
+
+    def pick(self, which: Array, slots: Sequence[int]) -> Threads:
+        """Some of the threads, of whose values only `slots` are still needed."""
+        values = list(self.values)
+        for slot in slots:
+            values[slot] = _picked(values[slot], which)
+        ids = [numbers[which] for numbers in self.ids]
+        return Threads(self.machine, values, self.block[which], self.warp[which], ids)
+
+    def where(self, mask: Any, slots: Sequence[int]) -> tuple[Threads | None, Array | None]:
+        """The threads in which `mask` holds, and their positions unless they are all."""
+        if type(mask) is not np.ndarray:
+            return self if mask else None, None
+        which = np.flatnonzero(mask)
+        if len(which) in (0, self.count):
+            return self if len(which) else None, None
+        return self.pick(which, slots), which
+
+    def own(self, value: Any) -> Any:
+        return value
+
+
+def _picked(value: Any, which: Array) -> Any:
+    if type(value) is np.ndarray:
+        return value[which] if value.ndim else value
+    if isinstance(value, Ref | Overrun):
+        return type(value)(*(_picked(part, which) for part in value))
+    return tuple(_picked(part, which) for part in value) if type(value) is tuple else value
+
+
+class _Results:
+    """Collects the values with which threads leave a loop or a branch."""
+
+    def __init__(self, threads: Threads, slots: list[int]) -> None:
+        self.threads, self.slots = threads, slots
+        self.values: list[Any] = [None] * len(slots)
+
+    def add(self, which: Array | None, values: list[Any]) -> None:
+        for at, value in enumerate(values):
+            if which is not None and self.values[at] is None:
+                self.values[at] = np.zeros(self.threads.count, np.asarray(value).dtype)
+            if which is None:
+                self.values[at] = value
+            else:
+                self.values[at][which] = value
+
+    def finish(self) -> None:
+        _set(self.threads, self.slots, self.values)
+
+
+def _get(threads: Threads, slots: Sequence[int]) -> list[Any]:
+    return [threads.values[slot] for slot in slots]
+
+
+def _set(threads: Threads, slots: Sequence[int], values: list[Any]) -> None:
+    for slot, value in zip(slots, values):
+        threads.values[slot] = value
+
+
+Run = Callable[[Threads], None]
+
+
+def block_of(decoder: Decoder, block: Block) -> Run:
+    steps: list[Any] = []
+    cost = 1.0  # the branch at its end
+    for op in block.ops[:-1]:
+        steps += mark_steps(decoder, op) if decoder.marks else []
+        if op.name in _RULES:
+            steps.append(_RULES[op.name](decoder, op))
+        elif op.name in RULES and op.definition.pure and not op.name.startswith("hivm."):
+            steps.append(RULES[op.name](decoder, op))
+        else:
+            raise CompileError(f"the emulator cannot run `{op.name}` in a thread function", op.loc)
+        simple, slow = routine_of(op)
+        cost += (simple + 2 * slow) * (op.name != "arith.constant")
+    steps = list(filter(None, steps))
+
+    def run(threads: Threads) -> None:
+        threads.machine.instructions += cost * threads.warps
+        for step in steps:
+            step(threads)
+
+    return run
+
+
+def _used_in(decoder: Decoder, op: Op) -> list[int]:
+    """The slots of the values from outside that the op and its regions use."""
+    if any(result.is_memref for result in op.results):
+        raise CompileError("the emulator's threads cannot choose between buffers", op.loc)
+    ops = op.walk()
+    used: dict[Value, None] = {
+        v: None for inner in ops for v in inner.operands if not op.contains(v)
+    }
+    return decoder.all_slots(list(used))
+
+
+def _branch(decoder: Decoder, op: Op) -> Run:
+    condition, used = decoder.slot(op["condition"]), _used_in(decoder, op)
+    results = decoder.all_slots(op.results)
+    sides = [(block_of(decoder, b), decoder.all_slots(b.terminator.operands)) for b in op.blocks]
+
+    def run(threads: Threads) -> None:
+        test, found = threads.values[condition], _Results(threads, results)
+        for (body, yielded), mask in zip(sides, (test, np.logical_not(test))):
+            taking, which = threads.where(mask, used)
+            if taking:
+                body(taking)
+                found.add(which, _get(taking, yielded))
+        found.finish()
+
+    return run
+
+
+class _Leaving:
+    """The threads that are still in a loop."""
+
+    def __init__(self, threads: Threads, results: list[int], kept: list[int]) -> None:
+        self.inside, self.kept, self.results = threads, kept, _Results(threads, results)
+        self.positions: Array | None = None
+
+    def keep(self, going: Any, leaving_with: list[int]) -> bool:
+        """Returns whether any thread goes on."""
+        staying, which = self.inside.where(going, self.kept)
+        if staying is self.inside:
+            return True
+        if which is not None and self.positions is None:
+            self.positions = np.arange(self.inside.count)
+        self.results.add(self.positions, _get(self.inside, leaving_with))
+        if staying is None or self.positions is None:
+            self.results.finish()
+            return False
+        self.inside, self.positions = staying, self.positions[which]
+        return True
+
+
+def _trips(threads: Threads, bounds: list[int], op: Op) -> Any:
+    start, stop, step = _get(threads, bounds)
+    if np.any(step <= 0):
+        raise CheckError("this loop's step is not positive, so it would never end", op.loc)
+    trips = -((start - stop) // step)
+    if (most := np.max(trips)) > MOST_FOR_ITERATIONS:
+        raise CheckError(
+            f"this loop would run {most:,} times; the limit is {MOST_FOR_ITERATIONS:,}", op.loc
+        )
+    return trips
+
+
+def _for(decoder: Decoder, op: Op) -> Run:
+    if abi.THREADS in op.attrs and not op.results:
+        return _fork(decoder, op)
+    bounds, counter = [decoder.slot(v) for v in op.operands[:3]], decoder.slot(op.body.args[0])
+    inits, carried, yielded, results = map(
+        decoder.all_slots,
+        (op.group("inits"), op.body.args[1:], op.body.terminator.operands, op.results),
+    )
+    body, kept = block_of(decoder, op.body), [*_used_in(decoder, op), *carried, counter]
+
+    def run(threads: Threads) -> None:
+        _trips(threads, bounds, op)
+        _set(threads, [counter, *carried], _get(threads, [bounds[0], *inits]))
+        loop = _Leaving(threads, results, kept)
+        while loop.keep(loop.inside.values[counter] < loop.inside.values[bounds[1]], carried):
+            body(loop.inside)
+            values = loop.inside.values
+            _set(loop.inside, carried, _get(loop.inside, yielded))
+            values[counter] = values[counter] + values[bounds[2]]
+
+    return run
+
+
+def _while(decoder: Decoder, op: Op) -> Run:
+    before, after = op.blocks
+    condition = decoder.slot(before.terminator.operands[0])
+    lists = (op.operands, before.args, before.terminator.operands[1:], after.args)
+    inits, tested, passed, carried = map(decoder.all_slots, lists)
+    yielded, results = map(decoder.all_slots, (after.terminator.operands, op.results))
+    test, body = block_of(decoder, before), block_of(decoder, after)
+    kept = [*_used_in(decoder, op), *carried]
+
+    def run(threads: Threads) -> None:
+        _set(threads, tested, _get(threads, inits))
+        loop = _Leaving(threads, results, kept)
+        for _ in range(MOST_WHILE_ITERATIONS):
+            test(loop.inside)
+            _set(loop.inside, carried, _get(loop.inside, passed))
+            threads.machine.require_written(loop.inside, condition, op, "a loop's condition")
+            if not loop.keep(loop.inside.values[condition], carried):
+                return
+            body(loop.inside)
+            _set(loop.inside, tested, _get(loop.inside, yielded))
+        raise CheckError(
+            f"this loop is still running after {MOST_WHILE_ITERATIONS:,} iterations", op.loc
+        )
+
+    return run
+
+
+def _fork(decoder: Decoder, op: Op) -> Run:
+    """Each iteration is a thread. All of them have ended before the code after the loop runs."""
+    bounds, counter = [decoder.slot(v) for v in op.operands[:3]], decoder.slot(op.body.args[0])
+    body, used = block_of(decoder, op.body), _used_in(decoder, op)
+
+    def run(parents: Threads) -> None:
+        memory = parents.machine
+        trips = np.broadcast_to(np.maximum(_trips(parents, bounds, op), 0), parents.count)
+        if trips.sum() > _MOST_THREADS:
+            raise CheckError(f"this loop starts more than {_MOST_THREADS:,} threads", op.loc)
+        parent = np.repeat(np.arange(parents.count), trips)
+        if not len(parent):
+            return
+        threads, serial = parents.pick(parent, used), np.arange(len(parent))
+        number = serial - (np.cumsum(trips) - trips)[parent]
+        first = (np.cumsum(threads.population) - threads.population)[threads.block]
+        threads.warp = first + (serial - first) // memory.warp_size
+        threads.ids.append(serial)
+        threads.values[counter] = threads.values[bounds[0]] + number * threads.values[bounds[2]]
+        touched = len(memory.touches)
+        body(threads)
+        memory.join(touched, parent, number, len(parents.ids))
+
+    return run
+
+
+def _access(decoder: Decoder, op: Op) -> Run:
+    loads = op.name == "memref.load"
+    memref, indices = decoder.slot(op["src" if loads else "dst"]), op.group("indices")
+    at, results = [decoder.slot(index) for index in indices], decoder.all_slots(op.results)
+    given = decoder.all_slots(op.group("value"))
+    if op.name == "memref.atomic_rmw" and op.result.users:
+        raise CompileError("the emulator cannot use what an atomic update returns", op.loc)
+
+    def run(threads: Threads) -> None:
+        place = op, threads, threads.values[memref], _get(threads, at)
+        if loads:
+            _set(threads, results, threads.machine.load(*place))
+        else:
+            threads.machine.store(*place, *_get(threads, given))
+
+    return run
+
+
+_RULES = {
+    "scf.if": _branch,
+    "scf.for": _for,
+    "scf.while": _while,
+    **dict.fromkeys(["memref.load", "memref.store", "memref.atomic_rmw"], _access),
+}
