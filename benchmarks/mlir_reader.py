@@ -19,7 +19,7 @@ from pathlib import Path
 from tilelang_ascend.errors import TileError
 from tilelang_ascend.ir.parser import parse
 from tilelang_ascend.ir.printer import print_mlir
-from tilelang_ascend.ir.verifier import verify
+from tilelang_ascend.ir.wellformed import check
 from tilelang_ascend.target.toolchain import find
 
 FOLDERS = ("bishengir/test/Dialect/HFusion", "bishengir/test/Dialect/HIVM")
@@ -84,7 +84,7 @@ def measure(texts: dict[str, str], originals: dict[str, str], judge: Judge, show
     reasons: dict[str, list[str]] = collections.defaultdict(list)
     for name, text in texts.items():
         try:
-            verify(module := parse(text, name))
+            check(module := parse(text, name))
         except TileError as error:
             reasons[str(error).splitlines()[0][:90]].append(str(error).partition("\n")[2][:330])
             continue
@@ -114,7 +114,10 @@ def main() -> None:
     judge, chunks = Judge(arguments.cache), chunks_of(arguments.checkout)
     generic = {name: text for name, text in zip(chunks, judge(list(chunks.values()))) if text}
     print(f"bishengir-opt accepts {len(generic)} of {len(chunks)} chunks")
-    for title, texts in (("generic", generic), ("custom", {name: chunks[name] for name in generic})):
+    for title, texts in (
+        ("generic", generic),
+        ("custom", {name: chunks[name] for name in generic}),
+    ):
         print(f"From {title} form")
         measure(texts, generic, judge, arguments.failures)
 
