@@ -8,6 +8,7 @@ from typing import Any
 from ..frontends.host import emulate_npu
 from ..runtime.settings import listening, overriding
 from ..target.chips import chip_named
+from ._outputs import add_options, writing
 from ._scripts import exit_status
 
 _CHECKS = {"on": True, "strict": True, "warn": "warn", "off": False}
@@ -20,6 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--nan-check", action="store_true", help="name the first op to produce NaN or infinity")
     add("--dialect", choices=("ascendc_pto", "npuir"), help="of TileLang (default: detect it)")
     add("--quiet", action="store_true", help="print no reports")
+    add_options(parser)
     add("-m", dest="is_module", action="store_true", help="SCRIPT names a module")
     add("script", metavar="SCRIPT")
     add("args", nargs=argparse.REMAINDER, metavar="ARGS")
@@ -35,6 +37,7 @@ def execute(arguments: argparse.Namespace) -> int:
         overrides["target"] = chip_named(arguments.target).name
     emulate_npu()
     with (
+        writing(arguments),
         overriding(**overrides),
         listening(lambda report: None if arguments.quiet else print(report)),
     ):
