@@ -145,7 +145,7 @@ def _positions(load: Transfer, store: Transfer) -> Array:
     found: Array = table[wanted - low]
     if load.element is not store.element and (found >= 0).any():
         raise CompileError(
-            f"the emulator cannot load as {load.element} what this function stored as {store.element}",
+            f"the emulator cannot load as {load.element} what was just stored as {store.element}",
             load.op.loc,
         )
     return found

@@ -159,8 +159,9 @@ class ThreadMemory:
                 block = self.machine.chunk.first + self.core.lanes.ids[threads.block[at]]
                 self.findings.add(
                     AccessError(
-                        f"out of bounds: {what} outside axis {overrun.axis} of {owner}, whose size is "
-                        f"{extent} (block {block}). Keep the index inside, or guard the access with `if`.",
+                        f"out of bounds: {what} outside axis {overrun.axis} of {owner}, "
+                        f"whose size is {extent} (block {block}). Keep the index inside, or guard "
+                        "the access with `if`.",
                         op.loc,
                     )
                 )

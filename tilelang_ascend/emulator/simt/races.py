@@ -39,8 +39,9 @@ def race_among(
         if pair:
             first, second = (f"thread {number[thread[at]]} {_VERBS[kind[at]]}" for at in pair)
             low = int(address[pair[0]])
+            high = low + found[source[pair[0]]].size - 1
             yield RaceError(
-                f"race: {first} bytes {low:,} to {low + found[source[pair[0]]].size - 1:,} of {name}, "
+                f"race: {first} bytes {low:,} to {high:,} of {name}, "
                 f"and {second} them. Threads run in any order: give each its own element, or use "
                 "tile.atomic_add.",
                 *(found[source[at]].op.loc for at in pair),

@@ -27,7 +27,7 @@ _MOST_THREADS = 2**26
 
 class Threads:
     """The threads on one path: each one's block among those in step, its warp, and its number in
-    each loop of threads around it. A value is an array with an entry for each, or is the same in all."""
+    each loop of threads around it. A value is the same in all, or an array over them."""
 
     def __init__(
         self, machine: ThreadMemory, values: list[Any], block: Array, warp: Array, ids: list[Array]
