@@ -9,11 +9,13 @@ from ..errors import CompileError
 from ..ir import abi
 from ..ir.core import Op
 from ..ir.index import constant_of
+from ..ir.vector_functions import SIMT, mode_of
 from ..target.chips import Chip
-from . import control, cube, routines, transfers, triton_routines, vector, views  # noqa: F401  (fill the table of rules)
+from . import control, cube, routines, transfers, triton_routines, vector, vector_functions, views  # noqa: F401  (fill the table of rules)
 from .decoder import Decoder, Steps
 from .flags import meets_all_blocks
 from .log import CUBE, SECOND_VECTOR, VECTOR
+from .stack_scalars import without_stack
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,9 @@ def entry_functions(module: Op) -> list[Op]:
 
 def launches_of(module: Op, chip: Chip, blocks: int = 1) -> list[Launch]:
     """`blocks` is for functions that do not say how many they are launched with."""
+    module = without_stack(module)
+    if any(mode_of(function) == SIMT for function in abi.functions(module)):
+        chip = chip.beside_threads()
     groups: dict[str, dict[int, Op]] = {}
     for function in entry_functions(module):
         name = function.attrs["sym_name"].removesuffix("_mix_aic").removesuffix("_mix_aiv")

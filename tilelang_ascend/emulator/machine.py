@@ -12,6 +12,7 @@ from ..errors import CheckError, SyncError
 from ..ir import numerics
 from ..ir.core import Op
 from ..ir.numerics import Array
+from ..ir.vector_functions import STANDS_FOR
 from .checks.bounds import check_access
 from .checks.findings import Findings
 from .checks.unwritten import Marks
@@ -213,7 +214,9 @@ class Machine:
         if watched and (after := _non_finite(self.memories, event, event.outs[:1])) > before:
             what, op = ("infinity", "NaN")[after - 1], event.instruction.op
             self.settings.findings.add(
-                CheckError(f"{op.name} is the first op to produce {what}", op.loc)
+                CheckError(
+                    f"{op.attrs.get(STANDS_FOR, op.name)} is the first op to produce {what}", op.loc
+                )
             )
         return result
 

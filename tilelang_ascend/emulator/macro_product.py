@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import AccessError, CompileError
-from ..ir.core import Op
-from ..ir.types import Scalar
+from ..ir.core import Block, Op, Value
+from ..ir.types import INDEX, Scalar
 from ..target.chips import FRACTAL_ROWS, Chip, fractal_columns, fractal_shape
 from .checks.clocks import SMALL_PRODUCT
 from .core import Core
@@ -26,6 +26,7 @@ from .views import dense
 
 UNUSED = -1
 _SYNC_ARGUMENTS = 7
+_TURN = Value(INDEX, Block())  # stands for the counter that all products of a core share
 
 
 def _buffer(chip: Chip, memory: str, element: Scalar, base: int, rows: int, columns: int) -> Ref:
@@ -64,6 +65,7 @@ class MacroProduct:
         self.slots += [decoder.slot(value) for value in op.group("sync")] or [
             decoder.constant(UNUSED)
         ] * _SYNC_ARGUMENTS
+        self.turn = decoder.slot(_TURN) if self.chip.product_keeps_turn else None
         self.flipped = [f"{side}_transpose" in op.attrs for side in "ab"]
         self.loads = [_loading(self.chip, op, flipped) for flipped in self.flipped]
         self.barrier = Instruction(op, "M", kind="barrier")
@@ -79,6 +81,9 @@ class MacroProduct:
             a, b, fresh, m, k, n, c, *sync = (core.values[slot] for slot in self.slots)
             turn = sync[4] if type(sync[4]) is int and sync[4] == UNUSED else sync[4] % 2
             numbers = [m, k, n, turn, *sync[5:]]
+            if self.turn is not None:  # the kernel primes and drains flags 0 and 1 for it
+                numbers[3:] = 0 if core.values[self.turn] is None else core.values[self.turn], 0, 1
+                core.values[self.turn] = numbers[3]
             varying = [number for number in numbers if type(number) is np.ndarray]
             for _ in core.agreeing(varying) if varying else (None,):
                 agreed = [int(core.own(x)[0]) if type(x) is np.ndarray else x for x in numbers]
@@ -128,8 +133,13 @@ class MacroProduct:
         own = [side for side, flag in enumerate(given) if flag == UNUSED]
         for side in own:
             self._flag(core, "set", "M", "MTE1", side)
+        first = max(turn, 0) * count if self.turn is None else turn
+        if self.turn is not None:
+            core.values.append((first + count) % 2)
+            core.assign([self.turn], [-1])
+            core.values.pop()
         for number in range(count):
-            side = (max(turn, 0) * count + number) % 2 if half else 0
+            side = (first + number) % 2 if half else 0
             flag = side if side in own else given[side]
             start, depth = number * piece, min(piece, k - number * piece)
             self._flag(core, "wait", "M", "MTE1", flag)

@@ -42,6 +42,7 @@ ROLE = "hacc.arg_type"
 # On ops.
 CORE = "tile.core"  # "cube" or "vector", from a by-hand scope
 THREADS = "tile.threads"  # on a loop whose iterations are independent
+SCATTER = "tile.scatter"  # on the loop of a scatter, in which a repeated index keeps its last value
 BLOCK_LOOP = "tile.block_loop"  # on the loop over a core's logical blocks
 EACH_VECTOR_CORE = "tile.each_vector_core"  # on a one-trip `scf.if` that both Vector cores enter
 BY_HAND = "tile.by_hand"  # on an allocation that the author made; it starts out unwritten

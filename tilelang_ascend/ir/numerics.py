@@ -80,6 +80,12 @@ def convert(x: Array, dtype: DType, mode: str = "rint") -> Any:
     return _directed(x.astype(np.float64), nearest, mode)
 
 
+def saturated(x: Array, dtype: DType) -> Any:
+    """What the saturating mode of a cast to the float `dtype` starts from: NaN becomes 0."""
+    largest = float(ml_dtypes.finfo(dtype).max)
+    return np.clip(np.nan_to_num(widened(x)), -largest, largest)
+
+
 def _to_integer(x: Array, dtype: DType, mode: str) -> Any:
     whole = TO_WHOLE[mode](np.nan_to_num(x.astype(np.float64), posinf=2.0**64, neginf=-(2.0**64)))
     if mode == "truncwithoverflow":

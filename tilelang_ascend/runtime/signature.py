@@ -15,6 +15,7 @@ from ..ir.dialects.memref import VIEWS
 from ..ir.numerics import Array, is_float
 from ..ir.registry import OPS
 from ..ir.types import Scalar
+from ..schedule.effects import accesses
 from .arguments import Layout, element_type, row_major
 
 
@@ -66,6 +67,9 @@ def _is_written(memref: Value) -> bool:
     for user in memref.users:
         if user.name in (*VIEWS, "arith.select", "hivm.hir.bitcast"):
             if _is_written(user.result):
+                return True
+        elif user.name == "func.call":
+            if (memref, True) in accesses(user):
                 return True
         elif user.name.startswith(("scf.", "func.")) or user.name not in OPS:
             return True  # it is passed on where we do not follow

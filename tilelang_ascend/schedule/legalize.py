@@ -73,6 +73,8 @@ def _working_type(op: Op, chip: Chip) -> Scalar | None:
     element, name = op.group("src")[-1].element, entry.name if entry else ""
     if name in _ON_ANY_BITS or (name == "select" and element is BF16):
         return None
+    if element is BF16 and chip.registers and name in chip.registers.bfloat16:
+        return None  # HIVM has no such op, but `vectorize` turns it into register code
     if element.is_float:
         wide = element if element in chip.arithmetic_types else F32
     elif name in ("div", "powi"):

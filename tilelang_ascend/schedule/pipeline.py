@@ -29,10 +29,12 @@ from .multibuffer import multibuffer
 from .place import place
 from .plan import plan
 from .share_scalars import share_scalars
+from .simt import simt
 from .split import split
 from .subtile import route_halves, subtile
 from .sync import insert_sync
 from .transfers import select_transfers
+from .vectorize import vectorize
 
 Pass = Callable[[Op, Context], None]
 
@@ -51,6 +53,8 @@ PASSES: list[Pass] = [
     share_scalars,
     cv_pipeline,  # on buffers, which carry values from stage to stage
     feed_l0,
+    simt,  # before vectorize, which would take the fills that stage a thread's stores
+    vectorize,  # before buffers are given slots: those of fused values disappear
     multibuffer,
     plan,  # before sync: reusing an address makes hazards
     insert_sync,
@@ -65,6 +69,7 @@ _RETREATS: list[dict[str, bool]] = [
     {},
     {"cv_pipeline": False},
     {"cv_pipeline": False, "hoist": False},
+    {"cv_pipeline": False, "hoist": False, "register_fusion": False},
 ]
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from ..errors import TileError
+from ..ir.elementwise import COMPARISONS
 from ..ir.types import BF16, F8E4M3, F8E5M2, F16, F32, I8, I16, I32, I64, Scalar
 
 KB = 1024
@@ -20,6 +21,26 @@ CORE_PIPES = {
     "cube": ("S", "M", "MTE1", "MTE2", "MTE3", "FIX"),
     "vector": ("S", "V", "MTE2", "MTE3"),
 }
+
+
+@dataclass(frozen=True)
+class Registers:
+    """A Vector core's SIMD registers. `bfloat16` names the ops that they do on it unwidened."""
+
+    bytes: int
+    count: int
+    predicates: int
+    bfloat16: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Simt:
+    """A Vector core's threads, which reach GM through a cache that is taken out of UB."""
+
+    warp_size: int
+    schedulers: int
+    cache_bytes: int
+    line_bytes: int
 
 
 @dataclass(frozen=True)
@@ -40,8 +61,19 @@ class Chip:
     unordered_pipes: frozenset[str]  # where dependent instructions need a barrier
     cross_wait_stalls_core: bool
     cube_scalar_flags: bool
-    register_bytes: int  # 0 where the Vector unit works on UB directly
+    registers: Registers | None  # `None` where the Vector unit works on UB directly
+    simt: Simt | None
+    product_keeps_turn: bool  # the vendor's mmadL1 itself remembers which half of L0 is next
     tool_suffix: str
+
+    @property
+    def register_bytes(self) -> int:
+        return self.registers.bytes if self.registers else 0
+
+    def beside_threads(self) -> Chip:
+        """The chip as a kernel that uses SIMT finds it, without the cache's share of UB."""
+        left = self.capacity["UB"] - (self.simt.cache_bytes if self.simt else 0)
+        return replace(self, capacity={**self.capacity, "UB": left})
 
     @property
     def vector_cores(self) -> int:
@@ -95,7 +127,9 @@ _A2 = Chip(
     unordered_pipes=frozenset({"V", "MTE2", "MTE3"}),
     cross_wait_stalls_core=True,
     cube_scalar_flags=False,
-    register_bytes=0,
+    registers=None,
+    simt=None,
+    product_keeps_turn=False,
     tool_suffix="",
 )
 _A3 = replace(_A2, family="a3", megahertz=1800)
@@ -113,7 +147,9 @@ _950 = replace(
     unordered_pipes=frozenset({"MTE2", "MTE3"}),
     cross_wait_stalls_core=False,
     cube_scalar_flags=True,
-    register_bytes=256,
+    registers=Registers(256, 32, 8, frozenset({"add", "sub", "mul", "max", "min", *COMPARISONS})),
+    simt=Simt(warp_size=32, schedulers=4, cache_bytes=32 * KB, line_bytes=128),
+    product_keeps_turn=True,
     tool_suffix="-a5",
 )
 

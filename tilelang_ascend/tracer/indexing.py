@@ -132,7 +132,7 @@ class _Irregular:
         with ExitStack() as loops:
             for size in self.outer:
                 loop = b.loop(0, size)
-                loop.attrs |= {abi.THREADS: UNIT} if independent else {}
+                loop.attrs |= {abi.THREADS if independent else abi.SCATTER: UNIT}
                 loops.enter_context(b.inside(loop.body))
                 counters.append(expr_of(loop.body.args[0]))
             found = iter([expr_of(b.extract(tile, counters)) for tile in self.positions])

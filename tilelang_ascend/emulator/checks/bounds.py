@@ -116,7 +116,8 @@ def _check_rules(machine: Machine, event: Event, refs: list[Ref]) -> None:
                         loc,
                     )
                 )
-            if memory != "UB" and np.any(ref.base % chip.alignment(memory)):
+            whole = memory != "UB" or instruction.alignment == "buffers"
+            if whole and np.any(ref.base % chip.alignment(memory)):
                 add(
                     AccessError(
                         f"misaligned: a buffer in {memory} must start at a multiple of "
@@ -125,7 +126,7 @@ def _check_rules(machine: Machine, event: Event, refs: list[Ref]) -> None:
                     )
                 )
     plain = [x for x in (*event.ins, *event.outs) if isinstance(x, Access) and x.count]
-    for access in plain if instruction.alignment != "any" else ():
+    for access in plain if instruction.alignment not in ("any", "buffers") else ():
         if memory_name(access.space) == "UB":
             _check_alignment(machine, event, access, [x for x in plain if x.sizes == access.sizes])
 

@@ -63,7 +63,7 @@ class Timeline:
         pipe = instruction.target if instruction.kind == "wait" else instruction.pipe
         if pipe == "S" and not event.outs and instruction.bind:
             pipe = "read"
-        return UNIT_NUMBER[event.core, "S" if pipe == "ALL" else pipe]
+        return UNIT_NUMBER[event.core, {"ALL": "S", "SIMT": "V"}.get(pipe, pipe)]
 
     def _issue(self, number: int, event: Event) -> None:
         unit = self._unit(event)
