@@ -19,5 +19,5 @@ def estimated_seconds(module: Op, chip: Chip, options: Options) -> float | None:
         return program.estimate().seconds
     except CompileError:
         raise
-    except (TileError, AttributeError):
+    except TileError:
         return None

@@ -17,8 +17,10 @@ from .cuts import cut_graph
 from .emit import emit
 from .explain import explain
 from .graph import Buffer, Node
-from .kernels import Declaration, Judge, Kernel, choose_tiles, declare, scalar_arguments
+from .kernels import Declaration, Judge, Kernel, Search, choose_tiles, declare, scalar_arguments
 from .reading import NotAGraph, read_graph
+
+__all__ = ["NotAGraph", "Schedule", "auto_schedule", "schedule_function"]
 
 
 @dataclass
@@ -29,13 +31,13 @@ class Schedule:
     reasons: dict[Buffer, tuple[Node, str]]
 
 
-def schedule_function(function: Op, chip: Chip, judge: Judge, chosen: dict[str, int]) -> Schedule:
+def schedule_function(function: Op, search: Search) -> Schedule:
     """Raises `NotAGraph` if the function is more than tensor maths."""
-    plan = cut_graph(read_graph(function), chip)
+    plan = cut_graph(read_graph(function), search.chip)
     buffers = dict.fromkeys(buffer for nest in plan.nests for buffer in nest.buffers)
     for number, buffer in enumerate(buffer for buffer in buffers if buffer.argument is None):
         buffer.name = f"t{number}"
-    kernels = [choose_tiles(nest, function, chip, judge, chosen) for nest in plan.nests]
+    kernels = [choose_tiles(nest, function, search) for nest in plan.nests]
     return Schedule(kernels, plan.reasons)
 
 
@@ -43,13 +45,13 @@ def auto_schedule(module: Op, chip: Chip, judge: Judge) -> tuple[Op, str]:
     """A module with only tile-level functions, and an account of how they came about."""
     sources, notes = abi.functions(module), {}
     schedules: dict[Op, Schedule] = {}
-    chosen: dict[str, int] = {}
+    search = Search(chip, judge)
     for source in sources:
         name = source.attrs["sym_name"]
         notes[source] = f"{name}: tiled by its author"
         try:
             if abi.WHOLE in source.attrs:
-                schedules[source] = schedule_function(source, chip, judge, chosen)
+                schedules[source] = schedule_function(source, search)
                 notes[source] = f"{name}: nothing to compute"
         except NotAGraph as why:
             notes[source] = f"{name}: runs as one block, because it holds {why}\n{why.loc.quote()}"

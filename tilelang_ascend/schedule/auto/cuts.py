@@ -16,7 +16,18 @@ from ...ir.types import I1, I8
 from ...target.chips import Chip
 from .footprint import grid_loops, rows_fit, unit_loops
 from .fuse import Cut, fuse
-from .graph import COSTLY, VIEWS, Buffer, Graph, Node, Store, Window, dense, reachable
+from .graph import (
+    COSTLY,
+    Buffer,
+    Graph,
+    Node,
+    Store,
+    Window,
+    dense,
+    reachable,
+    under_views,
+    worth_storing,
+)
 from .nest import Nest, Term, beneath, cube_loops, points
 
 _WIDEST_PRODUCT = 256  # columns of one Cube tile
@@ -53,10 +64,15 @@ class _Cutter:
         self.homes = {
             store.value: store
             for store in reversed(last.values())
-            if not store.atomic and _under_views(store.value).kind in ("map", *COSTLY)
+            if not store.atomic and under_views(store.value).kind in ("map", *COSTLY)
         }
 
     def plan(self) -> Plan:
+        # Going forwards, each cut is judged with the graph before it already in pieces.
+        anchors = [node for node in self.users if node.kind in ("matmul", "reduce")]
+        for node in sorted(anchors, key=lambda node: node.position):
+            while node not in self.cuts and not self.attempt(_into_scratch(node)):
+                pass
         while True:
             count = len(self.cuts)
             nests = self.separate()
@@ -71,10 +87,20 @@ class _Cutter:
     def cut(self, cut: Cut) -> None:
         node = cut.node
         if node not in self.cuts:
-            buffer = Buffer("", I8 if node.element is I1 else node.element, node.size)
-            window = Window(buffer, 0, node.shape, dense(node.shape))
-            self.cuts[node] = Store(node, window, node.loc, node.position + 0.25)
-            self.reasons[buffer] = node, cut.reason
+            self.cuts[node] = _into_scratch(node)
+            self.reasons[self.cuts[node].window.buffer] = node, cut.reason
+
+    def attempt(self, store: Store) -> Nest | None:
+        """The store's nest; or else make the cut that it needs first."""
+        try:
+            return self.fuse([store])
+        except Cut as cut:
+            later = self.after_epilogue(cut.node) if cut.node.kind == "matmul" else cut.node
+            if later.position < store.value.position and later not in self.cuts:
+                cut.node = later
+            assert cut.node not in self.cuts, f"{cut.node.label} is cut twice: {cut.reason}"
+            self.cut(cut)
+            return None
 
     def fuse(self, stores: Sequence[Store]) -> Nest:
         start = min(store.position for store in stores)
@@ -104,11 +130,8 @@ class _Cutter:
             if not pending:
                 return [nests[store] for store in sorted(nests, key=lambda store: store.position)]
             store = max(pending, key=lambda store: store.position)
-            try:
-                nests[store] = self.fuse([store])
-            except Cut as cut:
-                assert cut.node not in self.cuts, f"{cut.node.label} is cut twice: {cut.reason}"
-                self.cut(cut)
+            if nest := self.attempt(store):
+                nests[store] = nest
 
     def joined(self, nests: list[Nest]) -> list[Nest]:
         result: list[Nest] = []
@@ -209,9 +232,7 @@ class _Cutter:
                 reason = "two products want different tiles"
             else:
                 continue
-            node = self.after_epilogue(product.node)
-            stored = any(node is output.store.value for output in nest.outputs)
-            raise Cut(product.node if stored else node, reason)
+            raise Cut(product.node, reason)
 
     def check_reductions(self, nest: Nest, may_share: bool) -> None:
         results = [output.store.value for output in nest.outputs]
@@ -243,10 +264,10 @@ class _Cutter:
             raise Cut(term.node, reason)
 
 
-def _under_views(node: Node) -> Node:
-    while node.kind in VIEWS:
-        node = node.inputs[0]
-    return node
+def _into_scratch(node: Node) -> Store:
+    buffer = Buffer("", I8 if node.element is I1 else node.element, node.size)
+    window = Window(buffer, 0, node.shape, dense(node.shape))
+    return Store(node, window, node.loc, node.position + 0.25)
 
 
 def _finishes(node: Node) -> bool:
@@ -265,32 +286,15 @@ def _share_out(node: Node, shares: int) -> Node:
 def _check_prologues(product: Term) -> None:
     row, column, depth = cube_loops(product)
     for node, term, across in zip(product.node.inputs, product.inputs, (column, row)):
-        terms = beneath(term)
-        ops = sum(other.kind == "map" for other in terms)
+        ops = sum(other.kind == "map" for other in beneath(term))
         others = [loop for loop in product.loops if loop not in term.loops and loop is not across]
         repeats = points(others) * -(-(across.extent if across else 1) // _WIDEST_PRODUCT)
-        if any(other.kind in COSTLY for other in terms):
-            reason = "a product takes it in slices, but it is made in whole rows or tiles"
-        elif ops and points(term.loops) * (ops + 2) * (repeats - 1) > _CHEAP_PROLOGUE:
-            reason = f"the product's tiles would compute it {repeats} times"
-        elif len(product.over) > 1 and depth and depth.extent < 16 and _is_scattered(term, product):
+        if ops and points(term.loops) * (ops + 2) * (repeats - 1) > _CHEAP_PROLOGUE:
+            raise Cut(worth_storing(node), f"the product's tiles would compute it {repeats} times")
+        if len(product.over) > 1 and depth and depth.extent < 16 and _is_scattered(term, product):
             raise Cut(node, "the product's inner axis is scattered in memory")
-        else:
-            continue
-        raise Cut(_worth_storing(node), reason)
 
 
 def _is_scattered(term: Term, product: Term) -> bool:
     steps = sorted((term.form.step(loop), loop.extent) for loop in product.over)
     return any(a * extent != b for (a, extent), (b, _) in zip(steps, steps[1:]))
-
-
-def _worth_storing(node: Node) -> Node:
-    """Views cost nothing to load through, except a transposition that is then regrouped."""
-    while node.kind in VIEWS:
-        source = node.inputs[0]
-        regrouped = node.kind == "reshape" and source.label == "transpose"
-        if regrouped and node.shape[-1] != source.shape[-1]:
-            break
-        node = source
-    return node

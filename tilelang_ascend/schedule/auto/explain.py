@@ -11,7 +11,7 @@ from .kernels import Kernel
 from .nest import Nest
 from .tiles import blocks, reloads
 
-_SILENT = ("scalar", "load", "broadcast")
+_SILENT = ("scalar", "load", "broadcast", "reshape")
 
 
 def fused_ops(nest: Nest) -> list[str]:
@@ -35,7 +35,7 @@ def explain(name: str, kernel: Kernel, reasons: Mapping[Buffer, tuple[Node, str]
     written = [output.store.window.buffer for output in nest.outputs]
     count = blocks(nest, sizes)
     lines = [
-        f"{name}: {', '.join(buffer.name for buffer in written)} from {', '.join(read) or 'nothing'}",
+        f"{name}: {', '.join(b.name for b in written)} from {', '.join(read) or 'constants'}",
         f"  fused: {', '.join(fused_ops(nest))}",
         f"  tiles: {', '.join(loops) or 'one element'}; {count} block{'s' * (count != 1)}",
     ]

@@ -13,7 +13,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .graph import COSTLY, VIEWS, Node, Sizes, Store, Window, dense
+from .graph import COSTLY, VIEWS, Node, Sizes, Store, Window, dense, worth_storing
 from .nest import Form, Loop, Loops, Nest, Output, Term, coalesce, combine, loops_of, ordered
 
 Position = tuple[Form, ...]
@@ -62,7 +62,7 @@ class _Fuser:
     def nest(self, stores: Sequence[Store]) -> Nest:
         main = max(reversed(stores), key=lambda store: store.value.size)
         whole = tuple(self.walk((main, a), size) for a, size in enumerate(main.value.shape))
-        self.shared += loops_of(whole)
+        self.shared += loops_of(whole[main.value.kind == "partial" :])
         terms = {main: (self.term(main.value, whole, 0), whole)}
         for store in (store for store in stores if store is not main):
             at = self.position_beside(store, loops_of(whole))
@@ -174,10 +174,11 @@ class _Fuser:
 
     def reduce(self, node: Node, at: Position, depth: int) -> Term:
         source, axes = node.inputs[0], node.detail[1]
-        reusable = [loop for loop in self.shared if loop not in loops_of(at)]
+        finishes = source.kind == "partial"  # shares have nothing to do with any other axis
+        reusable = [] if finishes else [loop for loop in self.shared if loop not in loops_of(at)]
         walks = {a: self.walk((node, a), source.shape[a], reusable) for a in sorted(axes)[::-1]}
         over = loops_of(walks.values())
-        self.shared += [loop for loop in over if loop not in self.shared]
+        self.shared += [loop for loop in over if loop not in self.shared and not finishes]
         share = at[0].loops if node.kind == "partial" else ()
         rest = iter(at[node.kind == "partial" :])
         inner = tuple(walks[a] if a in walks else next(rest) for a in range(len(source.shape)))
@@ -191,6 +192,8 @@ class _Fuser:
     def matmul(self, node: Node, at: Position, depth: int) -> Term:
         *batch, row, column = at
         left, right = node.inputs
+        for operand in node.inputs:
+            self.require_cheap(operand)
         along = self.walk((node, 0), left.shape[-1])
         inputs = [
             self.term(left, (*batch, row, along), depth),
@@ -198,6 +201,20 @@ class _Fuser:
         ]
         term = Term("matmul", node, loops_of(at), inputs, along.loops, row.loops, column.loops)
         return self.add((node, at), term)
+
+    def require_cheap(self, operand: Node) -> None:
+        """Only elementwise work can be done on the way into a product."""
+        pending = {operand: operand}  # each node, and what to cut if it is costly
+        nodes = [operand]
+        for node in nodes:
+            if self.lookup(node):
+                continue
+            if node.kind in COSTLY:
+                reason = "a product needs all of it, and it is costly to repeat for each tile"
+                raise Cut(worth_storing(pending[node]), reason)
+            for source in (source for source in node.inputs if source not in pending):
+                pending[source] = source if node.label == "slice" else pending[node]
+                nodes.append(source)
 
     def gather(self, node: Node, at: Position, depth: int) -> Term:
         table, *positions = node.inputs

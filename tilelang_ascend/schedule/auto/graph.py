@@ -103,3 +103,20 @@ def reachable(roots: list[Node]) -> list[Node]:
         found.update(dict.fromkeys(fresh))
         pending += fresh
     return list(found)
+
+
+def under_views(node: Node) -> Node:
+    while node.kind in VIEWS:
+        node = node.inputs[0]
+    return node
+
+
+def worth_storing(node: Node) -> Node:
+    """Views cost nothing to load through, except a transposition that is then regrouped."""
+    while node.kind in VIEWS:
+        source = node.inputs[0]
+        regrouped = node.kind == "reshape" and source.label == "transpose"
+        if regrouped and node.shape[-1] != source.shape[-1]:
+            break
+        node = source
+    return node

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ...errors import CapacityError
@@ -22,7 +22,15 @@ from .tiles import reloads, tilings
 Judge = Callable[[Op], float | None]
 Declaration = tuple[Type, dict[str, Any]]
 
-_SHORTLIST = 4
+
+@dataclass
+class Search:
+    """`trials` tilings of a kernel are timed. `chosen` saves its twins from being searched."""
+
+    chip: Chip
+    judge: Judge
+    trials: int = 5
+    chosen: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass
@@ -56,18 +64,15 @@ def standalone(nest: Nest, sizes: Tiling, source: Op, name: str, names: Sequence
     return module
 
 
-def choose_tiles(
-    nest: Nest, source: Op, chip: Chip, judge: Judge, chosen: dict[str, int]
-) -> Kernel:
-    """`chosen` remembers the outcome for each kernel, so that its twins are not searched."""
-    options = tilings(nest, chip)
+def choose_tiles(nest: Nest, source: Op, search: Search) -> Kernel:
+    options, chosen = tilings(nest, search.chip), search.chosen
     key = print_mlir(standalone(nest, options[0], source, "kernel"))
     if key not in chosen:
-        chosen[key] = _search(nest, options, source, judge)
+        chosen[key] = _search(nest, options, source, search)
     return Kernel(nest, options[chosen[key]], key)
 
 
-def _search(nest: Nest, options: Sequence[Tiling], source: Op, judge: Judge) -> int:
+def _search(nest: Nest, options: Sequence[Tiling], source: Op, search: Search) -> int:
     times: dict[int, float] = {}
     failed: list[Tiling] = []
     overflow = None
@@ -77,13 +82,13 @@ def _search(nest: Nest, options: Sequence[Tiling], source: Op, judge: Judge) -> 
         if times and reloads(nest, sizes) and not reloads(nest, options[min(times)]):
             break
         try:
-            seconds = judge(standalone(nest, sizes, source, "kernel"))
+            seconds = search.judge(standalone(nest, sizes, source, "kernel"))
         except CapacityError as error:
             overflow = error
             failed.append(sizes)
             continue
         times[at] = seconds or 0
-        if seconds is None or len(times) == _SHORTLIST:
+        if seconds is None or len(times) == search.trials:
             break
     if not times:
         assert overflow

@@ -1,4 +1,4 @@
-"""One kernel before it has tiles: loops, and the terms that are computed at each of their points."""
+"""One kernel before it has tiles: loops, and the terms computed at each of their points."""
 
 from __future__ import annotations
 

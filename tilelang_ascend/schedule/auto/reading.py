@@ -204,6 +204,18 @@ class _Reader:
         if value.size:
             self.stores.append(Store(value, window, self.loc, next(self.clock), atomic))
 
+    def original(self, window: Window) -> Window:
+        """Where the same data lies, if `window` is a plain copy of memory that is unchanged."""
+        copies = [store for store in self.stores if store.window.buffer is window.buffer]
+        if window.buffer.argument or len(copies) != 1 or copies[0].value.kind != "load":
+            return window
+        copy, source = copies[0], copies[0].value.detail
+        later = [store for store in self.stores if store.position > copy.value.position]
+        whole = copy.value.size == window.buffer.size and copy.window.is_dense and source.is_dense
+        if not whole or any(store.window.buffer is source.buffer for store in later):
+            return window
+        return replace(window, buffer=source.buffer, offset=source.offset + window.offset)
+
     def fetch(self, op: Op, counters: dict[Value, int]) -> Node:
         """What a copy or a load reads; its position may depend on data and on the `counters`."""
         view, outer = op["src"], tuple(counters.values())
@@ -221,7 +233,7 @@ class _Reader:
             return self.spread(
                 whole, outer + whole.shape, range(len(outer), len(outer + whole.shape))
             )
-        moving = iter(dynamic)
+        base, moving = self.original(base), iter(dynamic)
         indices = tuple(None if isinstance(at, int) else next(moving) for at in offsets)
         if any(index and size != 1 for index, size in zip(indices, sizes)):
             raise self.refuse("a slice whose start is only known at run time")
