@@ -144,7 +144,7 @@ def roofline(summary: Mapping[str, Any], times: Sequence[LaunchTime]) -> str:
         parts.append(
             line("roof", (10**left, 10**left * slope), (peak / slope, peak), (10**right, peak))
         )
-        parts.append(_text(name, *at(10**left * 2, 10**left * 2 * slope), class_="halo"))
+        parts.append(_text(name, *at(10**left * 1.3, 10**left * 1.3 * slope), class_="halo"))
     parts.append(_text(f"{unit}: {peak / 1e12:.3g} TOP/s", 538, at(1, peak)[1] - 6, "end"))
     x, y = at(intensity, speed)
     parts.append(_tag("circle", cx=x, cy=y, r=5, class_="M" if products else "V"))

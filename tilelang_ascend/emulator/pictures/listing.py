@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -64,7 +65,7 @@ def listing(times: Sequence[LaunchTime]) -> str:
     longest = max((sum(line.seconds.values()) for line in lines.values()), default=0) or 1
     for file, number in sorted(lines):
         if file != last[0]:
-            rows.append(f'<tr><th colspan="5">{escape(file)}</th></tr>')
+            rows.append(f'<tr><th colspan="5">{escape(os.path.basename(file))}</th></tr>')
         first = last[1] + 1 if file == last[0] else 1
         for idle in range(first if number - first <= _CONTEXT else number - 2, number):
             rows.append(_row(idle, Line(linecache.getline(file, idle).rstrip()), longest))

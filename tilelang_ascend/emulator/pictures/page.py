@@ -85,7 +85,8 @@ def page(sections: Sequence[Section]) -> str:
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{escape(title or 'No launches')}</title><style>{_STYLE}</style></head>"
-        f"<body>{body or '<p>No kernel was launched.</p>'}<script>{_SCRIPT}</script></body></html>\n"
+        f"<body>{body or '<p>No kernel was launched.</p>'}"
+        f"<script>{_SCRIPT}</script></body></html>\n"
     )
 
 
@@ -125,5 +126,6 @@ def _timeline(time: LaunchTime, named: bool) -> str:
     part = "" if whole else "the start of the launch on "
     return (
         f"<h2>Pipe timeline{name} <small>{part}the core that finishes last; "
-        f"Ctrl and scroll to zoom, drag to move</small></h2>{charts.timeline(detailed, slot, spans)}"
+        "Ctrl and scroll to zoom, drag to move</small></h2>"
+        + charts.timeline(detailed, slot, spans)
     )

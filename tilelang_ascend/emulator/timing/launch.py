@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,13 +17,13 @@ from ..launches import Launch
 from ..log import CUBE, Chunk
 from ..machine import Binding
 from . import reuse
-from .pipes import Player, Recorder, Span
+from .schedule import Schedule
 from .slices import Slices, loaded
 from .streams import Workload, logged, surveyed, tally
 from .survey import Survey
 from .tasks import UNITS, Pricer, Task
 
-_MOST_PLAYED = 4  # kinds of block; the others are scaled from these by their busiest unit
+_MOST_CROWDING, _CROWDING_STEPS, _CLOSE = 3, 3, 0.98
 
 
 class LaunchTime:
@@ -110,6 +109,7 @@ class LaunchTime:
         costs = self.costs
         return {"HBM": hbm / costs.hbm_bytes_per_second, "L2": l2 / costs.l2_bytes_per_second}
 
+    @cached_property
     def _sharers(self) -> dict[bool, float]:
         """Among how many cores the memory is shared, for Cube cores and for the others."""
         known: dict[Any, Any] = {}
@@ -131,7 +131,7 @@ class LaunchTime:
         return found
 
     def _prices(self, crowding: float) -> dict[int, tuple[float, float]]:
-        costs, sharers, prices = self.costs, self._sharers(), {}
+        costs, sharers, prices = self.costs, self._sharers, {}
         for task in self.workload.counts:
             cycles, latency = task.cycles, task.latency
             if burst := task.burst:
@@ -147,18 +147,34 @@ class LaunchTime:
             prices[id(task)] = cycles, latency
         return prices
 
-    @cached_property
-    def _played(self) -> tuple[Schedule, float]:
-        """Loads and stores that overlap can ask more of the memory than it has; then all slow."""
-        schedule = Schedule(self, self._prices(1))
-        least = sum(self.memory_seconds.values()) * self.hertz
-        if least > 1.01 * schedule.cycles:
-            schedule = Schedule(self, self._prices(least / schedule.cycles))
-        return schedule, max(schedule.cycles, least)
+    def _scheduled(self, crowding: float) -> Schedule:
+        return Schedule(self.workload, self._prices(crowding), self.costs, self.launch.resident)
 
-    @property
+    @cached_property
+    def _uncrowded(self) -> Schedule:
+        return self._scheduled(1)
+
+    @cached_property
+    def _cycles(self) -> float:
+        """Loads and stores that overlap can ask more of the memory than it has."""
+        return max(self._uncrowded.cycles, sum(self.memory_seconds.values()) * self.hertz)
+
+    @cached_property
     def schedule(self) -> Schedule:
-        return self._played[0]
+        """Where the memory sets the time, its transfers are slowed until they fill that time."""
+        best, low = self._uncrowded, 1.0
+        if best.cycles >= _CLOSE * self._cycles:
+            return best
+        high = _MOST_CROWDING * self._cycles / best.cycles
+        slowest = self._scheduled(high)
+        if slowest.cycles <= self._cycles:
+            return slowest
+        for _ in range(_CROWDING_STEPS):
+            low += (high - low) * (self._cycles - best.cycles) / (slowest.cycles - best.cycles)
+            best = self._scheduled(low)
+            if best.cycles >= _CLOSE * self._cycles:
+                break
+        return best
 
     @property
     def start_seconds(self) -> float:
@@ -169,7 +185,7 @@ class LaunchTime:
 
     @property
     def seconds(self) -> float:
-        return self.start_seconds + self._played[1] / self.hertz if self.launch.blocks else 0.0
+        return self.start_seconds + self._cycles / self.hertz if self.launch.blocks else 0.0
 
     @cached_property
     def busy(self) -> dict[str, float]:
@@ -183,51 +199,3 @@ class LaunchTime:
                 if unit in found:
                     found[unit] = max(found[unit], cycles / self.hertz)
         return found
-
-
-class Schedule:
-    """Each block starts on the first slot to fall free: a Cube core with its two Vector cores, or
-    one Vector core."""
-
-    def __init__(self, time: LaunchTime, prices: dict[int, tuple[float, float]]) -> None:
-        self.prices, self._costs, self._streams = prices, time.costs, time.workload.streams
-        known: dict[Any, Any] = {}
-        self.loads: list[Counter[Any]] = [Counter() for _ in self._streams]
-        for load, streams in zip(self.loads, self._streams):
-            for stream in streams.values():
-                load.update(tally(stream, lambda t: ((t.core, t.unit), prices[id(t)][0]), known))
-        resident, kinds = time.launch.resident, time.workload.kinds
-        self.lengths = self._lengths(one_wave=len(kinds) <= resident)
-        self.slots: list[list[tuple[int, float]]] = [[] for _ in range(min(resident, len(kinds)))]
-        free = [(0.0, slot) for slot in range(len(self.slots))]
-        for kind in kinds:
-            start, slot = free[0]
-            self.slots[slot].append((kind, start))
-            heapq.heapreplace(free, (start + self.lengths[kind], slot))
-        self.cycles, self.last_slot = max(free, key=lambda end: (end[0], -end[1]))
-
-    def _lengths(self, one_wave: bool) -> list[float]:
-        weights = [max(load.values(), default=0) + sum(load.values()) / 8 for load in self.loads]
-        played = sorted(range(len(weights)), key=weights.__getitem__)
-        if len(played) > _MOST_PLAYED:
-            spread = np.linspace(0, len(played) - 1, _MOST_PLAYED).round().astype(int)
-            played = played[-2:] if one_wave else [played[at] for at in spread]
-        lengths = {kind: self._player(kind).cycles() for kind in played}
-        known = [0, *(weights[kind] for kind in played)], [0, *lengths.values()]
-        return [lengths.get(kind, float(np.interp(w, *known))) for kind, w in enumerate(weights)]
-
-    def _player(self, kind: int) -> Player:
-        return Player(self._streams[kind], self.prices, self._costs)
-
-    def spans(self, kind: int, most: int) -> tuple[list[Span], bool]:
-        """When a block's first tasks run, about `most` for each core; and whether that is all."""
-        recorder = Recorder(self._streams[kind], self.prices, self._costs, most)
-        cycles = recorder.cycles()
-        scale = 1 if recorder.full else min(1, self.lengths[kind] / max(cycles, 1))
-        spans = [
-            span._replace(start=span.start * scale, end=span.end * scale) for span in recorder.spans
-        ]
-        return spans, not recorder.full
-
-    def kinds_by_slot(self) -> list[Counter[int]]:
-        return [Counter(kind for kind, _ in blocks) for blocks in self.slots]
