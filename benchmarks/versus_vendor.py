@@ -13,7 +13,6 @@ from statistics import geometric_mean
 from typing import Any
 
 import tilelang_ascend as tile
-from tilelang_ascend.runtime.vendor_backend import flag_sets, lower_by_vendor
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "examples"))
 
@@ -53,37 +52,32 @@ CASES: dict[str, tuple[Any, list[tile.Spec], dict[str, Any]]] = {
 }
 
 
-def vendor_seconds(ours: tile.Program) -> list[float]:
-    """The estimate for each set of flags that compiles, in the order that the backend tries."""
-    found, chip, options = [], ours._chip, ours._options
-    for flags in flag_sets(options):
-        try:
-            hivm = lower_by_vendor(ours._stages["tiled"](), chip, [flags])
-        except tile.CompileError as error:
-            print(f"{ours._name}, {flags[5:]}: {str(error).splitlines()[:2]}", file=sys.stderr)
-            continue
-        found.append(tile.Program(ours._name, hivm, chip, options).estimate().seconds)
-    return found
+def microseconds(case: str, target: str, options: tile.Options) -> float:
+    kernel, specs, consts = CASES[case]
+    program = kernel.compile(*specs, target=target, options=options, **consts)
+    return float(program.estimate().seconds * 1e6)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--targets", nargs="+", default=["a2", "950"])
-    parser.add_argument(
-        "--verbose", action="store_true", help="show the time for each set of flags"
-    )
     arguments = parser.parse_args()
     print("| Target | Kernel | Ours, µs | Huawei's best, µs | Ratio |\n| - | - | - | - | - |")
     for target in arguments.targets:
         ratios = []
-        for name, (kernel, specs, consts) in CASES.items():
-            program = kernel.compile(*specs, target=target, **consts)
-            ours, theirs = program.estimate().seconds, vendor_seconds(program)
-            if arguments.verbose:
-                print([round(seconds * 1e6) for seconds in theirs], file=sys.stderr)
-            ratios += [min(theirs) / ours] if theirs else []
-            rival = f"{min(theirs) * 1e6:,.0f} | {ratios[-1]:.2f}" if theirs else "refused | "
-            print(f"| {target} | {name} | {ours * 1e6:,.0f} | {rival} |", flush=True)
+        for case in CASES:
+            ours = microseconds(case, target, tile.Options())
+            try:
+                theirs = microseconds(case, target, tile.Options(backend="bishengir"))
+            except tile.CompileError as error:
+                print(error, file=sys.stderr)
+                print(f"| {target} | {case} | {ours:,.0f} | not compiled | |", flush=True)
+                continue
+            ratios.append(theirs / ours)
+            print(
+                f"| {target} | {case} | {ours:,.0f} | {theirs:,.0f} | {ratios[-1]:.2f} |",
+                flush=True,
+            )
         print(f"| {target} | geometric mean | | | {geometric_mean(ratios):.2f} |")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +17,8 @@ from .decoder import Decoder, Steps
 from .flags import meets_all_blocks
 from .log import CUBE, SECOND_VECTOR, VECTOR
 from .stack_scalars import without_stack
+
+_VENDOR_BLOCK_LOOP = "autoblockify.subloop"
 
 
 @dataclass(frozen=True)
@@ -99,12 +102,17 @@ def launches_of(module: Op, chip: Chip, blocks: int = 1) -> list[Launch]:
             }
         attrs = next(iter(functions.values())).attrs
         workspace = attrs.get(abi.WORKSPACE_BYTES) or _declared_workspace(module, name)
-        found.append(
-            Launch(name, module, chip, functions, attrs.get(abi.BLOCKS, blocks), workspace)
-        )
+        count = min([attrs.get(abi.BLOCKS, blocks), *_looping_cores(functions.values())])
+        found.append(Launch(name, module, chip, functions, count, workspace))
         for core in functions:
             found[-1].decoded(core, marks=False)
     return found
+
+
+def _looping_cores(functions: Iterable[Op]) -> list[int]:
+    """The vendor's loop over logical blocks steps by the number of blocks to launch."""
+    loops = [op for f in functions for op in f.find("scf.for") if _VENDOR_BLOCK_LOOP in op.attrs]
+    return [int(step) for op in loops if (step := constant_of(op["step"]))]
 
 
 def _declared_workspace(module: Op, name: str) -> int:

@@ -15,7 +15,7 @@ from ..schedule.for_vendor import for_vendor, placed_by_hand
 from ..target import toolchain
 from .program import Program
 from .signature import Parameter, parameters_of
-from .vendor_backend import flag_sets, lower_function
+from .vendor_backend import lower_function
 
 FORMAT_VERSION = 1
 _POINTER_BYTES = 8
@@ -43,7 +43,7 @@ def units_of(program: Program, route: str = "auto") -> list[Unit]:
         raise CompileError(f"{program._name} was loaded as HIVM, so it has no HFusion")
     units, chip = [], program._chip
     for function in abi.functions(for_vendor(tiled)):
-        lowered = lower_function(function, chip, flag_sets(program._options))
+        lowered = lower_function(function, chip, program._options)
         (launch,) = launches_of(lowered.module, chip, lowered.blocks)
         described = _describe(launch, lowered.grid, "hfusion", lowered.flags)
         units.append(Unit(launch.name, lowered.source, lowered.flags, described))

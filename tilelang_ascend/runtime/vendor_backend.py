@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from ..errors import CapacityError, CompileError
+from ..errors import CapacityError, CompileError, TileError
 from ..ir import abi
 from ..ir.builder import Builder
 from ..ir.core import Op
@@ -16,9 +16,10 @@ from ..options import Options
 from ..schedule.for_vendor import for_vendor
 from ..target import toolchain
 from ..target.chips import Chip
+from .program import Program
+from .settings import overriding
 
 _GRID_ARGUMENTS = 3
-_BLOCK_LOOP = "autoblockify.subloop"
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Lowered:
 
 
 def flag_sets(options: Options) -> list[tuple[str, ...]]:
-    """Flags to try, fastest first. The later ones need less memory."""
+    """The flags worth trying. No one set is best for every kernel."""
 
     def switch(name: str, on: bool) -> str:
         return f"--enable-auto-{name}={str(on).lower()}"
@@ -56,34 +57,49 @@ def flag_sets(options: Options) -> list[tuple[str, ...]]:
         for depth in (4, 2)
         for buffers in ([everywhere, "--limit-auto-multi-buffer-buffer=no-limit"], [])
     ]
-    plain = [flags(True, local, everywhere), flags(True, local), flags(False)]
-    return pipelined + plain if options.cv_pipeline else plain
+    plain = [flags(True, local), flags(True, local, everywhere)]
+    return [*plain, *(pipelined if options.cv_pipeline else []), flags(False)]
 
 
-def lower_function(function: Op, chip: Chip, choices: Sequence[tuple[str, ...]]) -> Lowered:
-    """Lower a function of `for_vendor`'s module with the first of `choices` that compiles."""
+def lower_function(function: Op, chip: Chip, options: Options) -> Lowered:
+    """Lower a function of `for_vendor`'s module with the flags that give the lowest estimate."""
     alone = abi.new_module(function.loc)
     alone.body.append(function.clone())
     source, grid = print_mlir(alone), tuple(function.attrs[abi.GRID])
-    for flags in choices:
+    multiplies = function.find("linalg.matmul", "linalg.batch_matmul")
+    distinct: dict[str, tuple[str, ...]] = {}
+    for flags in flag_sets(options):
         try:
-            text = toolchain.lower(source, chip, flags)
+            distinct.setdefault(toolchain.lower(source, chip, flags), flags)
         except CompileError as error:
             refusal = error._message
-            continue
+        if distinct and not multiplies:  # the other flags are about the Cube
+            break
+    if not distinct:
+        raise (CapacityError if "overflow" in refusal else CompileError)(refusal, function.loc)
+    found = []
+    for text, flags in distinct.items():
         module = parse(text, f"<bishengir {function.attrs['sym_name']}>")
-        steps = [op["step"].op for op in module.find("scf.for") if _BLOCK_LOOP in op.attrs]
-        cores = [step.attrs["value"].value for step in steps if step]
-        return Lowered(source, flags, module, grid, min([math.prod(grid), *cores]))
-    raise (CapacityError if "overflow" in refusal else CompileError)(refusal, function.loc)
+        found.append(Lowered(source, flags, module, grid, math.prod(grid)))
+    return min(found, key=partial(_seconds, chip=chip)) if found[1:] else found[0]
 
 
-def lower_by_vendor(module: Op, chip: Chip, choices: Sequence[tuple[str, ...]]) -> Op:
-    """The vendor's HIVM for traced HFusion, with each function's grid written into it."""
+def _seconds(lowered: Lowered, chip: Chip) -> float:
+    """Infinite where there is no estimate without data, which leaves the first flags in front."""
+    try:
+        with overriding(on_compile=lambda program: None):
+            program = Program("trial", lowered.module, chip, Options(), grid=lowered.grid)
+        return program.estimate().seconds
+    except TileError:
+        return math.inf
+
+
+def lower_by_vendor(module: Op, chip: Chip, options: Options) -> Op:
+    """The vendor's HIVM for tiled HFusion, with each function's grid written into it."""
     whole = abi.new_module(module.loc)
     whole.attrs[abi.TARGET] = chip.name
     for function in abi.functions(for_vendor(module)):
-        lowered = lower_function(function, chip, choices)
+        lowered = lower_function(function, chip, options)
         for op in list(lowered.module.body.ops):
             if "hacc.entry" in op.attrs:
                 _fix_grid(op, lowered)

@@ -65,7 +65,7 @@ def lower(text: str, chip: Chip, flags: Sequence[str] = TILE_LEVEL) -> str:
         dumps = _DUMP.split(_drive(folder, chip, [*flags, *printing], first_on_path=[name]).stderr)
     if len(dumps) < 2:
         raise CompileError("bishengir-compile ended before it reached HIVM")
-    return dumps[-1]
+    return dumps[-1][: dumps[-1].rfind("\n}") + 3]  # notes about retries may follow the module
 
 
 def back_end(chip: Chip) -> str:
