@@ -132,7 +132,8 @@ if __name__ == "__main__":
     specs, space = [tile.Spec((4096, 512), "float32")] * 2, {"ROWS": [1, 8, 32, 1024]}
     here = tile.tune(double, *specs, space=space)
     where = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **where) as cluster, Client(cluster) as client:
+    cluster = LocalCluster(n_workers=1, threads_per_worker=1, **where)
+    with cluster, Client(cluster) as client:
         Path(__file__).write_text("")  # the workers must not need it
         there = tile.tune(double, *specs, space=space, executor=client.get_executor())
         assert DEATH.exists() and there.trials == here.trials, there

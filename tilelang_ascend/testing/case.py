@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..emulator.report import Report
-from ..errors import TileError
+from ..errors import CompileError, TileError
 from ..ir.numerics import Array, is_float
 from ..lang.dtypes import as_dtype
 from ..options import Options
@@ -116,29 +116,35 @@ class _Run:
         self.case, self.kernel, self.reference = case, kernel, reference
         self.options, self.notation = options or Options(), parse(case.signature)
         self.before, self.after = case.arguments(), case.arguments()
+        self.empty = any(np.size(value) == 0 for value in self.before)
         self.names = list(kernel._signature.parameters)
         self.outputs = [at for at, argument in enumerate(self.notation) if argument.written]
         self.inputs = [x for x, argument in zip(self.before, self.notation) if argument.read]
-        self.expected = self._expectation()
-        self.program, self.report = self._launch(self.after, self.options)
+        wide = list(map(limits.widened, self.inputs))
+        self.expected = self._answer((lambda: self._referred(wide)) if reference else self._eager)
+        try:
+            self.program, self.report = self._launch(self.after, self.options)
+        except CompileError:
+            if self.empty:  # a kernel that divides by an empty size has no meaning either
+                self._answer(self._eager)
+            raise
 
     def _launch(self, arguments: list[Any], options: Options) -> tuple[Program, Report]:
         keywords = {"target": self.case.target, "options": options, **self.case.consts}
         return self.kernel.compile(*arguments, **keywords), self.kernel(*arguments, **keywords)
 
-    def _expectation(self) -> list[Array]:
-        try:
-            if self.reference:
-                return self._referred(list(map(limits.widened, self.inputs)))
-            arguments = self.case.arguments()
-            self.kernel.eager(*arguments, **self.case.consts)
-        except (ValueError, IndexError, ArithmeticError, RuntimeError) as error:
-            if any(np.size(value) == 0 for value in self.before):
-                raise Undefined(
-                    f"the reference has no answer for an empty array: {error}"
-                ) from None
-            raise
+    def _eager(self) -> list[Array]:
+        arguments = self.case.arguments()
+        self.kernel.eager(*arguments, **self.case.consts)
         return [arguments[at] for at in self.outputs]
+
+    def _answer(self, compute: Callable[[], list[Array]]) -> list[Array]:
+        try:
+            return compute()
+        except (ValueError, IndexError, ArithmeticError, RuntimeError) as error:
+            if self.empty:
+                raise Undefined(f"there is no answer for an empty array: {error}") from None
+            raise
 
     def _referred(self, inputs: list[Any]) -> list[Array]:
         assert self.reference

@@ -1,0 +1,111 @@
+"""Shrunk kernels on which the compiler was once wrong. Each must agree with eager mode."""
+
+# ruff: noqa: B007, F841  (a shrunk kernel keeps whatever it needed to fail)
+import numpy as np
+
+import tilelang_ascend as tile
+from tilelang_ascend.fuzz.judge import Setting, Verdict, given, judge
+
+
+def once_failed(**setting):
+    def make_test(function):
+        def test():
+            assert judge(function, Setting(**setting)) == Verdict("pass")
+
+        return test
+
+    return make_test
+
+
+@once_failed(target="950")
+def test_cube_skips_a_branch_that_only_the_vector_cores_need(
+    In0: given("int8", 2, 3),
+    In2: given("int32", 3),
+    In3: given("int8", 1, 3),
+    In4: given("int8", 1, 3, 2),
+    Out10: given("float32", 3, 3, 1, 12),
+):
+    for m1, m2 in tile.grid((1, 48), (8, 20)):
+        x3 = In0[:, m1.index][::-1]
+        for i4 in range(int(In2[m2.index])):
+            x3 = In3[m1, m2.index] @ In4[m1, 1, :]
+        if tile.full((), 1, tile.float32):
+            Out10[m1.index, m2.index, m1.index, 3:7:2] = x3
+
+
+@once_failed(target="a3", off="register_fusion", route="verify")
+def test_atomic_store_is_valid_for_the_vendor(
+    Out5: given("int16", 5, 8), In6: given("int32", 3, 10), Out7: given("float32", 7, 16)
+):
+    tile.atomic_add(Out7, np.s_[In6[1, 0:5:1], 8:16:1], Out5[:, :])
+
+
+@once_failed(off="cv_pipeline")
+def test_vector_times_matrix_is_stored(In4: given("int8", 8), Out5: given("int32", 3, 10)):
+    for (m1,) in tile.grid((12,), (4,)):
+        x6 = In4[1:3:1] @ tile.full((2, 2), 3, tile.int8)
+        Out5[m1.index, 8:10:1] = x6
+
+
+@once_failed(target="950", route="verify")
+def test_argmin_is_valid_for_the_950_tools(
+    In0: given("float32", 302, 4), Out6: given("bool", 101, 4)
+):
+    for m1, m2 in tile.grid((302, 4), (3, 4)):
+        x3 = tile.argmin(In0[m1, m2], axis=0)
+        Out6[m1.index, m2] = x3
+
+
+@once_failed(off="in_place")
+def test_halved_work_shares_no_workspace(
+    In0: given("float32", 32, 3, 32), In4: given("float16", 32, 32), Out5: given("int32", 3, 32, 16)
+):
+    for (m1,) in tile.grid((32,), (32,)):
+        acc2 = tile.zeros((m1, 16), tile.float32)
+        i3 = 0
+        acc2 = In0[m1, i3, m1] @ acc2
+        acc2 = In4[m1, m1] @ tile.round(acc2.astype(tile.float16))
+        Out5[m1.index, m1, :] = acc2
+
+
+@once_failed(target="950", route="verify")
+def test_module_names_the_950(In4: given("int8", 401, 401), Out5: given("int64", 7, 401)):
+    for (m1,) in tile.grid((401,), (4,)):
+        acc7 = tile.zeros((7, m1), tile.float32)
+        Out5[:, m1] = acc7.astype(tile.int8) @ In4[m1, m1]
+
+
+@once_failed(target="950")
+def test_remainder_of_a_carried_counter_keeps_its_bounds(
+    In4: given("int32", 3), In10: given("float16", 17, 5)
+):
+    for (m1,) in tile.grid((17,), (16,)):
+        for i2 in range(int(tile.full((), 3, tile.int32))):
+            i5 = 0
+            while i5 < int(In4[i2]):
+                i5 += 1
+                for k8 in tile.steps(min(5, i5 % 4), 4):
+                    acc4 = In10[m1, k8]
+
+
+@once_failed(target="a3")
+def test_only_its_own_core_forgets_a_buffer(
+    In0: given("int8", 3, 12, 8),
+    In1: given("int8", 38, 3),
+    In3: given("int8", 3, 404),
+    In4: given("int8", 33, 404, 3),
+    Out5: given("int8", 101, 3, 33),
+):
+    for (m1,) in tile.grid((404,), (4,)):
+        x2 = tile.alloc((3, 33), tile.int32)
+        x2[...] = In0[1, 1:7:2, 0:3:1] @ In1[0:33:1, 0:3:1].T
+        x2[...] -= In3[:, m1] @ In4[:, m1, 1].T
+        Out5[m1.index, :, :] = x2[...]
+
+
+@once_failed(target="950")
+def test_product_of_sizes_has_one_form(
+    In9: given("float16", 13, 13, 7), Out10: given("float16", 13, 7, 13)
+):
+    for (m1,) in tile.grid((13,), (3,)):
+        Out10[m1, :, m1] = In9[m1, m1, :].reshape((m1, 7, m1))
