@@ -100,13 +100,10 @@ def gemm(A, Bt, C, SHARE: tile.Const, BASE: tile.Const, STEPS: tile.Const = (1, 
 
 
 @tile.kernel
-def attention(Q, K, V, Out, THROUGH_GM: tile.Const = "", NARROW: tile.Const = False):
-    """Tiles of 128 x 128. `THROUGH_GM` names those of S, P and O that go by way of GM. With
-    `NARROW`, S and O leave the Cube in the type of the inputs."""
+def attention(Q, K, V, Out, THROUGH_GM: tile.Const = ""):
+    """Tiles of 128 x 128. `THROUGH_GM` names those of S, P and O that go by way of GM."""
 
     def routed(name, value):
-        if NARROW and name != "P":
-            return tile.pin(value.astype(Q.dtype), tile.GM).astype(tile.float32)
         return tile.pin(value, tile.GM) if name in THROUGH_GM else value
 
     H, S, D = Q.shape

@@ -34,6 +34,7 @@ class Costs:
     slow_elements_per_cycle: float  # exp, log, sqrt and division
     reduce_cycles: float  # to fold one repeat into one element
     queue_depths: Mapping[str, int]
+    issue_width: int = 2  # published: arithmetic instructions a cycle in a vector function
     gathered_per_cycle: float = 5  # published
     scalar_access: float = 11  # fitted: a scalar add loop takes 34 an element
     scalar_gm_access: float = 40  # guess: mostly hits in the scalar unit's cache
