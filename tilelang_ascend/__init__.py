@@ -30,10 +30,8 @@ from .lang.by_hand import (
     wait_cross_flag,
     wait_flag,
 )
+from .lang.dtypes import bool_ as bool
 from .lang.dtypes import (
-    bfloat16,
-    float8_e4m3,
-    float8_e5m2,
     float16,
     float32,
     int8,
@@ -42,7 +40,6 @@ from .lang.dtypes import (
     int64,
     uint8,
 )
-from .lang.dtypes import bool_ as bool
 from .lang.functions import (
     abs,
     arange,
@@ -85,6 +82,7 @@ if TYPE_CHECKING:
     from . import testing as testing
     from .emulator.report import Report
     from .frontends.host import emulate_npu
+    from .lang.dtypes import bfloat16, float8_e4m3, float8_e5m2
     from .runtime.load import load
     from .runtime.program import Program
     from .tuning.tuner import tune
@@ -93,6 +91,9 @@ __version__ = "0.1.0"
 
 # Imported on first use, which keeps `import tilelang_ascend` quick.
 _LAZY = {
+    "bfloat16": "lang.dtypes",
+    "float8_e4m3": "lang.dtypes",
+    "float8_e5m2": "lang.dtypes",
     "emulate_npu": "frontends.host",
     "Report": "emulator.report",
     "Program": "runtime.program",

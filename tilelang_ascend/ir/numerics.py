@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,6 +16,12 @@ ROUNDING_MODES = ("rint", "round", "floor", "ceil", "trunc", "odd")
 # Abramowitz and Stegun 7.1.26, within 1.5e-7; a Taylor series keeps small arguments accurate.
 _ERF_TAIL = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592, 0.0)
 _ERF_NEAR_ZERO = (-1 / 1320, 1 / 216, -1 / 42, 1 / 10, -1 / 3, 1.0)
+
+
+def dtype_named(name: str) -> DType:
+    """ml_dtypes takes several times as long to import as NumPy, so it waits until it is needed."""
+    extended = name.startswith(("bfloat", "float8"))
+    return np.dtype(getattr(importlib.import_module("ml_dtypes"), name) if extended else name)
 
 
 def is_float(dtype: DType) -> bool:
@@ -116,8 +122,9 @@ def _directed(exact: Array, nearest: Array, mode: str) -> Any:
 def extreme(dtype: DType, highest: bool) -> int | float:
     """The identity of `min` (when `highest`) or of `max`."""
     if is_float(dtype):
-        finfo: Any = ml_dtypes.finfo
-        limit = np.inf if np.isinf(dtype.type(np.inf)) else float(finfo(dtype).max)
+        limit = np.inf
+        if not np.isinf(dtype.type(limit)):
+            limit = float(importlib.import_module("ml_dtypes").finfo(dtype).max)
         return limit if highest else -limit
     if dtype.kind == "b":
         return highest

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-import ml_dtypes
 import numpy as np
+
+from .numerics import dtype_named
 
 Dims = tuple[int | None, ...]
 
@@ -24,7 +26,11 @@ class Scalar(Type):
     name: str
     bits: int
     is_float: bool
-    numpy: np.dtype[Any]
+    numpy_name: str
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        return dtype_named(self.numpy_name)
 
     def __str__(self) -> str:
         return self.name
@@ -42,23 +48,23 @@ def scalar_named(name: str) -> Scalar:
     return SCALARS[name]
 
 
-def _scalar(name: str, bits: int, numpy: Any) -> Scalar:
-    SCALARS[name] = Scalar(name, bits, name[0] in "fb", np.dtype(numpy))
+def _scalar(name: str, bits: int, numpy_name: str) -> Scalar:
+    SCALARS[name] = Scalar(name, bits, name[0] in "fb", numpy_name)
     return SCALARS[name]
 
 
-F64 = _scalar("f64", 64, np.float64)
-F32 = _scalar("f32", 32, np.float32)
-F16 = _scalar("f16", 16, np.float16)
-BF16 = _scalar("bf16", 16, ml_dtypes.bfloat16)
-F8E4M3 = _scalar("f8E4M3FN", 8, ml_dtypes.float8_e4m3fn)
-F8E5M2 = _scalar("f8E5M2", 8, ml_dtypes.float8_e5m2)
-I64 = _scalar("i64", 64, np.int64)
-I32 = _scalar("i32", 32, np.int32)
-I16 = _scalar("i16", 16, np.int16)
-I8 = _scalar("i8", 8, np.int8)
-I1 = _scalar("i1", 1, np.bool_)
-INDEX = _scalar("index", 64, np.int64)
+F64 = _scalar("f64", 64, "float64")
+F32 = _scalar("f32", 32, "float32")
+F16 = _scalar("f16", 16, "float16")
+BF16 = _scalar("bf16", 16, "bfloat16")
+F8E4M3 = _scalar("f8E4M3FN", 8, "float8_e4m3fn")
+F8E5M2 = _scalar("f8E5M2", 8, "float8_e5m2")
+I64 = _scalar("i64", 64, "int64")
+I32 = _scalar("i32", 32, "int32")
+I16 = _scalar("i16", 16, "int16")
+I8 = _scalar("i8", 8, "int8")
+I1 = _scalar("i1", 1, "bool")
+INDEX = _scalar("index", 64, "int64")
 for _bits in (8, 16, 32, 64):
     _scalar(f"ui{_bits}", _bits, f"uint{_bits}")
     _scalar(f"si{_bits}", _bits, f"int{_bits}")
@@ -68,7 +74,7 @@ def scalar_for(dtype: np.dtype[Any]) -> Scalar:
     """The signless type that holds `dtype`: signedness belongs to ops, as in MLIR."""
     if dtype.kind == "u":
         return SCALARS[f"i{dtype.itemsize * 8}"]
-    return next(scalar for scalar in SCALARS.values() if scalar.numpy == dtype)
+    return next(scalar for scalar in SCALARS.values() if scalar.numpy_name == dtype.name)
 
 
 def _dim(size: int | None) -> str:

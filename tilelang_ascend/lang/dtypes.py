@@ -4,17 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from ..errors import CompileError
-from ..ir.numerics import DType, is_float, is_narrow_float
+from ..ir.numerics import DType, dtype_named, is_float, is_narrow_float
 
 float32 = np.dtype(np.float32)
 float16 = np.dtype(np.float16)
-bfloat16 = np.dtype(ml_dtypes.bfloat16)
-float8_e4m3 = np.dtype(ml_dtypes.float8_e4m3fn)
-float8_e5m2 = np.dtype(ml_dtypes.float8_e5m2)
 int8 = np.dtype(np.int8)
 int16 = np.dtype(np.int16)
 int32 = np.dtype(np.int32)
@@ -22,13 +18,27 @@ int64 = np.dtype(np.int64)
 uint8 = np.dtype(np.uint8)
 bool_ = np.dtype(np.bool_)
 
-DTYPES = (
-    float32, float16, bfloat16, float8_e4m3, float8_e5m2, int8, int16, int32, int64, uint8, bool_,
-)  # fmt: skip
-_BY_NAME = {dtype.name: dtype for dtype in DTYPES} | {"float8_e4m3": float8_e4m3}
+# These three are made on first use, by `__getattr__`.
+bfloat16: DType
+float8_e4m3: DType
+float8_e5m2: DType
+_EXTENDED = {
+    "bfloat16": "bfloat16",
+    "float8_e4m3": "float8_e4m3fn",
+    "float8_e4m3fn": "float8_e4m3fn",
+    "float8_e5m2": "float8_e5m2",
+}
+NATIVE = (float32, float16, int8, int16, int32, int64, uint8, bool_)
+_BY_NAME = {dtype.name: dtype.name for dtype in NATIVE} | _EXTENDED
 
 # What an operand brings to promotion: its dtype, or `int`, `float` or `bool` for a Python number.
 Kind = DType | type
+
+
+def __getattr__(name: str) -> DType:
+    if name not in _EXTENDED:
+        raise AttributeError(name)
+    return as_dtype(name)
 
 
 def as_dtype(given: Any) -> DType:
@@ -43,7 +53,7 @@ def as_dtype(given: Any) -> DType:
     if name not in _BY_NAME:
         advice = "convert it to float32" if name == "float64" else "use " + ", ".join(_BY_NAME)
         raise CompileError(f"Ascend has no type {name}; {advice}")
-    return _BY_NAME[name]
+    return dtype_named(_BY_NAME[name])
 
 
 def promote(*kinds: Kind) -> DType:

@@ -39,7 +39,7 @@ def element_type(dtype: Any, name: str) -> DType:
     try:
         return (
             dtype
-            if isinstance(dtype, np.dtype) and dtype in dtypes.DTYPES
+            if isinstance(dtype, np.dtype) and dtype in dtypes.NATIVE
             else dtypes.as_dtype(dtype)
         )
     except TileError as error:

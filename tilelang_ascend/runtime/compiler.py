@@ -40,10 +40,10 @@ def _compile_tiled(name: str, traced: Op, module: Op, chip: Chip, options: Optio
     }
     if options.backend == "bishengir":
         from ..schedule.for_vendor import for_vendor
-        from .vendor_backend import flag_sets, lower_by_vendor
+        from .vendor_backend import lower_by_vendor
 
         stages["hfusion"] = lambda: for_vendor(module)
-        hivm = lower_by_vendor(module, chip, flag_sets(options))
+        hivm = lower_by_vendor(module, chip, options)
         return Program(name, hivm, chip, options, stages)
     stages |= {stage: partial(lower, module, chip, options, stage) for stage in STAGES}
     return Program(name, lower(module, chip, options), chip, options, stages)

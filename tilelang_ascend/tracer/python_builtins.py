@@ -8,6 +8,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ..ir.numerics import is_float
 from ..lang import dtypes
 from . import by_hand, loops
@@ -62,7 +64,6 @@ _ON_TRACED: dict[Any, Callable[..., Any]] = {
         getattr(math, name): functools.partial(_math, name)
         for name in ("sqrt", "exp", "log", "tanh", "erf", "sin", "cos", "floor", "ceil")
     },
-    **{dtype.type: functools.partial(astype, dtype=dtype) for dtype in dtypes.DTYPES},
 }
 _ALWAYS: dict[Any, Callable[..., Any]] = {
     builtins.print: lambda *values: by_hand.show(values),
@@ -78,4 +79,6 @@ def has_traced(value: Any) -> bool:
 def replacement(function: Any, args: list[Any]) -> Callable[..., Any] | None:
     if getattr(type(function), "__hash__", None) is None:
         return None
+    if isinstance(function, type) and issubclass(function, np.generic) and has_traced(args):
+        return functools.partial(astype, dtype=dtypes.as_dtype(function))
     return _ALWAYS.get(function) or (_ON_TRACED.get(function) if has_traced(args) else None)
