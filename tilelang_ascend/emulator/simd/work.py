@@ -29,14 +29,16 @@ def routine_of(op: Op) -> tuple[int, int]:
 
 def work_of(executed: Counter[Op], payload: Counter[Op], chip: Chip) -> Work:
     """Loads, stores and arithmetic have their own issue slots, so the busiest sets the time."""
-    costs, arithmetic = costs_of(chip), 0.0
+    costs, simple_cycles, slow_cycles = costs_of(chip), 0, 0.0
     for op, times in executed.items():
         if op.name not in (*_LOADS, *_STORES) and "mask" not in op.name:
             type_ = op.result.type
             lanes = math.prod(n or 0 for n in type_.shape) if isinstance(type_, Vector) else 1
             simple, slow = routine_of(op)
             simple *= 1 + (op.name in _HALF_RATE)
-            arithmetic += times * (simple + slow * lanes / costs.slow_elements_per_cycle)
+            simple_cycles += times * simple
+            slow_cycles += times * slow * lanes / costs.slow_elements_per_cycle
+    arithmetic = max(slow_cycles, (simple_cycles + slow_cycles) / costs.issue_width)
     moved = [
         (
             path,
