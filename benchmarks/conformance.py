@@ -230,6 +230,7 @@ def preload(arguments: argparse.Namespace) -> None:
     names += ["tilelang"] * bool(arguments.npuir or arguments.ascendc_pto)
     torch, *_ = [importlib.import_module(name) for name in names]
     torch.testing.assert_close(torch.ones(1), torch.ones(1))  # its first call imports a great deal
+    torch.manual_seed(0)
     gc.freeze()
 
 

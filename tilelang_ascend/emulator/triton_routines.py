@@ -73,11 +73,11 @@ def _assert(decoder: Decoder, op: Op) -> Step:
 
     def compute(holds: Array) -> Any:
         if not holds.all():
-            raise CheckError(op.attrs["tile.message"], op.loc)
+            raise CheckError(f"device assertion failed: {op.attrs['prefix']}", op.loc)
         return ()
 
-    def bind(holds: Ref) -> tuple[list[Any], list[Any]]:
-        return [access_of(holds)], []
+    def bind(holds: Any) -> tuple[list[Any], list[Any]]:
+        return [access_of(holds) if type(holds) is Ref else np.asarray(holds)], []
 
     return issuing(decoder, Instruction(op, "S", bind, compute, alignment="any"), [op["src"]])
 

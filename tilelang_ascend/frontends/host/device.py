@@ -93,6 +93,10 @@ class NpuMode(TorchFunctionMode):
                 return redispatch_function(func, types, args, keywords)
         if name in ("to", "cpu") and isinstance(args[0], torch.Tensor):
             return _move(func, args, keywords)
+        if name == "__setitem__" and type(args[2]) in (int, float) and on_npu(args[0]):
+            # The device casts a number that does not fit, where the CPU refuses it.
+            wide = torch.float64 if type(args[2]) is float else torch.int64
+            args = (*args[:2], torch.tensor(args[2], dtype=wide, device="cpu").to(args[0].dtype))
         device = keywords.get("device")
         if is_npu(device):
             keywords["device"] = "cpu"

@@ -11,6 +11,7 @@ from ...ir.core import Op, Value
 from ...ir.hfusion import TensorBuilder
 from ...ir.shapes import index_list, shape_of
 from ...schedule.hivm_builder import custom_attrs
+from .dialect import ROUTINE
 
 _KIND = "GenericAtomicRMW"
 _STORES = {kind: kind for kind in ("add", "max", "min", "and", "or", "xor", "umax", "umin")}
@@ -29,7 +30,7 @@ def _rewrite(op: Op) -> None:
     values = [x if x.is_tensor else b.fill(x, shape_of(target)) for x in values]
     if kind == "cas":
         attrs = custom_attrs("compare_and_swap", "vector", "MTE3")
-        b.op("hivm.hir.custom", (), attrs, src=values, dst=target)
+        b.op(ROUTINE, (), attrs, src=values, dst=target)
     elif kind in _STORES:
         b.write(values[0], target, _STORES[kind])
     else:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 
 from ...errors import CompileError, Location
-from ...ir import dialects  # noqa: F401  (fills the op table)
 from ...ir.core import Op
+from ...ir.dialects.linalg import NAMED
 from ...ir.parser import parse
 from ...ir.registry import OPS, define
 
+# Becomes `hivm.hir.custom`, which the MLIR reader only takes for elementwise functions.
+ROUTINE = "triton.routine"
 ADDRESS_OF = "memref.extract_aligned_pointer_as_index"
 
 for _name, _groups, _syntax in (
@@ -19,15 +21,25 @@ for _name, _groups, _syntax in (
 ):
     if _name not in OPS:
         define(_name, _groups, _syntax)
+define(ROUTINE, "src* dst* temp*", NAMED, reads=("src",), writes=("dst",))
 
 
 def read_linalg(text: str, name: str) -> Op:
     try:
-        return parse(text, f"<Linalg of {name}>")
+        module = parse(text, f"<Linalg of {name}>")
     except CompileError as error:
         if error._locations and (origin := _origin(text, error._locations[0].line)):
             error._locations = [origin]
         raise
+    for op in module.walk():
+        op.loc = _in_source(op.loc)
+    return module
+
+
+def _in_source(place: Location) -> Location:
+    """Without the line of Linalg, which the author has never seen."""
+    caller = place.caller and _in_source(place.caller)
+    return Location(place.file, place.line, place.column, place.end_column, place.text, caller)
 
 
 def _origin(text: str, line: int) -> Location | None:

@@ -123,12 +123,27 @@ def _guard_load(select: Op) -> None:
         for insert in loop.find("tensor.insert"):
             if load := _made_with(insert["value"], select, "memref.load"):
                 _guard_scalar_load(load, mask, [expr_of(i) for i in insert.group("indices")])
+    elif part := _made_with(loaded, select, "tensor.extract_slice"):
+        # Every second element is loaded as a whole tile, and then sliced.
+        if read := _made_with(part["src"], select, "bufferization.to_tensor"):
+            _guard_tile(read, mask, part)
     elif read := _made_with(loaded, select, "bufferization.to_tensor"):
-        tile = read["src"]
-        views = [tile, *(op.result for op in tile.users if op.name == "memref.subview")]
-        for copy in [op for view in views for op in view.users if op.name == "memref.copy"]:
-            if _in_gm(copy["src"]) and mask.is_tensor:
-                _guard_copy(copy, mask)
+        _guard_tile(read, mask)
+
+
+def _guard_tile(read: Op, mask: Value, part: Op | None = None) -> None:
+    tile = read["src"]
+    views = [tile, *(op.result for op in tile.users if op.name == "memref.subview")]
+    for copy in [op for view in views for op in view.users if op.name == "memref.copy"]:
+        if _in_gm(copy["src"]) and mask.is_tensor:
+            b = TensorBuilder.before(copy)
+            flags = _flags(b, mask, copy)
+            if part:
+                off = b.fill(b.constant(0, I16), shape_of(tile))
+                flags = b.update(
+                    off, flags, index_list(part, "offsets"), part.attrs["static_strides"]
+                )
+            _guard_copy(b, copy, flags)
 
 
 def _guard_scalar_load(load: Op, mask: Value, lane: list[Index]) -> None:
@@ -145,9 +160,9 @@ def _guard_scalar_load(load: Op, mask: Value, lane: list[Index]) -> None:
         block.terminator.set_group("values", [value])
 
 
-def _guard_copy(copy: Op, mask: Value) -> None:
-    source, target, b = copy["src"], copy["dst"], TensorBuilder.before(copy)
-    flags, window = _flags(b, mask, copy), target.defined_by("memref.subview")
+def _guard_copy(b: TensorBuilder, copy: Op, flags: Value) -> None:
+    source, target = copy["src"], copy["dst"]
+    window = target.defined_by("memref.subview")
 
     def one(b: TensorBuilder, lane: list[Index]) -> None:
         b.store(b.load(source, lane), target, lane)

@@ -18,6 +18,7 @@ from ...ir.shapes import shape_of
 from ...ir.types import F32, I1, I16, I32
 from ...schedule.hivm_builder import custom_attrs
 from ..mlir.arithmetic import compute, function_named
+from .dialect import ROUTINE
 
 Helper = Callable[..., Value | None]
 _LIBDEVICE = re.compile(r"__hmf_(isinf|erf|\w+?)(f|Dh)?")
@@ -69,8 +70,8 @@ def _routine(
     attrs = custom_attrs(name, "vector", "V") | {f"tile.{k}": v for k, v in settings.items()}
     if like.element is I1:  # the routines move whole bytes
         wide = b.cast(sources[0], I16), *sources[1:]
-        return b.cast(b.into_new("hivm.hir.custom", wide, shape_of(like), I16, attrs), I1)
-    return b.into_new("hivm.hir.custom", sources, shape_of(like), like.element, attrs)
+        return b.cast(b.into_new(ROUTINE, wide, shape_of(like), I16, attrs), I1)
+    return b.into_new(ROUTINE, sources, shape_of(like), like.element, attrs)
 
 
 def _axis(number: Value, tile: Value) -> int:
@@ -108,10 +109,8 @@ def _print(b: TensorBuilder, declaration: Op, call: Op, *values: Value) -> None:
 
 
 def _assert(b: TensorBuilder, declaration: Op, call: Op, holds: Value) -> None:
-    holds = b.cast(holds, I16)
-    attrs = custom_attrs("device_assert", "vector", "S")
-    attrs["tile.message"] = f"device assertion failed: {declaration.attrs['msg']}"
-    b.op("hivm.hir.custom", (), attrs, src=holds if holds.is_tensor else b.fill(holds, (1,)))
+    attrs = {"debugtype": "assert", "prefix": declaration.attrs["msg"], "hex": False}
+    b.op("hivm.hir.debug", (), attrs, src=holds)
 
 
 _HELPERS: dict[str, Helper] = {

@@ -1,4 +1,4 @@
-"""From the front end's Linalg to tile-level HFusion: first what only Triton emits, then the rest."""
+"""From the front end's Linalg to HFusion: first what only Triton emits, then the rest."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from ...errors import CompileError
 from ...ir import abi
 from ...ir.attributes import Enum
 from ...ir.builder import Builder
-from ...ir.core import Op
+from ...ir.core import Op, Value
 from ..mlir import tile_module
-from ..mlir.translator import RULES
+from ..mlir.translator import Translator, rule
 from .atomics import rewrite_atomics
-from .dialect import ADDRESS_OF
+from .dialect import ADDRESS_OF, ROUTINE
 from .guards import guard_masked_accesses
 from .library import expand_calls
 from .pointers import Aliases, redirect
@@ -20,8 +20,12 @@ from .precision import widen_bfloat16
 
 _ADDRESS_STEP = 2**40  # addresses are made up: they differ, and none is null
 
-for _name in ("custom", "sync_block", "sync_block_set", "sync_block_wait"):
-    RULES.setdefault(f"hivm.hir.{_name}", lambda translator, op: None)
+
+@rule(ROUTINE)
+def _routine(t: Translator, op: Op) -> list[Value]:
+    sources, targets = t.all(op.group("src")), t.all(op.group("dst"))
+    types = [target.type for target in targets if target.is_tensor]
+    return t.b.op("hivm.hir.custom", types, dict(op.attrs), src=sources, dst=targets).results
 
 
 def to_hfusion(module: Op, names: Sequence[str], grid: Sequence[int], aliases: Aliases) -> Op:

@@ -1,4 +1,4 @@
-"""A Triton kernel takes bare pointers: each reaches from its tensor's start to its storage's end."""
+"""A Triton kernel takes bare pointers: each reaches from its tensor to its storage's end."""
 
 from __future__ import annotations
 
