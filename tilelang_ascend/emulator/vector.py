@@ -278,7 +278,9 @@ def _store(decoder: Decoder, op: Op) -> Step:
 
 
 @decodes("hivm.hir.debug")
-def _debug(decoder: Decoder, op: Op) -> Step:
+def _debug(decoder: Decoder, op: Op) -> Any:
+    if op.attrs.get("debugtype") == "assert":
+        return CUSTOM["device_assert"](decoder, op)
     if op.attrs.get("debugtype", "print") != "print":
         raise CompileError(f"the emulator cannot run a debug op of type {op.attrs['debugtype']!r}")
     element = op["src"].element
