@@ -251,7 +251,7 @@ class Planner:
         if type(self[source]) is _Folded:
             return self[source]
         node, times = self._node(source), _size(op.result) // _size(source)
-        if times == 1 or node.lanes == 1:
+        if 1 in (times, node.lanes, _size(source)):
             return node
         if source.shaped.shape != op.result.shaped.shape[-source.shaped.rank :]:
             raise CompileError("the emulator only broadcasts a register along leading axes", op.loc)
