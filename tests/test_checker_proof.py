@@ -67,7 +67,8 @@ def as_mlir(program):
         shift = window[2] if space == GM else 0
         type_ = f"memref<2x8xf32, strided<[{window[1] * scale}, 1], offset: ?>, {space}>"
         lines.append(
-            f"%o{number} = affine.apply affine_map<(b) -> (b * {shift} + {window[0] * scale})>(%block)"
+            f"%o{number} = affine.apply affine_map<(b) -> (b * {shift} + "
+            f"{window[0] * scale})>(%block)"
         )
         lines.append(
             f"%v{number} = memref.reinterpret_cast {name} to offset: [%o{number}], sizes: [2, 8], "

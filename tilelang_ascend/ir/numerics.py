@@ -24,6 +24,10 @@ def dtype_named(name: str) -> DType:
     return np.dtype(getattr(importlib.import_module("ml_dtypes"), name) if extended else name)
 
 
+def _largest(dtype: DType) -> float:
+    return float(importlib.import_module("ml_dtypes").finfo(dtype).max)
+
+
 def is_float(dtype: DType) -> bool:
     return dtype.kind not in "iub"
 
@@ -88,7 +92,7 @@ def convert(x: Array, dtype: DType, mode: str = "rint") -> Any:
 
 def saturated(x: Array, dtype: DType) -> Any:
     """What the saturating mode of a cast to the float `dtype` starts from: NaN becomes 0."""
-    largest = float(ml_dtypes.finfo(dtype).max)
+    largest = _largest(dtype)
     return np.clip(np.nan_to_num(widened(x)), -largest, largest)
 
 
@@ -124,7 +128,7 @@ def extreme(dtype: DType, highest: bool) -> int | float:
     if is_float(dtype):
         limit = np.inf
         if not np.isinf(dtype.type(limit)):
-            limit = float(importlib.import_module("ml_dtypes").finfo(dtype).max)
+            limit = _largest(dtype)
         return limit if highest else -limit
     if dtype.kind == "b":
         return highest

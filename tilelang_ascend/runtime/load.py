@@ -87,7 +87,8 @@ def _check_format(module: Op) -> None:
     version = version.value if isinstance(version, Number) else version
     if version not in range(1, abi.FORMAT_VERSION + 1):
         raise CompileError(
-            f"this file has {abi.FORMAT} {version}, but this version of tilelang_ascend reads up to "
+            f"this file has {abi.FORMAT} {version}, but this version of tilelang_ascend reads up "
+            "to "
             f"{abi.FORMAT_VERSION}. Install a newer one.",
             module.loc,
         )
@@ -158,7 +159,8 @@ def _sizes_a_tensor(function: Op) -> bool:
 def _declared_grid(function: Op) -> tuple[int, ...] | None:
     if "grid" in roles_of(function):
         raise TileError(
-            f"`@{function.attrs['sym_name']}` is the program of one block, and the file does not say "
+            f"`@{function.attrs['sym_name']}` is the program of one block, and the file does not "
+            "say "
             "how many there are. Pass `grid=(x, y, z)`, or `--grid x,y,z`.",
             function.loc,
         )

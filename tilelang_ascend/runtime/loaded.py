@@ -70,7 +70,8 @@ class DynamicProgram(Program):
             raise AttributeError(name)
         if not self._programs:
             raise TileError(
-                f"{self._name} has dynamic dimensions; call it, or `estimate` it, with arguments first"
+                f"{self._name} has dynamic dimensions; call it, or `estimate` it, with arguments "
+                "first"
             )
         return getattr(next(reversed(self._programs.values())), name)
 
@@ -95,7 +96,8 @@ class DynamicProgram(Program):
                     w not in (s, None) for s, w in zip(shape, wanted)
                 ):
                     raise TileError(
-                        f"argument `%arg{position}` has shape {shape}, but the program takes {parameter.type}"
+                        f"argument `%arg{position}` has shape {shape}, but the program takes "
+                        f"{parameter.type}"
                     )
                 known[position] = shape
             elif parameter.type is INDEX and isinstance(given, int | np.integer):

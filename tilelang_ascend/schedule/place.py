@@ -93,8 +93,6 @@ class _Placer:
             self._store(op) if not op.results else None
         elif op.name.startswith("scf."):
             self._control_flow(op)
-        elif op.name == "hivm.hir.vtranspose" and all(map(_feeds_l0, op.result.users)):
-            pass  # the move from L1 transposes
         elif op.name not in TENSOR_VIEWS:
             empties = [value for value in op.group("dst") if value.defined_by("tensor.empty")]
             op.set_operands(
@@ -280,12 +278,6 @@ class _Placer:
         b.loc, attrs = op.loc, dict[str, Any](op.attrs)
         init = b.empty(shape_of(value), value.element, {MEMORY: memory})
         return b.op(COPY, [init.type], attrs, src=op.group("src"), dst=init).result
-
-
-def _feeds_l0(user: Op) -> bool:
-    if user.name == PIN:
-        return _MEMORIES[user.case("memory_space")] in _FEED.values()
-    return user.name == COPY and not user.results and memory_of(user["dst"]) in _FEED.values()
 
 
 def _has_rows(view: Value) -> bool:

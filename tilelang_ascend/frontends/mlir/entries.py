@@ -138,7 +138,8 @@ def tile_function(module: Op, function: Op, grid: Sequence[int]) -> Op:
                 args.append(_scalar(t, arg.type, attrs))
             elif arg.is_tensor or (None in arg.shaped.shape and arg.shaped.rank > 1):
                 raise CompileError(
-                    f"a function that runs on a grid takes memrefs that are flat or of known shape, not {arg.type}"
+                    "a function that runs on a grid takes memrefs that are flat or of known "
+                    f"shape, not {arg.type}"
                 )
             elif arg.shaped.shape == (None,):
                 stored = I8 if arg.element is I1 else tile_element(arg.type)

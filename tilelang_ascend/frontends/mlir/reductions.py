@@ -22,7 +22,23 @@ Run = Callable[[Sequence[Op], dict[Value, Field]], None]
 
 _COMBINERS = {
     f"arith.{name}": function_named(name).removesuffix("num")
-    for name in ["addf", "addi", "subf", "subi", "mulf", "muli", "maximumf", "minimumf", "maxnumf", "minnumf", "maxsi", "minsi", "andi", "ori", "xori"]
+    for name in [
+        "addf",
+        "addi",
+        "subf",
+        "subi",
+        "mulf",
+        "muli",
+        "maximumf",
+        "minimumf",
+        "maxnumf",
+        "minnumf",
+        "maxsi",
+        "minsi",
+        "andi",
+        "ori",
+        "xori",
+    ]
 }
 
 

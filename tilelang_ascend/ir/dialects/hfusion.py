@@ -98,7 +98,8 @@ define(
 define(
     "hfusion.sort",
     "src",
-    "{attrs} ins({src} : {src:t}) descending = {descending:attr} sort_axis = {sort_axis:int} -> {results}",
+    "{attrs} ins({src} : {src:t}) descending = {descending:attr} sort_axis = {sort_axis:int} -> "
+    "{results}",
     pure=True,
 )
 define(

@@ -22,7 +22,29 @@ STRUCTURED: dict[str, Any] = {"pure": True, "reads": ("src",), "writes": ("dst",
 
 ELEMENTWISE_OPS = tuple(
     f"linalg.{name}"
-    for name in ["exp", "log", "abs", "ceil", "floor", "negf", "reciprocal", "round", "sqrt", "rsqrt", "square", "tanh", "erf", "add", "sub", "mul", "div", "div_unsigned", "max", "min", "powf"]
+    for name in [
+        "exp",
+        "log",
+        "abs",
+        "ceil",
+        "floor",
+        "negf",
+        "reciprocal",
+        "round",
+        "sqrt",
+        "rsqrt",
+        "square",
+        "tanh",
+        "erf",
+        "add",
+        "sub",
+        "mul",
+        "div",
+        "div_unsigned",
+        "max",
+        "min",
+        "powf",
+    ]
 )
 CONTRACTIONS = {
     "linalg.matmul": "mk,kn->mn",

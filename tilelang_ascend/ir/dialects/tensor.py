@@ -52,7 +52,8 @@ define(
 define(
     "tensor.pad",
     "src low* high*",
-    " {src}{nofold:keyword} low{low:mixed} high{high:mixed} {0:region}{attrs} : {src:t} to {results}",
+    " {src}{nofold:keyword} low{low:mixed} high{high:mixed} {0:region}{attrs} : {src:t} to "
+    "{results}",
     pure=True,
 )
 define("tensor.generate", "sizes*", " {sizes} {0:region}{attrs} : {results}", pure=True)
