@@ -100,6 +100,7 @@ def lower_by_vendor(module: Op, chip: Chip, options: Options) -> Op:
     whole.attrs[abi.TARGET] = chip.name
     for function in abi.functions(for_vendor(module)):
         lowered = lower_function(function, chip, options)
+        whole.attrs |= {k: v for k, v in lowered.module.attrs.items() if k == "hacc.target"}
         for op in list(lowered.module.body.ops):
             if "hacc.entry" in op.attrs:
                 _fix_grid(op, lowered)

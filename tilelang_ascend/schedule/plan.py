@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from ..errors import CapacityError, CompileError
 from ..ir import abi
 from ..ir.core import Op
-from ..target.chips import ON_CHIP, Chip
+from ..target.chips import ON_CHIP, Chip, chip_named
 from .bufferize import TILE_SHAPE
 from .buffers import LAG, OFFSET, WANTED, Allocation, allocations
 from .context import Context
@@ -152,9 +152,10 @@ def _overflow(items: list[_Item], used: int, capacity: int, chip: Chip, memory: 
     moments = ([i for i in items if _meet(i.live, (at.live[0],) * 2)] for at in items)
     live = max(moments, key=lambda found: sum(item.bytes for item in found))
     live = live if sum(item.bytes for item in live) > capacity else items
+    beside = " beside the threads' cache" * (capacity < chip_named(chip.name).capacity[memory])
     lines = [
         f"{memory} overflow on {chip.name}: the kernel needs {used:,} bytes, and there are "
-        f"{capacity:,}. Live together:"
+        f"{capacity:,}{beside}. Live together:"
     ]
     for item in sorted(live, key=lambda i: -i.bytes):
         op = item.buffer.op
