@@ -109,3 +109,15 @@ def test_product_of_sizes_has_one_form(
 ):
     for (m1,) in tile.grid((13,), (3,)):
         Out10[m1, :, m1] = In9[m1, m1, :].reshape((m1, 7, m1))
+
+
+@once_failed()
+def test_transpose_and_reshape_of_a_tile_are_values(
+    X: given("int32", 4, 4), Out: given("int32", 3, 4, 4)
+):
+    for _ in tile.grid(1):
+        x = X[:, :]
+        flipped, flat = x.T, x.reshape(16)
+        x += 1
+        Out[0], Out[1] = flipped, flat.reshape(4, 4)
+        Out.transpose(0, 2, 1)[2] = x
