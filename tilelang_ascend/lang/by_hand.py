@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import CompileError
 from .dispatch import primitive
 from .dtypes import as_dtype
-from .eager import as_shape, cast, plain_index, tile_of
+from .eager import array_in_gm, as_shape, cast, plain_index, tile_of
 from .markers import UB, Memory
 
 
@@ -24,7 +24,8 @@ def pin(value: Any, memory: Memory, buffers: int | None = None, address: int | N
 @primitive
 def alloc(shape: Any, dtype: Any, memory: Memory = UB, address: int | None = None) -> Any:
     """An unwritten buffer in `memory`, optionally at a byte `address`."""
-    return tile_of(np.zeros(as_shape(shape), as_dtype(dtype)))
+    zeros = np.zeros(as_shape(shape), as_dtype(dtype))
+    return array_in_gm(zeros) if memory.name == "GM" else tile_of(zeros)
 
 
 @primitive

@@ -59,6 +59,12 @@ def tile_of(array: Any) -> EagerTile:
     return np.asarray(array).view(EagerTile)
 
 
+def array_in_gm(array: Any) -> EagerTile:
+    found = tile_of(array)
+    found.in_gm = True
+    return found
+
+
 def compute(function: Any, *operands: Any, floating: bool = False) -> EagerTile:
     """Promote, apply `function`, and round the result to its type."""
     dtype = dtypes.promote(*map(kind_of, operands))
@@ -81,6 +87,24 @@ class EagerTile(np.ndarray[Any, Any]):
     """`origin` is the view that a tile was read from, for `tile.copy` to write to."""
 
     origin: Any = None
+    in_gm = False  # only these have views; a tile's transpose or reshape is a value, as if read
+
+    def _rearranged(self, view: numerics.Array) -> EagerTile:
+        return array_in_gm(view) if self.in_gm else tile_of(view.copy())
+
+    def transpose(self, *axes: Any) -> Any:
+        return self._rearranged(np.asarray(self).transpose(*axes))
+
+    def swapaxes(self, first: Any, second: Any) -> Any:
+        return self._rearranged(np.asarray(self).swapaxes(first, second))
+
+    @property
+    def T(self) -> Any:
+        return self.transpose()
+
+    @property
+    def mT(self) -> Any:
+        return self.swapaxes(-1, -2)
 
     def __getitem__(self, index: Any) -> Any:
         index = plain_index(index)
@@ -114,7 +138,8 @@ class EagerTile(np.ndarray[Any, Any]):
         return tile_of(cast(self, dtypes.as_dtype(dtype), rounding).copy())
 
     def reshape(self, *shape: Any) -> Any:  # type: ignore[override]
-        return tile_of(np.asarray(self).reshape(as_shape(shape[0] if len(shape) == 1 else shape)))
+        sizes = as_shape(shape[0] if len(shape) == 1 else shape)
+        return self._rearranged(np.asarray(self).reshape(sizes))
 
     def _reduced(self, name: str, *args: Any, **keywords: Any) -> Any:
         from . import functions

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from ..errors import CapacityError, TileError, entry_point
-from ..lang.eager import tile_of
+from ..lang.eager import array_in_gm
 from ..lang.markers import Const
 from ..options import Options
 from .arguments import Layout, as_array, kind_of
@@ -105,7 +105,7 @@ class Kernel:
         arguments, consts = self._split(args, consts)
         for name, value in arguments.items():
             kind = kind_of(value, name)
-            arguments[name] = value if isinstance(kind, type) else tile_of(value)
+            arguments[name] = value if isinstance(kind, type) else array_in_gm(value)
         self._traced_function(**arguments, **consts)
 
     def _compiled(
