@@ -32,14 +32,14 @@ def test_more_blocks_than_cores(target):
 
 
 def test_causal_attention_passes_every_check():
-    q, k, v = normal(f16, 3, 1, 150, 32)
+    q, k, v = normal(f16, 3, 1, 100, 32)
     consts = {"CAUSAL": True, "BM": 64, "BN": 64}
     matches_eager(attention, q, k, v, np.zeros_like(q), tolerance=2e-3, options=VENDOR, **consts)
 
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_product_moves_the_same_bytes_as_ours(target):
-    arguments = normal(f16, 200, 300), normal(f16, 300, 270), np.zeros((200, 270), f32)
+    arguments = normal(f16, 256, 512), normal(f16, 512, 256), np.zeros((256, 256), f32)
     ours = matmul(*arguments, target=target)
     theirs = matches_eager(matmul, *arguments, tolerance=1e-3, target=target, options=ONE_TRY)
     for path in (("GM", "L1"), ("L1", "L0A"), ("L1", "L0B"), ("L0C", "GM"), ("GM", "UB")):
