@@ -139,7 +139,7 @@ def across_lanes(graph: Graph, function: np.ufunc, node: Node, lanes: int, eleme
         lanes = node.blend[0]
 
     def reduce(x: Array) -> Any:
-        return function.reduce(x, -1, x.dtype, keepdims=True)
+        return function.reduce(np.ascontiguousarray(x), -1, x.dtype, keepdims=True)
 
     return graph.whole(reduce, [graph.first(lanes, node)], 1, role="reduces")
 
@@ -147,6 +147,6 @@ def across_lanes(graph: Graph, function: np.ufunc, node: Node, lanes: int, eleme
 def along_loop(graph: Graph, function: np.ufunc, node: Node, axis: int, trips: int) -> Node:
     def reduce(x: Array) -> Any:
         x = np.broadcast_to(x, (*x.shape[:axis], trips, *x.shape[axis + 1 :]))
-        return function.reduce(x, axis, x.dtype, keepdims=True)
+        return function.reduce(np.ascontiguousarray(x), axis, x.dtype, keepdims=True)
 
     return graph.add(Node(node.lanes, [node], lambda _: reduce, role="reduces", axis=axis))

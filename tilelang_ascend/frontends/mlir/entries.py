@@ -41,7 +41,7 @@ def roles_of(function: Op) -> list[str]:
     tail = []
     if "global_kernel" in function.attrs or abi.GRID in function.attrs:
         tail = ["grid"] * 3 + ["block"] * 3
-    elif "sync_block_lock" in roles and function.attrs.get("hacc.block_dim") is None:
+    elif "sync_block_lock" in roles and not {"hacc.block_dim", abi.BLOCKS} & function.attrs.keys():
         tail = ["grid"] * 3  # the vendor's compiler has put get_block_idx in place of the ids
     if tail and [arg.type for arg in args[-len(tail) :]] != [I32] * len(tail):
         raise CompileError(
