@@ -7,11 +7,13 @@ import sys
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+from ...runtime.settings import override
+from ...target.chips import chip_named
 from ..host.bench import do_bench
 from .autotune import autotune
 from .dialects import TABLES, PassConfigKey
 from .interpreter import Macro, Operation
-from .kernel import JITKernel, Profiler, jit
+from .kernel import PLATFORMS, JITKernel, Profiler, jit
 from .scalars import FUNCTIONS, ScalarType, ceildiv
 from .symbols import DataType, Symbolic, Tensor
 from .translate import PrimFunc, prim_func
@@ -32,6 +34,25 @@ def _macro(function: Any = None, hygienic: bool = True) -> Any:
 
 def _symbolic(name: str, dtype: str = "int32") -> Symbolic:
     return Symbolic(name)
+
+
+def _platform(platform: str = "auto") -> str:
+    names = {family: name for name, family in PLATFORMS.items()}
+    return names[chip_named(override("target", "a2")).family] if platform == "auto" else platform
+
+
+class _Cores:
+    @classmethod
+    def get(cls) -> _Cores:
+        return cls()
+
+    def get_aicore_num(self) -> int:
+        return chip_named(override("target", "a2")).cube_cores
+
+    def get_aivector_core_num(self) -> int:
+        return 2 * self.get_aicore_num()
+
+    get_aicube_core_num = get_aicore_num
 
 
 def _run_tests() -> None:
@@ -73,6 +94,8 @@ def _contents() -> dict[str, dict[str, Any]]:
         "transform": {"PassConfigKey": PassConfigKey},
         "profiler": {"do_bench": do_bench, "Profiler": Profiler},
         "intrinsics": {f"make_{order}_layout": _nothing for order in ("zn", "nz", "col_major")},
+        "utils": {"NPUUtils": _Cores},
+        "utils.target": {"determine_platform": _platform},
         "testing": {"main": _run_tests},
     }
 
@@ -85,7 +108,8 @@ def _modules() -> dict[str, ModuleType]:
         vars(module).update(contents, __path__=[])
         modules[module.__name__] = module
         if name:
-            setattr(modules["tilelang"], name, module)
+            package, _, last = module.__name__.rpartition(".")
+            setattr(modules[package], last, module)
     return modules
 
 

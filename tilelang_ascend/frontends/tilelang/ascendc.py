@@ -16,7 +16,7 @@ from ...tracer import by_hand, functions
 from ...tracer.arithmetic import operate
 from ...tracer.expressions import choice
 from ...tracer.values import ACTIVE, builder, integer
-from . import ascendc_tile, buffers, common, transfers
+from . import ascendc_tile, buffers, common, halves, transfers
 from .ascendc_tile import flat
 from .buffers import Region, Store, index, indices, region, scalar
 from .interpreter import Launch
@@ -29,8 +29,8 @@ _CUBE_PIPES, _VECTOR_PIPES = {"M", "MTE1", "FIX"}, {"V", "MTE3"}
 def kernel(*blocks: Any, threads: Any = None, is_npu: bool = False, **_: Any) -> Launch:
     def names(position: tuple[Any, ...]) -> Any:
         state = current()
-        state.halves = threads == 2
-        state.needs_survey |= state.halves
+        state.halves = threads == 2 and state.lessons.can_halve and state.lessons.surveyed
+        state.needs_survey |= threads == 2
         if threads is None or state.halves:
             ACTIVE.get().function.attrs[abi.BOTH_VECTOR_CORES] = UNIT
             state.vector_core = common.vector_core()
@@ -46,12 +46,12 @@ def kernel(*blocks: Any, threads: Any = None, is_npu: bool = False, **_: Any) ->
 def _own_half(side: Region, other: Region) -> Region:
     """The rows of `side` that go to, or come from, this Vector core's buffer `other`."""
     rows = other.store.dims[0]
-    if not other.store.halved or side.store.memory == "UB" or other.sizes[0] != rows:
+    if not other.store.halved or side.store.memory == "UB" or other.points[0]:
         return side
     real = [axis for axis, size in enumerate(side.sizes) if size == 2 * rows]
     axis = len(side.sizes) - len(other.sizes) if side.is_element else real[0] if real else None
-    if axis is None:
-        return side
+    halves.require(axis is not None and axis >= 0)
+    assert axis is not None
     starts, sizes = list(side.starts), list(side.sizes)
     starts[axis] += index(current().vector_core) * rows
     sizes[axis] = 1 if side.is_element else rows
@@ -83,7 +83,7 @@ def copy(
     atomic: str = "",
 ) -> None:
     source, target = region(src), region(dst)
-    if source.store.memory not in CUBE_MEMORIES and target.store.memory not in CUBE_MEMORIES:
+    if not {source.store.memory, target.store.memory} & set(CUBE_MEMORIES):
         source, target = _own_half(source, target), _own_half(target, source)
     if transpose:
         target = target.resized(target.store.dims[-2:]) if target.is_element else target
@@ -96,6 +96,7 @@ def copy(
         target = target.resized(source.sizes)
     if _between_cores(source, target, enable_relu):
         return
+    halves.require({source.store.memory, target.store.memory} not in ({"UB", "L1"}, {"UB", "L0C"}))
     moved, filled = transfers.common(source, target)
     if source.store.memory == "GM" and filled.store is target.store:
         if target.store.memory == "UB" and target.store.element.itemsize in (2, 4):
@@ -136,6 +137,8 @@ def reduce(
         real = zip(indices(real_shape)[::-1], source.sizes[::-1])
         source = source.resized([size or whole for size, whole in real][::-1]).clipped()
     shape = (1, *source.sizes)[-2:]
+    if source.store.halved and not source.points[0]:
+        halves.require(axis == 1 and len(source.sizes) == 2 and real_shape is None)
     tile = functions.reshape(buffers.read(source.resized(shape)), tuple(map(integer, shape)))
     target = flat(out, shape[1 - axis])
     result = functions.TABLE[kind](tile, axis, False)

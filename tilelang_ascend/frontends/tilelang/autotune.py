@@ -14,8 +14,9 @@ from .kernel import JITKernel
 
 def _configurations(configs: Any, args: Any, keywords: dict[str, Any]) -> list[dict[str, Any]]:
     if callable(configs):
-        takes_any = bool(inspect.signature(configs).parameters)
-        configs = configs(*args, **keywords) if takes_any else configs()
+        configs = configs(
+            *(args, tuple(keywords.items()))[: len(inspect.signature(configs).parameters)]
+        )
     if isinstance(configs, dict):
         return [dict(zip(configs, values)) for values in itertools.product(*configs.values())]
     return list(configs)

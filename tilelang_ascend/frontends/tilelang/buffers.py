@@ -182,8 +182,8 @@ def allocate(shape: Any, dtype: Any, memory: str | None) -> Store:
     state.needs_survey |= memory is None
     store = Store(dims, dtype, memory or _inferred(uses, dtype), b.loc)
     if store.memory == "UB" and state.halves and isinstance(dims[0], int) and dims[0] % 2 == 0:
-        store.halved = lessons.surveyed
-        store.dims = dims = (dims[0] // (1 + store.halved), *dims[1:])
+        store.halved = True
+        store.dims = dims = (dims[0] // 2, *dims[1:])
     if store.memory == "UB" and lessons.as_values and PIECEWISE not in uses:
         store.tile = Tile(b.empty(squeezed(dims) or (1,), scalar_for(store.element)), store.element)
         return store

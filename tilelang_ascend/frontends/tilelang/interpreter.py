@@ -29,7 +29,7 @@ from ...tracer.python_builtins import has_traced
 from ...tracer.source import source_of
 from ...tracer.statements import Interpreter, _bind, _inlines
 from ...tracer.values import Int, builder, integer
-from . import buffers, parallel
+from . import buffers, halves, parallel
 from .buffers import Region, Store, Variable, scalar
 from .parallel import Linear, axes_of
 from .state import Axis, current, make_scalar
@@ -48,6 +48,7 @@ class Operation:
             raise CompileError(
                 f"T.{self.name} is not supported in the {state.settings.dialect} dialect"
             )
+        halves.check_operation(self.name, [*args, *keywords.values()])
         return state.table[self.name](*args, **keywords)
 
 
@@ -106,6 +107,16 @@ def _masked(test: Any) -> Iterator[None]:
     state.mask = outer
 
 
+@contextmanager
+def _inside(counters: list[tuple[Any, Index, Any]]) -> Iterator[None]:
+    state = current()
+    outer, state.loops = state.loops, state.loops + counters
+    try:
+        yield
+    finally:
+        state.loops = outer
+
+
 def _inline(function: Any, args: Any, keywords: dict[str, Any]) -> Any:
     source, signature = source_of(function), inspect.signature(function, follow_wrapped=False)
     frame = Frame(source, _bind(signature, args, keywords), function, builder().loc)
@@ -137,6 +148,7 @@ class Script(Interpreter):
                 return scalar(owner)
             if not isinstance(owner, Store):
                 return owner[subscript]
+            subscript = halves.local(owner, subscript)
             return parallel.load(owner, subscript) if axes_of(subscript) else owner.at(subscript)
 
     def _holder(self, node: ast.expr) -> Any:
@@ -231,9 +243,11 @@ class Script(Interpreter):
             holder = self._assigned(target)
             if isinstance(holder, Variable) and not isinstance(value, Variable):
                 make_scalar(current().axes)
+                halves.check_write(holder)
                 holder.set(value)
             elif isinstance(holder, Store) and isinstance(target, ast.Subscript):
-                subscript = self.visit(target.slice)
+                subscript = halves.local(holder, self.visit(target.slice))
+                halves.check_write(holder)
                 if current().axes:
                     parallel.assign(holder, subscript, value)
                 else:
@@ -306,9 +320,18 @@ class Script(Interpreter):
         if isinstance(loop, Parallel):
             return self._parallel(node, loop)
 
+        extent = loop.count if isinstance(loop, Counted) else 0
+        if isinstance(loop, range) and (loop.start, loop.step) == (0, 1):
+            extent = len(loop)
+        first, count = halves.share_of(node, extent)
+        if count != extent:
+            whole = loop.item if isinstance(loop, Counted) else integer
+            loop = Counted(count, lambda at: whole(first + at))
+
         def body(item: Any) -> None:
             self._bind_names(node.target, item)
-            self.block(node.body)
+            with _inside([(node, extent, item)]):
+                self.block(node.body)
 
         breaks = any(
             isinstance(inner, ast.Break) or getattr(inner, "attr", "") == "loop_break"
@@ -325,7 +348,8 @@ class Script(Interpreter):
             nest.append((node.target, len(loop.extents)))
             extents += loop.extents
         sizes = [size if lower(size) >= 0 else maximum(size, 0) for size in extents]
-        axes = [Axis((node, at), size) for at, size in enumerate(sizes)]
+        shares = [halves.share_of((node, at), size) for at, size in enumerate(sizes)]
+        axes = [Axis((node, at), count) for at, (_, count) in enumerate(shares)]
         serial = [a for a in axes if a.key in state.lessons.scalar_axes or a.extent == 1]
 
         def body(found: dict[Axis, Any]) -> None:
@@ -334,13 +358,18 @@ class Script(Interpreter):
                 return self._repeat(
                     Counted(axis.extent, integer), lambda i: body(found | {axis: i})
                 )
-            values = [found[axis] if axis in found else Linear(0, {axis: 1}) for axis in axes]
+            values = [
+                found[axis] + integer(first) if axis in found else Linear(first, {axis: 1})
+                for axis, (first, _) in zip(axes, shares)
+            ]
+            counters = [(axis.key, size, i) for axis, size, i in zip(axes, sizes, values)]
             for target, count in nest:
                 self._bind_names(target, values[0] if count == 1 else values[:count])
                 values = values[count:]
             state.axes = [axis for axis in axes if axis not in found]
             try:
-                return self.block(node.body)
+                with _inside(counters):
+                    return self.block(node.body)
             finally:
                 state.axes, state.mask = [], None
 

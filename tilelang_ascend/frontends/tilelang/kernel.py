@@ -21,7 +21,7 @@ from .state import NPUIR
 from .symbols import WIDE_UNSIGNED, Symbolic, Tensor, as_sizes, element_type, type_name
 from .translate import PrimFunc, shape_for, translate
 
-_PLATFORMS = {"A2": "a2", "A3": "a3", "A5": "950"}
+PLATFORMS = {"A2": "a2", "A3": "a3", "A5": "950"}
 
 
 def _bits(value: Any, name: str) -> Any:
@@ -61,7 +61,7 @@ class JITKernel:
     ) -> None:
         if not isinstance(func, PrimFunc):
             raise TileError(f"expected a T.prim_func, but got a {type(func).__name__}")
-        self.prim_func, self._platform = func, _PLATFORMS.get(platform.upper(), "a2")
+        self.prim_func, self._platform = func, PLATFORMS.get(platform.upper(), "a2")
         self._settings = settings_for(func.source, target, pass_configs or {})
         key = PassConfigKey.NPUIR_ENABLE_AUTO_MULTI_BUFFER
         self._options = Options(multibuffer=bool((pass_configs or {}).get(key, True)))
@@ -126,7 +126,9 @@ class JITKernel:
         for name, declared in self.prim_func.parameters.items():
             if isinstance(declared, Tensor):
                 shape = shapes[name]
-                if name not in given:
+                if name in given and given[name] is None:  # a null pointer, which must stay unused
+                    given[name] = np.broadcast_to(_zeros((), declared.dtype, True), shape)
+                elif name not in given:
                     given[name] = _zeros(shape, declared.dtype, on_numpy)
                 arrays.append(_as_declared(_bits(given[name], name), shape or (1,), declared, name))
         self.report = program(*arrays)

@@ -25,9 +25,7 @@ def kernel(*blocks: Any, is_npu: bool = False, **_: Any) -> Launch:
         state.needs_survey = True
         return (*position, common.vector_core() if state.lessons.uses_cube else 0)
 
-    if not is_npu:
-        raise CompileError("only NPU kernels can run here; pass is_npu=True to T.Kernel")
-    return Launch(indices(blocks), names)
+    return Launch(indices(blocks), names if is_npu else lambda at: at if at[1:] else at[0])
 
 
 def _sized(side: Region, given: Any, size: Shape) -> Region:

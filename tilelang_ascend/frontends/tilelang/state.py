@@ -36,6 +36,8 @@ class Lessons:
     uses: dict[Location, set[str]] = field(default_factory=lambda: defaultdict(set))
     scalar_axes: set[Any] = field(default_factory=set)
     flag_setters: dict[int, str] = field(default_factory=dict)
+    row_loops: set[Any] = field(default_factory=set)  # that the two Vector cores share out
+    can_halve: bool = True
     uses_cube: bool = False
     surveyed: bool = False
     as_values: bool = False  # hold open buffers as tiles, which the compiler packs more tightly
@@ -57,13 +59,13 @@ class Translation:
     lessons: Lessons
     needs_survey: bool = False
     axes: list[Axis] = field(default_factory=list)
+    loops: list[tuple[Any, Index, Any]] = field(default_factory=list)  # key, extent and counter
     mask: Any = None  # where the statement in a vectorised `if` applies
     loaded: dict[Any, Any] = field(default_factory=dict)  # elements that this statement has read
     vector_core: Any = None  # `vid`, where the kernel has one
     halves: bool = False  # each Vector core holds half the rows of every UB buffer
     last_core: str = "vector"
     pipe: str = ""  # of the enclosing `T.rs`
-    scale: Any = None  # from `T.set_deq_scale`
 
 
 CURRENT: ContextVar[Translation] = ContextVar("translation")

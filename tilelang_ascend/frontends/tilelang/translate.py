@@ -24,6 +24,7 @@ from ...tracer.trace import ArrayKind, tracing
 from .buffers import Store
 from .dialects import TABLES
 from .interpreter import Script
+from .lifetimes import shorten_lifetimes
 from .state import CURRENT, NPUIR, Lessons, Retrace, Settings, Translation
 from .symbols import DataType, Tensor, element_type, settled
 
@@ -90,6 +91,29 @@ def _trace(kernel: PrimFunc, state: Translation, arguments: Mapping[str, Any]) -
     return trace.function
 
 
+def _settled_trace(
+    kernel: PrimFunc,
+    settings: Settings,
+    sizes: Mapping[str, Any],
+    arguments: Mapping[str, Any],
+    lessons: Lessons,
+) -> Op:
+    while True:
+        state = Translation(settings, TABLES[settings.dialect], sizes, lessons)
+        try:
+            function = _trace(kernel, state, arguments)
+        except Retrace:
+            continue
+        except CompileError:
+            if not state.halves:
+                raise
+            lessons.can_halve = False  # the survey traced it with whole buffers
+            continue
+        if lessons.surveyed or not state.needs_survey:
+            return function
+        lessons.surveyed = True
+
+
 def translate(
     kernel: PrimFunc,
     settings: Settings,
@@ -100,19 +124,19 @@ def translate(
 ) -> Program:
     """`arguments` holds the value of each scalar parameter, and the shape of each tensor."""
     lessons = Lessons()
-    while True:
-        state = Translation(settings, TABLES[settings.dialect], sizes, lessons)
-        try:
-            function = _trace(kernel, state, arguments)
-        except Retrace:
-            lessons.surveyed = lessons.as_values = False
-            continue
-        if state.needs_survey and not lessons.surveyed:
-            lessons.surveyed = True
-            continue
-        try:
-            return compile_hfusion(kernel.name, outline(function), chip, options)
-        except CapacityError:
-            if lessons.as_values or settings.manual_sync or settings.dialect != NPUIR:
-                raise
-            lessons.as_values = True
+
+    def attempt(shorten: bool) -> Program:
+        function = _settled_trace(kernel, settings, sizes, arguments, lessons)
+        if shorten:
+            shorten_lifetimes(function)
+        return compile_hfusion(kernel.name, outline(function), chip, options)
+
+    if not settings.shares_memory:
+        return attempt(shorten=False)
+    with suppress(CapacityError):
+        return attempt(shorten=False)
+    if settings.dialect == NPUIR and not settings.manual_sync:
+        with suppress(CapacityError):
+            return attempt(shorten=True)
+        lessons.as_values = True
+    return attempt(shorten=True)

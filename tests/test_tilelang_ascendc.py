@@ -1,0 +1,193 @@
+"""Kernels in TileLang's ascendc_pto dialect, on NumPy arrays and with strict checks."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tilelang_ascend as tile
+from tilelang_ascend.frontends.tilelang import module_named
+from tilelang_ascend.runtime.settings import overriding
+
+tilelang, T = module_named("tilelang"), module_named("tilelang.language")
+KEYS = tilelang.PassConfigKey
+AUTO = {KEYS.TL_ASCEND_AUTO_SYNC: True, KEYS.TL_ASCEND_AUTO_CV_SYNC: True}
+
+
+def normal(*shape, dtype=np.float32):
+    return np.random.default_rng(shape).standard_normal(shape).astype(dtype)
+
+
+def on_rows(operation, x, shape=None, dtype="float32"):
+    """`operation(y, x)` on a part of x for each Vector core."""
+    shape = shape or x.shape[1:]
+
+    @T.prim_func
+    def main(X: T.Tensor(x.shape, x.dtype), Y: T.Tensor((2, *shape), dtype)):
+        with T.Kernel(1, is_npu=True) as (_, core):
+            given, result = T.alloc_ub(x.shape[1:], x.dtype), T.alloc_ub(shape, dtype)
+            T.copy(X[core, :, :], given)
+            operation(result, given)
+            T.copy(result, Y[core, :, :])
+
+    return tilelang.compile(main, out_idx=[1], pass_configs=AUTO)(x)
+
+
+@pytest.mark.parametrize(
+    ("operation", "reference"),
+    [
+        (lambda y, x: T.tile.exp(y, x), np.exp),
+        (lambda y, x: T.tile.sub(y, x, 2.0), lambda x: x - 2),
+        (lambda y, x: T.tile.silu(y, x), lambda x: x / (1 + np.exp(-x))),
+        (lambda y, x: T.tile.leaky_relu(y, x, 0.1), lambda x: np.where(x > 0, x, x / 10)),
+        (lambda y, x: T.tile.clamp(y, x, -0.5, 0.25, 128), lambda x: x.clip(-0.5, 0.25)),
+        (lambda y, x: T.tile.cast(y, x, "CAST_FLOOR", 128), np.floor),
+    ],
+)
+def test_elementwise(operation, reference):
+    x = normal(2, 8, 16)
+    np.testing.assert_allclose(on_rows(operation, x), reference(x), rtol=1e-5)
+
+
+def test_compare_packs_eight_results_in_a_byte():
+    x = normal(2, 1, 256)
+    mask = on_rows(lambda y, x: T.tile.compare(y, x, 0.0, "GT"), x, (1, 32), "uint8")
+    np.testing.assert_array_equal(mask, np.packbits(x > 0, axis=-1, bitorder="little"))
+
+
+def test_gather_offsets_count_bytes():
+    @T.macro
+    def reverse(y, x):
+        signed, offsets = T.alloc_ub(64, "int32"), T.alloc_ub(64, "uint32")
+        T.tile.arith_progression(signed, 252, -4, 64)
+        T.reinterpretcast(offsets, signed, "uint32_t")
+        T.tile.gather(y, x, offsets, 0)
+
+    x = normal(2, 1, 64)
+    np.testing.assert_array_equal(on_rows(reverse, x), x[..., ::-1])
+
+
+def test_topk_gives_pairs_of_value_and_position():
+    x = normal(2, 1, 64)
+    pairs = on_rows(lambda y, x: T.tile.topk(y, x, 8, 50), x, (1, 16))
+    np.testing.assert_array_equal(pairs[..., ::2], -np.sort(-x[..., :50])[..., :8])
+    np.testing.assert_array_equal(pairs[..., 1::2], np.argsort(-x[..., :50])[..., :8])
+
+
+def test_a_copy_stops_at_the_edge_and_pads():
+    rows = T.symbolic("rows")
+
+    @T.prim_func
+    def main(X: T.Tensor((rows, 20), "float"), Y: T.Tensor((rows,), "float")):
+        with T.Kernel(T.ceildiv(rows, 16), is_npu=True) as (block, core):
+            x, most = T.alloc_ub((8, 32), "float"), T.alloc_ub(8, "float")
+            T.copy(X[block * 16 + core * 8, 0], x, pad_value=-T.infinity("float"))
+            T.reduce_max(x, most, dim=-1)
+            T.copy(most, Y[block * 16 + core * 8])
+
+    kernel = tilelang.compile(main, out_idx=-1, pass_configs=AUTO)
+    for count in (3, 37):
+        x = -abs(normal(count, 20)) - 1
+        np.testing.assert_array_equal(kernel(x), x.max(1))
+
+
+def doubling(synced):
+    @T.prim_func
+    def main(X: T.Tensor((2, 64), "float32"), Y: T.Tensor((2, 64), "float32")):
+        with T.Kernel(1, is_npu=True) as (_, core), T.Scope("V"):
+            x = T.alloc_ub(64, "float32")
+            T.copy(X[core, :], x)
+            if synced:
+                T.set_flag("mte2", "v", 0)
+                T.wait_flag("mte2", "v", 0)
+            T.tile.add(x, x, x)
+            T.barrier_all()
+            T.copy(x, Y[core, :])
+
+    return main
+
+
+def test_sync_by_hand_is_checked_and_not_completed():
+    x = normal(2, 64)
+    kernel = tilelang.compile(doubling(True), out_idx=[1])
+    np.testing.assert_array_equal(kernel(x), 2 * x)
+    assert kernel.get_kernel_source().count("set_flag") == 1
+    with pytest.raises(tile.RaceError, match=r"(?s)T\.copy\(X\[core.*T\.tile\.add"):
+        tilelang.compile(doubling(False), out_idx=[1])(x)
+    repaired = tilelang.compile(doubling(False), out_idx=[1], pass_configs=AUTO)
+    np.testing.assert_array_equal(repaired(x), 2 * x)
+
+
+def test_memories_are_inferred_and_two_threads_share_the_rows():
+    @T.prim_func
+    def main(
+        A: T.Tensor((32, 40), "float16"),
+        B: T.Tensor((48, 40), "float16"),
+        C: T.Tensor((32, 48), "float32"),
+    ):
+        with T.Kernel(1, threads=2, is_npu=True):
+            a, b = T.alloc_shared((32, 32), "float16"), T.alloc_shared((48, 32), "float16")
+            total, c = T.alloc_fragment((32, 48), "float"), T.alloc_shared((32, 48), "float")
+            for k in T.Pipelined(2, num_stages=2):
+                T.copy(A[0, k * 32], a)
+                T.copy(B[0, k * 32], b)
+                T.gemm_v0(a, b, total, transpose_B=True, init=k == 0)
+            T.copy(total, c)
+            T.tile.abs(c, c)
+            T.copy(c, C[0, 0])
+
+    a, b = normal(32, 40, dtype=np.float16), normal(48, 40, dtype=np.float16)
+    with tile.record() as reports:
+        c = tilelang.compile(main, out_idx=[2], pass_configs=AUTO)(a, b)
+    np.testing.assert_allclose(c, abs(a.astype("f") @ b.astype("f").T), atol=1e-4)
+    assert reports[0].peak("UB") == c.nbytes // 2
+    assert reports[0].bytes("GM", "L1") == a.nbytes + b.nbytes
+
+
+def test_a_name_bound_in_a_loop_is_new_but_a_variable_lasts():
+    @T.macro
+    def count(y, x):
+        start, total = 1, T.alloc_var("int32", init=0)
+        for i in T.serial(8):
+            start = start + i
+            total += start
+            y[0, i] = total
+
+    found = on_rows(count, normal(2, 1, 8), dtype="int32")
+    np.testing.assert_array_equal(found[0, 0], np.arange(1, 9).cumsum())
+
+
+def test_persistent_and_swizzled_blocks_cover_each_tile_once():
+    @T.prim_func
+    def main(Y: T.Tensor((2, 5, 7, 8), "float32")):
+        with T.Kernel(4, threads=1, is_npu=True) as block:
+            ones = T.alloc_ub(8, "float32")
+            T.tile.fill(ones, 1)
+            for row, column in T.Persistent([5, 7], 4, block):
+                T.tile.atomic_add(Y[0, row, column, :], ones)
+            for turn in T.serial(block, 35, 4):
+                number = T.use_swizzle(turn, 5, 7, 1, 1, 1, off=3)
+                T.tile.atomic_add(Y[1, number // 7, number % 7, :], ones)
+
+    assert (
+        tilelang.compile(main, out_idx=[0], pass_configs=AUTO)(np.zeros((2, 5, 7, 8), "f")) == 1
+    ).all()
+
+
+def test_refusals_quote_the_line():
+    x = normal(2, 1, 8)
+    with pytest.raises(tile.CompileError, match=r"(?s)only one device.*operation\(result"):
+        on_rows(lambda y, x: T.shmem_put_nbi(y, x, 8, 1), x)
+    with pytest.raises(tile.TileError, match="`X` is declared float32, but is float16"):
+        tilelang.compile(doubling(True), out_idx=[1])(np.zeros((2, 64), np.float16))
+    with overriding(dialect="npuir"), pytest.raises(tile.CompileError, match="tile.exp.*npuir"):
+        on_rows(lambda y, x: T.tile.exp(y, x), x)
+
+
+def test_the_example_runs_unchanged():
+    script = Path(__file__).parent.parent / "examples" / "tilelang_matmul_relu.py"
+    command = [sys.executable, "-m", "tilelang_ascend", "run", "--dialect=ascendc_pto", script]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert "L0C -> GM" in done.stdout and "The results match." in done.stdout, done.stderr
