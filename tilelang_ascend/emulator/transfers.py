@@ -117,7 +117,7 @@ def matrix(op: Op, chip: Chip, ref: Ref, row: int, column: int, rows: int, colum
                 f"{groups * tall} x {across * wide} in {memory_name(ref.space)}",
                 op.loc,
             )
-        if column % wide or row % (1 if (ref.space, layout) == ("L1", "zN") else tall):
+        if column % wide or row % (1 if layout == "zN" and ref.space in ("L1", "L0C") else tall):
             raise AccessError(
                 f"({row}, {column}) is not the corner of a fractal of {tall} x {wide} in "
                 f"{memory_name(ref.space)}",

@@ -100,6 +100,8 @@ class NpuMode(TorchFunctionMode):
         device = keywords.get("device")
         if is_npu(device):
             keywords["device"] = "cpu"
+        if name in ("cross_entropy", "nll_loss") and args[1:] and args[1].dtype == torch.int32:
+            args = (args[0], args[1].long(), *args[2:])  # the device takes 32-bit class numbers
         if name in _PRODUCTS:
             result = _through_float32(func, args, keywords)
         else:
