@@ -217,3 +217,27 @@ def test_a_refusal_by_the_front_end_quotes_the_line():
 
     with pytest.raises(tile.CompileError, match=r"(?s)own front end.*tl\.load"):
         before_the_start[(1,)](torch.ones(8).npu())
+
+
+def test_a_table_of_addresses():
+    @triton.jit
+    def increment(table):
+        x = tl.load(table + tl.program_id(0)).to(tl.pointer_type(tl.float32)) + tl.arange(0, 4)
+        tl.store(x, tl.load(x) + 1)
+
+    a, b = torch.zeros(4).npu(), torch.ones(8).npu()
+    increment[(2,)](torch.tensor([b[2:].data_ptr(), a.data_ptr()]).npu())
+    assert a.tolist() == [1] * 4 and b.tolist() == [1, 1, 2, 2, 2, 2, 1, 1]
+    with pytest.raises(tile.AccessError, match="behind pointers"):
+        increment[(2,)](torch.tensor([a.data_ptr(), 0]).npu())
+    assert a.tolist() == [1] * 4
+
+
+def test_histogram():
+    @triton.jit
+    def count(x, bins):
+        tl.store(bins + tl.arange(0, 4), tl.histogram(tl.load(x + tl.arange(0, 8)), 4))
+
+    bins = torch.zeros(4, dtype=torch.int32).npu()
+    count[(1,)](torch.tensor([3, 0, 3, 3, 9, 1, 1, 3], dtype=torch.int32).npu(), bins)
+    assert bins.tolist() == [1, 2, 0, 4]

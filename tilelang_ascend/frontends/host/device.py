@@ -7,6 +7,7 @@ moving a tensor copies it: a kernel that writes to `x.npu()` must leave `x` alon
 from __future__ import annotations
 
 import re
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,8 @@ from torch.overrides import TorchFunctionMode, redispatch_function
 
 _MARK = "_tilelang_ascend_on_npu"
 _DEVICE = torch.device("cpu")  # this very object stands for "npu"
+# The storages whose address has been asked for: a kernel may be given it as an integer.
+ADDRESSED: weakref.WeakValueDictionary[int, torch.UntypedStorage] = weakref.WeakValueDictionary()
 _NPU = re.compile(r"npu(:\d+)?")
 # The Cube accumulates in float32, and the CPU's 16-bit products are hundreds of times slower.
 _PRODUCTS = frozenset(
@@ -81,6 +84,9 @@ class NpuMode(TorchFunctionMode):
             if is_npu(args[0] if args else keywords.get("type")):
                 return _DEVICE
             return func(*args, **keywords)
+        if name == "data_ptr" and _has_storage(args[0]):
+            storage = args[0].untyped_storage()
+            ADDRESSED[id(storage)] = storage
         if name == "_parse_to":
             return func(*map(_as_host, args), **{k: _as_host(v) for k, v in keywords.items()})
         if name == "__get__":

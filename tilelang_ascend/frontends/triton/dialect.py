@@ -16,7 +16,7 @@ ADDRESS_OF = "memref.extract_aligned_pointer_as_index"
 
 for _name, _groups, _syntax in (
     ("gpu.barrier", "", "{attrs}"),
-    ("hfusion.histogram", "src", " {src}, {num_bins:attr}{attrs} : {src:t} -> {results}"),
+    ("hfusion.histogram", "src", " {src}, {num_bins:int}{attrs} : {src:t} -> {results}"),
     (ADDRESS_OF, "src", " {src} : {src:t} -> {results}{attrs}"),
 ):
     if _name not in OPS:

@@ -17,6 +17,7 @@ from ...runtime.compiler import compile_hfusion
 from ...runtime.program import Program
 from ...runtime.settings import override
 from ...target.chips import chip_named
+from .addresses import Addresses
 from .dialect import read_linalg
 from .driver import ESTIMATES, Driver
 from .front_end import translate
@@ -39,6 +40,7 @@ class CompiledKernel:
         self._module = read_linalg(self.asm["ttadapter"], self.name)
         # The launch is also given the arguments that Triton has made constants of.
         self._names = [name for name in source.signature if name not in source.constants]
+        self._addresses = Addresses(abi.functions(self._module)[0])
         self._programs: dict[Any, Program] = {}
 
     def __getitem__(self, grid: Sequence[int]) -> Callable[..., None]:
@@ -61,12 +63,13 @@ class CompiledKernel:
             raise TileError(f"the grid of {self.name} is {grid}; no extent may be negative")
         if not min(grid):
             return
-        values, aliases = share_storage(self._values(args))
-        program, estimates = self._program(grid, aliases), override(ESTIMATES, None)
-        if estimates is None:
-            program(*values)
-        else:
-            estimates.append(program.estimate(*values).seconds)
+        with self._addresses.supplied(self._values(args)) as given:
+            values, aliases = share_storage(given)
+            program, estimates = self._program(grid, aliases), override(ESTIMATES, None)
+            if estimates is None:
+                program(*values)
+            else:
+                estimates.append(program.estimate(*values).seconds)
 
     def _values(self, args: Sequence[Any]) -> list[Any]:
         if len(args) != len(self.src.signature):
@@ -79,14 +82,15 @@ class CompiledKernel:
             memory_behind(given[name], parameter.element, name)
             if parameter.is_memref
             else _signed(given[name])
-            for name, parameter in zip(self._names, parameters, strict=True)
+            for name, parameter in zip(self._names, parameters)
         ]
 
     def _program(self, grid: tuple[int, ...], aliases: Aliases) -> Program:
         chip = chip_named(override("target", self.metadata.target.arch))
         key = grid, aliases, chip.name
         if key not in self._programs:
-            module = to_hfusion(self._module.clone(), self._names, grid, aliases)
+            names = self._names + self._addresses.names
+            module = to_hfusion(self._module.clone(), names, grid, aliases)
             self._programs[key] = compile_hfusion(self.name, module, chip, self._options)
         return self._programs[key]
 

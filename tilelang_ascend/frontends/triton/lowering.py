@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...errors import CompileError
 from ...ir import abi
 from ...ir.attributes import Enum
 from ...ir.builder import Builder
@@ -12,13 +11,11 @@ from ...ir.core import Op, Value
 from ..mlir import tile_module
 from ..mlir.translator import Translator, rule
 from .atomics import rewrite_atomics
-from .dialect import ADDRESS_OF, ROUTINE
+from .dialect import ROUTINE
 from .guards import guard_masked_accesses
 from .library import expand_calls
 from .pointers import Aliases, redirect
 from .precision import widen_bfloat16
-
-_ADDRESS_STEP = 2**40  # addresses are made up: they differ, and none is null
 
 
 @rule(ROUTINE)
@@ -34,7 +31,6 @@ def to_hfusion(module: Op, names: Sequence[str], grid: Sequence[int], aliases: A
     attrs = function.attrs["arg_attrs"] = [{} for _ in function.body.args]
     for position, name in enumerate(names, abi.HIDDEN_ARGUMENTS):
         attrs[position][abi.NAME] = name
-    _resolve_addresses(function, aliases)
     redirect(function, aliases)
     for op in function.find("gpu.barrier"):
         op.erase()  # the sync pass orders every dependent access of a block
@@ -59,16 +55,3 @@ def _name_reductions_with_index(function: Op) -> None:
             types, groups = [r.type for r in op.results], {g: op.group(g) for g in ("src", "dst")}
             named = Builder.before(op).op("hfusion.reduce_with_index", types, attrs, (), **groups)
             op.replace_with(*named.results)
-
-
-def _resolve_addresses(function: Op, aliases: Aliases) -> None:
-    for op in function.find("hivm.hir.pointer_cast"):
-        raise CompileError(
-            "a pointer made from an integer is not supported. Pass the tensor as an argument; to "
-            "read it as another type, pass `tensor.view(dtype)`.",
-            op.loc,
-        )
-    for op in function.find(ADDRESS_OF):
-        owner, shift = aliases[abi.user_arguments(function).index(op["src"])]
-        address = (owner + 1) * _ADDRESS_STEP + shift * op["src"].element.numpy.itemsize
-        op.replace_with(Builder.before(op).constant(address))

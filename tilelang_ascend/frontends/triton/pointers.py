@@ -27,10 +27,13 @@ def _tensor(value: Any, name: str) -> torch.Tensor:
     return tensor
 
 
+def bytes_of(storage: torch.UntypedStorage) -> Array:
+    return torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage).numpy()
+
+
 def memory_behind(value: Any, element: Scalar, name: str) -> Array:
     tensor = _tensor(value, name)
-    whole = torch.empty(0, dtype=torch.uint8, device="cpu").set_(tensor.untyped_storage()).numpy()
-    tail = whole[tensor.storage_offset() * tensor.element_size() :]
+    tail = bytes_of(tensor.untyped_storage())[tensor.storage_offset() * tensor.element_size() :]
     dtype = element.numpy
     return tail[: len(tail) - len(tail) % dtype.itemsize].view(dtype)
 
