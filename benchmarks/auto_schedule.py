@@ -1,13 +1,23 @@
-"""Estimated time of auto-scheduled kernels over that of the best hand tiling of the examples.
+"""Estimated time of auto-scheduled kernels over that of two rivals.
 
+One is the best hand tiling of the examples. The other is Huawei's auto-scheduler on the same
+module, with and without multi-buffering.
 Run `python benchmarks/auto_schedule.py [TARGET ...]`. Times come from the time model, not a device.
 """
 
 import itertools
 import sys
+import tempfile
 from pathlib import Path
 
 import tilelang_ascend as tile
+from tilelang_ascend.ir import abi
+from tilelang_ascend.ir.attributes import UNIT, Enum
+from tilelang_ascend.ir.core import Block, Op
+from tilelang_ascend.ir.printer import print_mlir
+from tilelang_ascend.ir.simplify import simplify
+from tilelang_ascend.ir.types import Function
+from tilelang_ascend.target import toolchain
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "examples"))
 import add
@@ -82,22 +92,62 @@ def best_by_hand(kernel, space, specs, target):
             program = kernel.compile(*specs, target=target, **dict(zip(space, values)))
         except tile.CapacityError:
             continue
-        trials.append((program.estimate().seconds, values))
+        trials.append(program.estimate().seconds)
     return min(trials)
 
 
+def on_tensors(program):
+    """The traced function as the vendor's auto-scheduler takes it: tensors in, a tensor out."""
+    module = program._stages["traced"]().clone()
+    function, body = abi.functions(module)[0], Block()
+    for op in list(function.body.ops):
+        if op.name == "bufferization.to_tensor":
+            op.replace_with(body.add_arg(op.result.type))
+        elif op.name == "bufferization.materialize_in_destination":
+            result = op["src"]
+        elif op.name.startswith(("arith.", "tensor.", "linalg.", "hfusion.")):
+            body.append(op.detach())
+    body.append(Op("func.return", function.loc, [[result]]))
+    function.regions, body.parent = [[body]], function
+    function.attrs = {
+        "sym_name": "whole",
+        "function_type": Function(tuple(arg.type for arg in body.args), (result.type,)),
+        "hacc.entry": UNIT,
+        "hacc.function_kind": Enum("hacc.function_kind", "DEVICE"),
+    }
+    simplify(function)
+    return print_mlir(module)
+
+
+def best_by_vendor(program, target):
+    """`None` if it refuses the module, or makes of it what we cannot time."""
+    times, chip = [], program._chip
+    for multibuffer in ("true", "false"):
+        flags = ["--enable-hfusion-compile=true", f"--block-dim={chip.vector_cores}"]
+        flags.append(f"--enable-auto-multi-buffer={multibuffer}")
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "whole.mlir")
+            try:
+                path.write_text(toolchain.lower(on_tensors(program), chip, flags))
+                times.append(tile.load(path, target=target).estimate().seconds)
+            except tile.TileError as error:
+                print(" ".join(str(error).splitlines()[:2])[:200], file=sys.stderr)
+    return min(times, default=None)
+
+
 def main():
-    print(
-        f"{'target':<7}{'kernel':<13}{'input':<22}{'auto, us':>10}{'by hand, us':>13}{'ratio':>7}"
-    )
+    print("| Target | Kernel | Input | Auto, µs | Over by hand | Over Huawei's |")
+    print("| - | - | - | - | - | - |")
     for target in sys.argv[1:] or ["a2", "950"]:
         for whole, tiled, space, shapes, dtype in cases():
             specs = [tile.Spec(shape, dtype) for shape in shapes]
-            auto = whole.compile(*specs, target=target).estimate().seconds
-            hand, tiles = best_by_hand(tiled, space, specs, target)
+            program = whole.compile(*specs, target=target)
+            auto, vendor = program.estimate().seconds, best_by_vendor(program, target)
+            hand = best_by_hand(tiled, space, specs, target)
             given = f"{'x'.join(map(str, shapes[0]))} {dtype}"
-            times = f"{auto * 1e6:>10.1f}{hand * 1e6:>13.1f}{auto / hand:>7.2f}"
-            print(f"{target:<7}{tiled.__name__:<13}{given:<22}{times}  {tiles}", flush=True)
+            ratios = f"{auto / hand:.2f} | {f'{auto / vendor:.2f}' if vendor else 'no result'}"
+            row = f"| {target} | {tiled.__name__} | {given} | {auto * 1e6:.1f} | {ratios} |"
+            print(row, flush=True)
 
 
 if __name__ == "__main__":

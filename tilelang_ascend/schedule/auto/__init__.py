@@ -72,7 +72,7 @@ def auto_schedule(module: Op, chip: Chip, judge: Judge) -> tuple[Op, str]:
                 for buffer in kernel.nest.buffers
             }
             scalars = {value: own[value] for value in scalar_arguments(source)}
-            emit(kernel.nest, kernel.sizes, function, buffers, scalars)
+            emit(kernel.nest, kernel.sizes, kernel.cores, function, buffers, scalars)
             lines.append(explain(name, kernel, schedules[source].reasons))
         if not kernels:
             result.body.append(_unchanged(source, scratch, empty=source in schedules))

@@ -32,6 +32,9 @@ from .nest import Nest, Term, beneath, cube_loops, points
 
 _WIDEST_PRODUCT = 256  # columns of one Cube tile
 _CHEAP_PROLOGUE = 1 << 19  # element-ops that all cores repeat in less time than a launch takes
+_THINNEST_TILE = 64  # below this the Cube waits for its operands
+_LEAST_DEPTH = 1024  # of a share of a product
+_FEWEST_SHARES = 8  # that win back the time of one more launch
 _LEAST_SHARE = 4096  # elements that are worth a core of their own
 _LONGEST_FUSED_SCAN = 4096
 _JUST_AFTER = 0.01  # positions of stores are multiples of a quarter
@@ -116,6 +119,8 @@ class _Cutter:
             return node.detail, latest + _JUST_AFTER
 
         nest = fuse(stores, lookup)
+        if len(stores) == 1:
+            self.check_depth(nest)
         self.check_products(nest)
         self.check_reductions(nest, may_share=len(stores) == 1)
         return nest
@@ -234,6 +239,18 @@ class _Cutter:
                 continue
             raise Cut(product.node, reason)
 
+    def check_depth(self, nest: Nest) -> None:
+        """A small result of a long contraction is summed from the shares of many cores."""
+        for term in (term for term in nest.find("matmul") if not term.share):
+            sides = [loop for loop in cube_loops(term)[:2] if loop]
+            tiles = points(term.loops) // points(sides)
+            tiles *= math.prod(-(-loop.extent // _THINNEST_TILE) for loop in sides)
+            depth = max((loop.extent for loop in term.over), default=1)
+            shares = min(self.chip.cube_cores // tiles, depth // _LEAST_DEPTH)
+            if shares >= _FEWEST_SHARES and term.node.element.bits == 32:
+                reason = f"the result has too few tiles, so {shares} cores divide the inner axis"
+                raise Cut(_share_out(term.node, shares), reason)
+
     def check_reductions(self, nest: Nest, may_share: bool) -> None:
         results = [output.store.value for output in nest.outputs]
         for scan in nest.find("scan"):
@@ -279,7 +296,9 @@ def _share_out(node: Node, shares: int) -> Node:
     shape, position = (shares, *node.shape), node.position - 0.5
     partial = replace(node, kind="partial", shape=shape, position=position)
     partial.label = f"partial {node.label}"
-    node.inputs, node.detail = [partial], (node.detail[0], (0,))
+    combiner = node.detail[0] if node.kind == "reduce" else "add"
+    node.label = node.label if node.kind == "reduce" else "sum"
+    node.kind, node.inputs, node.detail = "reduce", [partial], (combiner, (0,))
     return partial
 
 

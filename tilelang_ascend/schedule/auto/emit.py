@@ -14,7 +14,7 @@ from ...ir.hfusion import TensorBuilder, identity_of
 from ...ir.index import GRID, Index, Shape, expr_of, minimum
 from ...ir.simplify import simplify
 from ...ir.types import F32, I1, I8, I32, Scalar
-from .footprint import Tiling, grid_loops, share_length
+from .footprint import Tiling, grid_loops, share_length, strip
 from .graph import Buffer
 from .nest import Form, Loop, Loops, Nest, Output, Term, cube_loops
 
@@ -32,14 +32,16 @@ class _Tile:
 def emit(
     nest: Nest,
     sizes: Tiling,
+    cores: int,
     function: Op,
     buffers: Mapping[Buffer, Value],
     scalars: Mapping[Value, Value],
 ) -> None:
     """Fill the empty `function`. `scalars` maps the source's scalar arguments to its own."""
     emitter = _Emitter(TensorBuilder(function.body, function.loc), sizes, buffers, scalars)
-    grid = grid_loops(nest)
-    counts = {loop: -(-loop.extent // sizes[loop]) for loop in grid}
+    grid, strips = grid_loops(nest), strip(nest, sizes, cores)
+    lengths = {**sizes, **strips}
+    counts = {loop: -(-loop.extent // lengths[loop]) for loop in grid}
     tiled = [loop for loop in grid if counts[loop] > 1]
     axes = [tiled[:-2], tiled[-2:-1], tiled[-1:]] if len(tiled) > 2 else [[x] for x in tiled]
     extents = [math.prod(counts[loop] for loop in axis) for axis in axes]
@@ -48,8 +50,11 @@ def emit(
     for axis, block in zip(axes, function.body.args[-3:]):
         number = expr_of(block)
         for loop in reversed(axis):
-            start = (number if loop is axis[0] else number % counts[loop]) * sizes[loop]
-            emitter.spans[loop] = start, emitter.size_at(loop, start, loop.extent)
+            start = (number if loop is axis[0] else number % counts[loop]) * lengths[loop]
+            if loop in strips:
+                emitter.strips[loop] = start, minimum(lengths[loop], loop.extent - start)
+            else:
+                emitter.spans[loop] = start, emitter.size_at(loop, start, loop.extent)
             number = number // counts[loop]
     emitter.write(nest.outputs)
     emitter.b.op("func.return")
@@ -66,6 +71,7 @@ class _Emitter:
     ) -> None:
         self.b, self.sizes, self.buffers, self.scalars = b, sizes, buffers, scalars
         self.spans: dict[Loop, Span] = {}
+        self.strips: dict[Loop, Span] = {}
         self.tiles: dict[Term, _Tile] = {}
 
     def size_at(self, loop: Loop, start: Index, stop: Index) -> Index:
@@ -142,7 +148,7 @@ class _Emitter:
             if loop in carried:
                 self.write_scan(rest[0], loop)
             else:
-                with self.stepping(loop, [output.term for output in rest]):
+                with self.stepping(loop, [out.term for out in rest], (), self.strips.get(loop)):
                     self.write(rest)
         for output, value in zip(ready, values):
             self.store(output, value)
@@ -269,9 +275,13 @@ class _Emitter:
         combiner: str,
         start: Callable[[], Value],
         step: Callable[[], Value],
-        parts: Mapping[Loop, Span],
     ) -> Value:
         """`step()`, combined over the tiles of the loops that `term` runs over."""
+        parts: dict[Loop, Span] = {}
+        for share in term.share:
+            loop, length = share_length(term)
+            first = self.spans[share][0] * length
+            parts[loop] = first, minimum(length, loop.extent - first)
         walked = [x for x in term.over if self.sizes[x] < x.extent or x in parts]
         if not walked:
             return step()
@@ -293,12 +303,7 @@ class _Emitter:
         return total
 
     def _reduce(self, term: Term) -> _Tile:
-        b, combiner, parts = self.b, term.node.detail[0], {}
-        for share in term.rows:
-            loop, length = share_length(term)
-            start = self.spans[share][0] * length
-            parts[loop] = start, minimum(length, loop.extent - start)
-        axes = self.axes(term.loops)
+        b, combiner, axes = self.b, term.node.detail[0], self.axes(term.loops)
 
         def step() -> Value:
             tile = self.whole(term)
@@ -310,7 +315,7 @@ class _Emitter:
         def start_value() -> Value:
             return self.identity(combiner, term, axes)
 
-        return _Tile(self.accumulated(term, combiner, start_value, step, parts), axes)
+        return _Tile(self.accumulated(term, combiner, start_value, step), axes)
 
     def _matmul(self, term: Term) -> _Tile:
         b = self.b
@@ -331,7 +336,7 @@ class _Emitter:
         def zeros() -> Value:
             return b.fill(b.constant(0, element), self.shape([row, column]))
 
-        total = b.cast(self.accumulated(term, "add", zeros, step, {}), term.node.element)
+        total = b.cast(self.accumulated(term, "add", zeros, step), term.node.element)
         axes = self.axes([row, column])
         return _Tile(b.reshape(total, self.shape(axes)), axes)
 

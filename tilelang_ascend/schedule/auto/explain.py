@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping
 
-from .footprint import grid_loops
+from .footprint import grid_loops, strip
 from .graph import Buffer, Node
 from .kernels import Kernel
 from .nest import Nest
@@ -33,7 +33,7 @@ def explain(name: str, kernel: Kernel, reasons: Mapping[Buffer, tuple[Node, str]
     ]
     read = dict.fromkeys(term.buffer.name for term in nest.reads if term.buffer)
     written = [output.store.window.buffer for output in nest.outputs]
-    count = blocks(nest, sizes)
+    count = blocks(nest, {**sizes, **strip(nest, sizes, kernel.cores)})
     lines = [
         f"{name}: {', '.join(b.name for b in written)} from {', '.join(read) or 'constants'}",
         f"  fused: {', '.join(fused_ops(nest))}",

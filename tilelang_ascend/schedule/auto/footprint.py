@@ -25,16 +25,27 @@ def grid_loops(nest: Nest) -> Loops:
     return tuple(loop for loop in nest.loops if loop not in inner)
 
 
+def strip(nest: Nest, sizes: Tiling, cores: int) -> dict[Loop, int]:
+    """A grid loop along which a block takes several tiles, so as to repeat a reduction less."""
+    counts = {loop: -(-loop.extent // sizes[loop]) for loop in grid_loops(nest)}
+    repeats = [x for x in counts if any(x not in term.loops for term in nest.find("reduce"))]
+    loop = max(repeats, key=counts.__getitem__, default=None)
+    if loop is None or nest.find("matmul", "scan") or len(nest.outputs) > 1:
+        return {}
+    strips = max(cores // (math.prod(counts.values()) // counts[loop]), 1)
+    return {loop: sizes[loop] * -(-counts[loop] // strips)} if counts[loop] > strips else {}
+
+
 def single_loops(nest: Nest) -> set[Loop]:
     """Loops that are taken one point at a time: those that count shares of a reduction."""
-    return {loop for term in nest.find("reduce") for loop in term.rows}
+    return {loop for term in nest.terms for loop in term.share}
 
 
 def share_length(reduction: Term) -> tuple[Loop, int]:
     """The loop that a partial reduction divides between cores, and the length of a share."""
     loop = max(reduction.over, key=lambda loop: loop.extent)
-    length = -(-loop.extent // points(reduction.rows))
-    return loop, round_up(length, 64) if length > 1024 else length
+    length = -(-loop.extent // points(reduction.share))
+    return loop, round_up(length, 64) if length >= 512 else length
 
 
 def unit_loops(nest: Nest) -> list[Loop]:
@@ -69,7 +80,8 @@ def ub_bytes(nest: Nest, sizes: Tiling) -> tuple[int, int]:
         peak = max(peak, live + (0 if reuses else size[term]))
         live += size[term] - sum(dying)
     moved = [term for term in nest.terms if term.buffer or term in stored or term.kind == "matmul"]
-    return peak, sum(size[term] for term in moved)
+    halves = 2 if nest.find("matmul") else 1  # a Cube core has two Vector cores
+    return peak // halves, sum(size[term] for term in moved) // halves
 
 
 def rows_fit(nest: Nest, chip: Chip) -> bool:

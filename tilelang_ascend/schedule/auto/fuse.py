@@ -136,10 +136,12 @@ class _Fuser:
         if node.kind == "iota":
             form = combine(node.detail[0], [(at[0], node.detail[1])])
             return self.add(form, Term("iota", node, form.loops, form=form))
-        if node.kind in ("reduce", "partial"):
-            return self.reduce(node, at, depth)
-        if node.kind == "matmul":
-            return self.matmul(node, at, depth)
+        if node.kind in ("reduce", "matmul", "partial"):
+            share, at = (at[0].loops, at[1:]) if node.kind == "partial" else ((), at)
+            term = (self.matmul if len(node.inputs) == 2 else self.reduce)(node, at, depth)
+            if share:
+                term.share, term.loops = share, ordered(share + term.loops)
+            return term
         if node.kind == "gather":
             return self.gather(node, at, depth)
         inputs = [self.term(source, at, depth) for source in node.inputs]
@@ -179,15 +181,13 @@ class _Fuser:
         walks = {a: self.walk((node, a), source.shape[a], reusable) for a in sorted(axes)[::-1]}
         over = loops_of(walks.values())
         self.shared += [loop for loop in over if loop not in self.shared and not finishes]
-        share = at[0].loops if node.kind == "partial" else ()
-        rest = iter(at[node.kind == "partial" :])
+        rest = iter(at)
         inner = tuple(walks[a] if a in walks else next(rest) for a in range(len(source.shape)))
         body = self.term(source, inner, depth)
         if not over:
             return body
-        loops = ordered([*share, *(loop for loop in body.loops if loop not in over)])
-        term = Term("reduce", node, loops, [body], over, rows=share)
-        return self.add((node, over, body), term)
+        loops = tuple(loop for loop in body.loops if loop not in over)
+        return self.add((node, over, body), Term("reduce", node, loops, [body], over))
 
     def matmul(self, node: Node, at: Position, depth: int) -> Term:
         *batch, row, column = at

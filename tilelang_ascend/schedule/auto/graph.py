@@ -59,7 +59,7 @@ class Node:
     view      an `AxisMap` for each source axis: broadcasts, transposes and slices
     reshape
     reduce    the combiner and the axes
-    partial   likewise; the first result axis counts shares of the work
+    partial   that of a reduce or a matmul; the first result axis counts shares of the work
     scan      the op's name and the axis
     matmul
     gather    an index for each axis of the first input (`None` where it is taken whole), and the

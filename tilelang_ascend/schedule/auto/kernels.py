@@ -39,7 +39,8 @@ class Kernel:
 
     nest: Nest
     sizes: Tiling
-    key: str
+    cores: int
+    key: str = ""
 
 
 def declare(buffer: Buffer, name: str) -> Declaration:
@@ -51,14 +52,22 @@ def scalar_arguments(source: Op) -> list[Value]:
     return [value for value in abi.user_arguments(source) if not value.is_memref]
 
 
-def standalone(nest: Nest, sizes: Tiling, source: Op, name: str, names: Sequence[str] = ()) -> Op:
+def standalone(kernel: Kernel, source: Op, name: str, names: Sequence[str] = ()) -> Op:
     """A module whose one function takes the nest's buffers, flat, and then the scalars."""
+    nest = kernel.nest
     buffers, scalars = nest.buffers, scalar_arguments(source)
     names = names or [f"buffer{at}" for at in range(len(buffers))]
     arguments = [*map(declare, buffers, names), *((value.type, {}) for value in scalars)]
     function = abi.new_kernel(name, arguments, (1, 1, 1), nest.outputs[-1].store.loc)
     own = abi.user_arguments(function)
-    emit(nest, sizes, function, dict(zip(buffers, own)), dict(zip(scalars, own[len(buffers) :])))
+    emit(
+        nest,
+        kernel.sizes,
+        kernel.cores,
+        function,
+        dict(zip(buffers, own)),
+        dict(zip(scalars, own[len(buffers) :])),
+    )
     module = abi.new_module(source.loc)
     module.body.append(function)
     return module
@@ -66,10 +75,11 @@ def standalone(nest: Nest, sizes: Tiling, source: Op, name: str, names: Sequence
 
 def choose_tiles(nest: Nest, source: Op, search: Search) -> Kernel:
     options, chosen = tilings(nest, search.chip), search.chosen
-    key = print_mlir(standalone(nest, options[0], source, "kernel"))
+    cores = search.chip.vector_cores
+    key = print_mlir(standalone(Kernel(nest, options[0], cores), source, "kernel"))
     if key not in chosen:
         chosen[key] = _search(nest, options, source, search)
-    return Kernel(nest, options[chosen[key]], key)
+    return Kernel(nest, options[chosen[key]], cores, key)
 
 
 def _search(nest: Nest, options: Sequence[Tiling], source: Op, search: Search) -> int:
@@ -82,7 +92,9 @@ def _search(nest: Nest, options: Sequence[Tiling], source: Op, search: Search) -
         if times and reloads(nest, sizes) and not reloads(nest, options[min(times)]):
             break
         try:
-            seconds = search.judge(standalone(nest, sizes, source, "kernel"))
+            seconds = search.judge(
+                standalone(Kernel(nest, sizes, search.chip.vector_cores), source, "kernel")
+            )
         except CapacityError as error:
             overflow = error
             failed.append(sizes)

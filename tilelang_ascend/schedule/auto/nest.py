@@ -64,7 +64,8 @@ class Term:
     """A node's element at one position. It varies with `loops`, and with nothing else.
 
     `over` are the loops that it reduces, scans or contracts. A product's result has `rows` and
-    `columns`. `form` is an address in `buffer`, or the value of an iota.
+    `columns`; a gather's `rows` pick what it takes. `share` counts the cores that divide `over`
+    between them. `form` is an address in `buffer`, or the value of an iota.
     """
 
     kind: str
@@ -74,6 +75,7 @@ class Term:
     over: Loops = ()
     rows: Loops = ()
     columns: Loops = ()
+    share: Loops = ()
     form: Form = Form()
     buffer: Buffer | None = None
     as_of: float = 0  # a read sees the stores before this position
@@ -145,6 +147,7 @@ def _without(loops: Loops, dropped: Loop) -> Loops:
 
 def _joins(nest: Nest, outer: Loop, inner: Loop) -> bool:
     groups = [nest.loops, *(g for t in nest.terms for g in (t.loops, t.over, t.rows, t.columns))]
+    groups += [(loop,) for term in nest.terms for loop in term.share]
     forms = [term.form for term in nest.terms] + [output.form for output in nest.outputs]
     return (
         all((outer in group) == (inner in group) for group in groups)

@@ -22,6 +22,7 @@ _TRANSFER_CYCLES = 150
 _OP_CYCLES = 30
 _VECTOR_BYTES = 256  # a cycle
 _CUBE_BYTES = 8192  # multiply-adds a cycle, times the bytes of an operand
+_USABLE = 0.8  # of UB, since the count of live bytes leaves out temporaries
 _CUBE_SIDES = (16, 32, 64, 128, 256)
 
 
@@ -40,7 +41,11 @@ def tilings(nest: Nest, chip: Chip) -> list[Tiling]:
         walks = any(sizes[loop] < loop.extent for loop in reused if loop not in grid)
         return max(ub_bytes(nest, sizes)[0], room), walks, _cycles(nest, sizes, chip)
 
-    return sorted(unique, key=rank)
+    # Tilings that differ only in depth are near rivals, so the best of each kind go first.
+    ranked, sides = sorted(unique, key=rank), nest.loops if nest.find("matmul") else nest.all_loops
+    kinds = [tuple(sizes[loop] for loop in sides) for sizes in ranked]
+    order = sorted(range(len(ranked)), key=lambda at: kinds.index(kinds[at]) < at)
+    return [ranked[at] for at in order]
 
 
 def reloads(nest: Nest, sizes: Tiling) -> bool:
@@ -89,7 +94,7 @@ def _grow(nest: Nest, sizes: dict[Loop, int], loop: Loop, limit: int, is_unit: b
         default=1,
     )
     most = max(limit // others, sizes[loop])
-    shares = dict(share_length(term) for term in nest.find("reduce") if term.rows)
+    shares = dict(share_length(term) for term in nest.terms if term.share)
     extent = shares.get(loop, loop.extent)
     even = _ceil(extent, _ceil(extent, most))
     sizes[loop] = min(round_up(even, 32 if is_unit and even > 32 else 1), loop.extent)
@@ -167,7 +172,7 @@ def _cycles(nest: Nest, sizes: Tiling, chip: Chip) -> float:
         cube += trips(term.over) * (_OP_CYCLES + work / _CUBE_BYTES)
     pipes = [sum(time for time, _ in loads), sum(time for time, _ in stores), vector, cube]
     rounds, steps = _ceil(count, cores), max(trips(term.loops) for term in nest.terms)
-    overlaps = sum(ub_bytes(nest, sizes)) <= chip.capacity["UB"]
+    overlaps = bool(products) or sum(ub_bytes(nest, sizes)) <= _USABLE * chip.capacity["UB"]
     busy = max(pipes) if overlaps else sum(pipes)
     shared = (
         count * sum(moved for _, moved in loads + stores) / _CHIP_BYTES / (4 if products else 1)
