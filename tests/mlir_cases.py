@@ -71,7 +71,9 @@ case(
     lambda x, y: (
         x // y,
         -(-x // y),
-        *(v.view("i4") for v in (np.maximum(u := x.view("u4"), w := y.view("u4")), u >> 3, u % w)),
+        np.maximum(x.view("u4"), y.view("u4")).view("i4"),
+        (x.view("u4") >> 3).view("i4"),
+        (x.view("u4") % y.view("u4")).view("i4"),
     ),
 )
 case(
@@ -335,4 +337,31 @@ case(
     %r = hivm.hir.matmul ins(%a, %b : <48x32xf16>, <64x32xf16>) outs(%e : <48x64>) b_transpose -> <48x64>
     return %r : <48x64>""",
     lambda a, b: (a.astype("f4") @ b.T.astype("f4"),),
+)
+case(
+    "tiled_loops_on_large_tensors",
+    "(%x: <512x256>) -> <512x256>",
+    """%c0 = arith.constant 0 : index
+    %step = arith.constant 100 : index
+    %end = arith.constant 512 : index
+    %y = math.absf %x : <512x256>
+    %e = tensor.empty() : <512x256>
+    %a = scf.for %i = %c0 to %end step %step iter_args(%o = %e) -> (<512x256>) {
+      %n = affine.min affine_map<(i) -> (100, 512 - i)>(%i)
+      %s = tensor.extract_slice %y[%i, 0] [%n, 256] [1, 1] : <512x256> to <?x256>
+      %q = math.sqrt %s : <?x256>
+      %u = tensor.insert_slice %q into %o[%i, 0] [%n, 256] [1, 1] : <?x256> into <512x256>
+      scf.yield %u : <512x256>
+    }
+    %b = scf.forall (%i, %j) = (0, 0) to (512, 256) step (64, 128) shared_outs(%o = %x) -> (<512x256>) {
+      %s = tensor.extract_slice %a[%i, %j] [64, 128] [1, 1] : <512x256> to <64x128>
+      %t = tensor.extract_slice %o[%i, %j] [64, 128] [1, 1] : <512x256> to <64x128>
+      %p = arith.addf %s, %t : <64x128>
+      scf.forall.in_parallel {
+        tensor.parallel_insert_slice %p into %o[%i, %j] [64, 128] [1, 1] : <64x128> into <512x256>
+      }
+    }
+    %r = arith.mulf %b, %a : <512x256>
+    return %r : <512x256>""",
+    lambda x: ((abs(x) ** 0.5 + x) * abs(x) ** 0.5,),
 )

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from ..errors import CompileError
+import functools
+
+from ..emulator.launches import _declared_workspace
+from ..errors import CompileError, locate
 from ..ir import abi
 from ..ir.attributes import UNIT, Enum
 from ..ir.builder import Builder
 from ..ir.core import Op
-from ..ir.index import constant_of
-from ..ir.shapes import root_of, shape_of
+from ..ir.index import constant_of, expr_of, maximum, minimum
+from ..ir.shapes import dense_strides, largest, root_of, shape_of
+from ..ir.types import I64
 from ..options import Options
 from ..schedule.addresses import assign_addresses
 from ..schedule.bufferize import TILE_SHAPE, allocate
@@ -30,9 +34,13 @@ _CUBE_TRANSFERS = ("hivm.hir.nd2nz", "hivm.hir.fixpipe", "hivm.hir.load", "hivm.
 def complete(function: Op, chip: Chip, options: Options) -> None:
     """A function with any flag or barrier of its own gets no more, so that its faults show."""
     unplanned, synchronised = function.find("memref.alloc"), function.find(*_FLAGS)
+    for op in function.find("annotation.mark", "memref.dealloc") if unplanned else ():
+        op.erase()
+    _place_workspace(function)
     if synchronised and not unplanned:
         return
     _infer_memories(function)
+    _bound_sizes(function)
     context = Context(chip, options)
     if synchronised:
         function.attrs[abi.MANUAL_SYNC] = UNIT  # its flags know nothing of reused addresses
@@ -70,11 +78,44 @@ def _infer_memories(function: Op) -> None:
     }
     for op in function.find("memref.alloc"):
         type_ = op.result.memref
-        if None in type_.shape or type_.memory == "GM":
-            raise CompileError("a buffer to plan must be on the chip, and of a known size", op.loc)
+        if type_.memory == "GM":
+            raise CompileError(
+                "a kernel cannot allocate GM; pass the buffer as an argument", op.loc
+            )
         if type_.memory is None:
             set_memory(op.result, cube.get(op.result, "UB"))
-        op.attrs[TILE_SHAPE] = type_.shape
+
+
+def _place_workspace(function: Op) -> None:
+    """Each block has a share of the workspace, in which the vendor has planned the offsets."""
+    for op in function.find("memref_ext.alloc_workspace"):
+        if not op.group("src") or len(op.group("offsets")) != 1:
+            raise CompileError("this part of the workspace needs a source and one offset", op.loc)
+        b, name = Builder.before(op), function.attrs["sym_name"]
+        kernel = name.removesuffix("_mix_aic").removesuffix("_mix_aiv")
+        block = expr_of(b.op("hivm.hir.get_block_idx", [I64]).result)
+        start = block * _declared_workspace(function.block.op, kernel) + expr_of(op["offsets"])
+        operands = {"src": op["src"], "shift": b.index(start), "sizes": op.group("sizes")}
+        view = b.op("memref.view", [op.result.type], None, (), **operands).result
+        op.replace_with(view)
+        set_memory(view, "GM")
+
+
+def _bound_sizes(function: Op) -> None:
+    """A buffer of a run-time size gets room for the largest that it can be."""
+    for op in function.find("affine.apply", "affine.min", "affine.max"):
+        results = op.attrs["map"].apply([expr_of(value) for value in op.operands])
+        pick = maximum if op.name == "affine.max" else minimum
+        op.replace_with(Builder.before(op).index(functools.reduce(pick, results)))
+    for op in function.find("memref.alloc"):
+        old, b, shape = op.result, Builder.before(op), shape_of(op.result)
+        try:
+            op.attrs[TILE_SHAPE] = most = largest(shape)
+        except CompileError as error:
+            raise locate(error, op.loc) from None
+        if None in old.memref.shape:
+            whole = b.alloc(most, old.element, old.memref.memory, dict(op.attrs))
+            op.replace_with(b.reinterpret(whole, 0, shape, dense_strides(most)))
 
 
 def _pin_addresses(function: Op) -> None:

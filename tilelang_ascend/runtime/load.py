@@ -137,15 +137,28 @@ def _program(
     if all(abi.GRID in function.attrs for function in functions):
         as_printed = grid is None and functions == module.body.ops and _is_native(module)
         return build(module if as_printed else tile_module(module, grid, functions))
+    if any("hivm.part_of_mix" in function.attrs for function in functions):
+        raise CompileError(
+            "this kernel is split between the cores, but still on tensors. Load it from before "
+            "the split, or from after bufferization.",
+            functions[0].loc,
+        )
     function = _only(functions)
     grid = grid or _declared_grid(function)
-    if grid:
+    if grid and "grid" not in roles_of(function) and not function.find("hivm.hir.get_block_idx"):
+        if math.prod(grid) != 1:
+            raise TileError(
+                f"`@{function.attrs['sym_name']}` never asks which block it is, so it takes no grid",
+                function.loc,
+            )
+        grid = None
+    if grid and not any(arg.is_tensor for arg in function.body.args):
         return build(tile_module(module, grid, [function]))
     sized = [arg for arg in function.body.args if arg.is_tensor or arg.is_memref]
     if not any(None in arg.shaped.shape for arg in sized) and not _sizes_a_tensor(function):
-        return build(whole_module(module, function))
+        return build(whole_module(module, function, None, grid))
     return DynamicProgram(
-        name, function, lambda known: build(whole_module(module, function, known))
+        name, function, lambda known: build(whole_module(module, function, known, grid))
     )
 
 

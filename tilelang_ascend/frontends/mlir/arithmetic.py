@@ -5,6 +5,7 @@ arith.maxui %a, %b : tensor    =>    select(xor(%a, sign) > xor(%b, sign), %a, %
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -136,6 +137,15 @@ def _cosh(b: TensorBuilder, x: Value) -> Value:
     return b.apply("add", half, b.apply("div", b.like(0.25, x), half))
 
 
+def _hypotenuse(b: TensorBuilder, *sides: Value) -> Value:
+    sizes = [b.apply("abs", b.cast(side, F32)) for side in sides]
+    tiny, huge = (b.like(limit, sizes[0]) for limit in (2.0**-126, 2.0**126))
+    scale = b.apply("min", functools.reduce(functools.partial(b.apply, "max"), sizes, tiny), huge)
+    squares = [b.apply("mul", part, part) for part in (b.apply("div", x, scale) for x in sizes)]
+    total = functools.reduce(functools.partial(b.apply, "add"), squares)
+    return b.cast(b.apply("mul", b.apply("sqrt", total), scale), sides[0].element)
+
+
 def _cube_root(b: TensorBuilder, x: Value) -> Value:
     return _copy_sign(b, b.apply("pow", b.apply("abs", x), b.like(1 / 3, x)), x)
 
@@ -161,6 +171,7 @@ _DERIVED: dict[str, Function] = {
     "square": lambda b, x: b.apply("mul", x, x),
     "cosh": _cosh,
     "cbrt": _cube_root,
+    "hypot": _hypotenuse,
     "pow": _power,
     "copysign": _copy_sign,
     "ldexp": lambda b, x, y: b.apply("mul", x, b.apply("exp2", cast(b, y, x.element))),
@@ -305,3 +316,12 @@ OPERATIONS = frozenset(
 @rule(*OPERATIONS)
 def _operation(t: Translator, op: Op) -> Any:
     return evaluate(t.b, op, t.all(op.operands))
+
+
+@rule("arith.mulsi_extended", "arith.mului_extended", "hfusion.mulext", "hfusion.mulextui")
+def _wide_product(t: Translator, op: Op) -> list[Value]:
+    b, element = t.b, op.result.element
+    if element.bits > 32:
+        raise CompileError(f"{op.name} is not supported on {element}")
+    wide = b.apply("mul", *(b.cast(x, I64, unsigned="ui" in op.name) for x in t.all(op.operands)))
+    return [b.cast(x, element) for x in (wide, b.apply("shr", wide, b.like(element.bits, wide)))]

@@ -27,6 +27,12 @@ def _alloc(t: Translator, op: Op) -> Value:
     return t.b.alloc(shape, tile_element(type_), type_.memory, ours)
 
 
+@rule("memref_ext.alloc_workspace")
+def _workspace(t: Translator, op: Op) -> Value:
+    """Placement puts a workspace back wherever the cores need one."""
+    return t.b.alloc(sizes_given(t, op), tile_element(op.result.type), None)
+
+
 @rule("memref.dealloc")
 def _dealloc(t: Translator, op: Op) -> list[Value]:
     return []

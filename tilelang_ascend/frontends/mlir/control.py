@@ -8,12 +8,14 @@ from dataclasses import replace
 
 from ...errors import CompileError
 from ...ir import abi
+from ...ir.attributes import UNIT
 from ...ir.core import Block, Op, Value
 from ...ir.dialects.affine import bounds_of
 from ...ir.dialects.scf import forall_bounds
 from ...ir.index import Index, Shape, constant_of, maximum, minimum
 from ...ir.types import Type
 from .buffers import load, store
+from .in_place import PARALLEL
 from .shapes import inserted
 from .translator import Translator, rule
 
@@ -57,7 +59,7 @@ def _loop(
     if isinstance(bounds[2], int) and bounds[2] <= 0:
         raise CompileError(f"the step of {op.name} must be positive")
     loop = t.b.loop(bounds[0], bounds[1], bounds[2], inits)
-    loop.attrs |= _ours(op)
+    loop.attrs |= {PARALLEL: UNIT} if op.name == "scf.forall" and t.is_whole else _ours(op)
     with t.inside(loop.body):
         _yield(loop.body.terminator, body(loop.body.args[0], loop.body.args[1:]), inits)
     return loop.results

@@ -8,11 +8,12 @@ from typing import Any
 
 from ...errors import CompileError, TileError
 from ...ir import abi
-from ...ir.attributes import UNIT
+from ...ir.attributes import UNIT, Enum
 from ...ir.core import Op, Value
 from ...ir.shapes import root_of, shape_of
 from ...ir.simplify import simplify
 from ...ir.types import I1, I8, I32, MemRef, Scalar
+from .in_place import keep_in_gm, launches
 from .translator import Translator, signless, tile_element
 
 MAX_BLOCKS = 2**31 - 1
@@ -42,7 +43,9 @@ def roles_of(function: Op) -> list[str]:
     if "global_kernel" in function.attrs or abi.GRID in function.attrs:
         tail = ["grid"] * 3 + ["block"] * 3
     elif "sync_block_lock" in roles and not {"hacc.block_dim", abi.BLOCKS} & function.attrs.keys():
-        tail = ["grid"] * 3  # the vendor's compiler has put get_block_idx in place of the ids
+        # With this attribute, the vendor's compiler puts get_block_idx in place of the ids.
+        counts_blocks = {"func_dyn_memref_args", abi.CORE_TYPE} & {*function.attrs}
+        tail = ["grid"] * 3 + ["block"] * (0 if counts_blocks else 3)
     if tail and [arg.type for arg in args[-len(tail) :]] != [I32] * len(tail):
         raise CompileError(
             f"a tile-level function must end in {len(tail)} i32 arguments for the grid",
@@ -83,7 +86,6 @@ def _start(module: Op, function: Op, grid: Sequence[int]) -> Translator:
 
 
 def _finish(t: Translator) -> Op:
-    t.b.op("func.return")
     function = t.function
     simplify(function)
     for op in function.find("bufferization.materialize_in_destination"):
@@ -138,8 +140,8 @@ def tile_function(module: Op, function: Op, grid: Sequence[int]) -> Op:
                 args.append(_scalar(t, arg.type, attrs))
             elif arg.is_tensor or (None in arg.shaped.shape and arg.shaped.rank > 1):
                 raise CompileError(
-                    "a function that runs on a grid takes memrefs that are flat or of known "
-                    f"shape, not {arg.type}"
+                    f"a function that runs on a grid cannot take {arg.type}; give it a flat "
+                    "memref, or one of known shape"
                 )
             elif arg.shaped.shape == (None,):
                 stored = I8 if arg.element is I1 else tile_element(arg.type)
@@ -150,6 +152,7 @@ def tile_function(module: Op, function: Op, grid: Sequence[int]) -> Op:
                 args.append(_array(t, arg, arg.shaped.shape, attrs))
         if t.block(function.body, args):
             raise CompileError("a function that runs on a grid cannot return values")
+        t.b.op("func.return")
         return _finish(t)
 
 
@@ -163,23 +166,35 @@ def tile_module(module: Op, grid: Sequence[int] | None = None, functions: Sequen
     )
 
 
-def whole_module(module: Op, function: Op, known: Mapping[int, Any] | None = None) -> Op:
+def whole_module(
+    module: Op,
+    function: Op,
+    known: Mapping[int, Any] | None = None,
+    grid: Sequence[int] | None = None,
+) -> Op:
     """A function over whole tensors, for `compile_hfusion`. Results become trailing arguments.
 
     `known` gives, by position, the shape of each dynamic argument and the value of each `index`.
+    With `grid`, the function tiles itself by `get_block_idx`.
     """
-    t, known = _start(module, function, (1, 1, 1)), known or {}
+    t, known = _start(module, function, grid or (1, 1, 1)), known or {}
     t.function.attrs[abi.WHOLE] = UNIT
-    args = []
+    args, outputs = [], {}
     with t.at(function):
-        for position, arg in enumerate(function.body.args):
+        for position, (arg, given) in enumerate(
+            zip(function.body.args, abi.argument_attrs(function))
+        ):
             attrs = _declared(function, position)
-            if isinstance(arg.type, Scalar):
-                given = _scalar(t, arg.type, attrs)
-                args.append(t.b.constant(known[position]) if position in known else given)
+            if abi.role_of(given) == "ffts_base_address":
+                args.append(t.b.constant(0, arg.element))
+            elif isinstance(arg.type, Scalar):
+                scalar = _scalar(t, arg.type, attrs)
+                args.append(t.b.constant(known[position]) if position in known else scalar)
             else:
                 view = _array(t, arg, known.get(position, arg.shaped.shape), attrs)
                 args.append(t.read(view) if arg.is_tensor else view)
+                if isinstance(number := given.get("hacc.output_idx"), Enum):
+                    outputs[int(number.case)] = view  # the vendor's way to pass a result's array
         results = t.block(function.body, args)
     with t.at(function.body.terminator):
         for number, (new, old) in enumerate(zip(results, function.body.terminator.operands)):
@@ -187,12 +202,15 @@ def whole_module(module: Op, function: Op, known: Mapping[int, Any] | None = Non
             if not value.is_tensor:
                 value = t.b.fill(t.b.cast(value, tile_element(value.type)), ())
             if None in value.shaped.shape:
-                raise CompileError(
-                    "the size of this result depends on the data, so no array can be passed for it"
-                )
-            name = f"result {number}" if len(results) > 1 else "the result"
-            t.write(value, t.add_array(shape_of(value), old.element, {abi.NAME: name}))
-        return _module_of([_finish(t)])
+                raise CompileError("the size of this result depends on the data")
+            attrs = {abi.NAME: f"result {number}" if len(results) > 1 else "the result"}
+            t.write(value, outputs.get(number) or t.add_array(shape_of(value), old.element, attrs))
+        t.b.op("func.return")
+        on_tensors = not any(op.is_memref for inner in function.walk() for op in inner.operands)
+        tiled = on_tensors and keep_in_gm(t, always=bool(grid))
+        if grid:
+            del t.function.attrs[abi.WHOLE]
+        return _module_of(launches(_finish(t)) if tiled and not grid else [_finish(t)])
 
 
 def entries_of(module: Op) -> list[Op]:

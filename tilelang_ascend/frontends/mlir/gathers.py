@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 
+from ...ir import abi
+from ...ir.attributes import UNIT
 from ...ir.core import Value
 from ...ir.index import Index, constant_of, expr_of
 from ...ir.shapes import shape_of
+from ...ir.types import I1, I8
 from .iteration import Field, Space
 
 
@@ -28,23 +32,32 @@ def gather(space: Space, source: Value, positions: Sequence[Field]) -> Field:
     outer = sorted({*used} - {*row})
     sizes = [space.sizes[f.axes[0]] if whole else 1 for f, whole in zip(positions, direct)]
 
-    def part(at: dict[int, Index]) -> Value:
+    axes, stored = (*outer, *row), I8 if source.element is I1 else source.element
+
+    def starts(at: dict[int, Index]) -> list[Index]:
         def start(field: Field) -> Index:
             value = field.value
             return expr_of(b.extract(value, [at[a] for a in field.axes]) if field.axes else value)
 
-        starts = [0 if whole else start(field) for field, whole in zip(positions, direct)]
-        return b.reshape(b.slice(source, starts, sizes), (1,) * len(outer) + space.shape(row))
+        return [0 if whole else start(field) for field, whole in zip(positions, direct)]
 
-    def rows(at: dict[int, Index], result: Value) -> Value:
-        if len(at) == len(outer):
-            return b.update(result, part(at), [*at.values(), *[0] * len(row)])
-        axis = outer[len(at)]
-        loop = b.loop(0, shape_of(result)[len(at)], 1, [result])
-        with b.inside(loop.body):
-            inner = rows(at | {axis: expr_of(loop.body.args[0])}, loop.body.args[1])
-        loop.body.terminator.set_group("values", [inner])
-        return loop.result
-
-    axes = (*outer, *row)
-    return Field(rows({}, b.empty(space.shape(axes), source.element)) if outer else part({}), axes)
+    if not outer:
+        return Field(b.reshape(b.slice(source, starts({}), sizes), space.shape(row)), axes)
+    # The form that the tracer gives `table[indices]`, which the auto-scheduler knows how to tile.
+    table, rows = (b.alloc(shape, stored, "UB") for shape in (shape_of(source), space.shape(axes)))
+    b.write(b.cast(source, stored), table)
+    with ExitStack() as loops:
+        at: dict[int, Index] = {}
+        for axis in outer:
+            loop = b.loop(0, space.sizes[axis])
+            loop.attrs[abi.THREADS] = UNIT
+            loops.enter_context(b.inside(loop.body))
+            at[axis] = expr_of(loop.body.args[0])
+        if row:
+            points = [axis for axis, whole in enumerate(direct) if not whole]
+            here = [*at.values(), *[0] * len(row)], (1,) * len(outer) + space.shape(row)
+            part = b.subview(table, starts(at), sizes, drop=points)
+            b.copy(part, b.subview(rows, *here, drop=range(len(outer))))
+        else:
+            b.store(b.load(table, starts(at)), rows, list(at.values()))
+    return Field(b.cast(b.read(rows), source.element), axes)

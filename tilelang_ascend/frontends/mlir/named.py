@@ -77,9 +77,9 @@ def _bitcast(t: Translator, op: Op) -> list[Value]:
     return t.deliver(op, [bitcast(t.b, _inputs(t, op)[0], tile_element(op["dst"].type))])
 
 
-@rule("hfusion.isnan", "hfusion.isinf", "hfusion.isfinite")
-def _classify(t: Translator, op: Op) -> Value:
-    return compute(t.b, op.name.partition(".")[2], t[op["src"]])
+@rule("hfusion.isnan", "hfusion.isinf", "hfusion.isfinite", "hfusion.hypot")
+def _function(t: Translator, op: Op) -> Value:
+    return compute(t.b, op.name.partition(".")[2], *t.all(op.operands))
 
 
 @rule("linalg.fill")

@@ -22,7 +22,19 @@ from ...ir.index import Index, Shape, expr_of
 from ...ir.numerics import Array
 from ...ir.registry import OPS
 from ...ir.shapes import dense_strides, root_of, shape_of
-from ...ir.types import F64, I1, I8, I64, INDEX, SCALARS, MemRef, Scalar, Type, element_of
+from ...ir.types import (
+    F64,
+    I1,
+    I8,
+    I64,
+    INDEX,
+    SCALARS,
+    MemRef,
+    OpaqueType,
+    Scalar,
+    Type,
+    element_of,
+)
 
 MAX_OPS = 1_000_000  # after calls are inlined and short loops unrolled
 
@@ -138,6 +150,9 @@ class Translator:
         with self.at(op):
             if op.name not in RULES:
                 raise CompileError(f"the op `{op.name}` is not supported")
+            for value in op.results:
+                if isinstance(value.type, OpaqueType):
+                    raise CompileError(f"the type {value.type} is not supported")
             results = RULES[op.name](self, op)
             if results is None:
                 results = self.copy(op).results
