@@ -1,5 +1,6 @@
 """Small whole-tensor MLIR functions, each with what NumPy makes of the same arguments."""
 
+# ruff: noqa: E501
 import re
 
 import numpy as np

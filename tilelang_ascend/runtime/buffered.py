@@ -28,6 +28,11 @@ from ..schedule.views import relocate, set_memory
 from ..target.chips import CUBE_MEMORIES, Chip
 
 _FLAGS = ("hivm.hir.set_flag", "hivm.hir.wait_flag", "hivm.hir.pipe_barrier")
+_COPIES: dict[tuple[str | None, str | None], str] = {
+    ("GM", "UB"): "hivm.hir.load",
+    ("UB", "GM"): "hivm.hir.store",
+    ("UB", "UB"): "hivm.hir.copy",
+}
 _CUBE_TRANSFERS = ("hivm.hir.nd2nz", "hivm.hir.fixpipe", "hivm.hir.load", "hivm.hir.copy")
 
 
@@ -84,6 +89,11 @@ def _infer_memories(function: Op) -> None:
             )
         if type_.memory is None:
             set_memory(op.result, cube.get(op.result, "UB"))
+    for op in function.find("memref.copy", "hivm.hir.copy"):
+        path = op["src"].memref.memory, op["dst"].memref.memory
+        if path in _COPIES and len(op.operands) == 2:
+            Builder.before(op).op(_COPIES[path], src=op["src"], dst=op["dst"])
+            op.erase()
 
 
 def _place_workspace(function: Op) -> None:

@@ -148,7 +148,7 @@ def _program(
     if grid and "grid" not in roles_of(function) and not function.find("hivm.hir.get_block_idx"):
         if math.prod(grid) != 1:
             raise TileError(
-                f"`@{function.attrs['sym_name']}` never asks which block it is, so it takes no grid",
+                f"`@{function.attrs['sym_name']}` never asks for its block, so it takes no grid",
                 function.loc,
             )
         grid = None

@@ -1,4 +1,4 @@
-"""Loops, branches, affine ops and calls. Every loop comes to count in `index`; calls are inlined."""
+"""Loops, which come to count in `index`; branches; affine ops; and calls, which are inlined."""
 
 from __future__ import annotations
 

@@ -125,7 +125,7 @@ def _module_of(functions: Sequence[Op]) -> Op:
 
 
 def tile_function(module: Op, function: Op, grid: Sequence[int]) -> Op:
-    """`function` is one block's program, in Triton-Ascend's form or counting blocks as HIVM does."""
+    """`function` is one block's program, in Triton-Ascend's form or with `get_block_idx`."""
     t = _start(module, function, checked_grid(grid))
     body, args = t.function.body, []
     hidden = {"sync_block_lock": body.args[0], "workspace": body.args[1]}

@@ -12,7 +12,8 @@ def _listed(keyword: str, group: str) -> str:
 _OUTS = " outs({dst} : {dst:t})"
 _SYNC = _listed("sync_related_args", "sync")
 _PRODUCT_OPTIONS = (
-    typed("bias") + typed("descale") + "<? a_transpose{aTranspose:flag}?><? b_transpose{bTranspose:flag}?>"
+    typed("bias") + typed("descale") + "<? a_transpose{aTranspose:flag}?>"
+    "<? b_transpose{bTranspose:flag}?>"
     "<? descale_mode = {descaleMode:attr}?>" + _listed("block_sizes", "blocks")
     + _listed("process_sizes", "process") + typed("swizzle_offset") + typed("swizzle_direction")
     + typed("epilogue_p_tiles") + RESULTS

@@ -168,7 +168,8 @@ def _print_generic(printer: Printer, op: Op) -> str:
     traits = {name: op.attrs[name] for name in _TRAITS if name in op.attrs}
     traits["iterator_types"] = [kind.case for kind in traits["iterator_types"]]
     text = f"{op.name} {attribute_text(traits)}{_print_ins_outs(printer, op)}"
-    text += f"{printer.dictionary(op, _TRAITS, ' attrs = ')} {printer.region(op.regions[0], header=True)}"
+    text += printer.dictionary(op, _TRAITS, " attrs = ")
+    text += f" {printer.region(op.regions[0], header=True)}"
     return text + (f" -> ({printer.types(op.results)})" if op.results else "")
 
 
