@@ -23,9 +23,10 @@ from tilelang_ascend.runtime.loaded import DynamicProgram
 
 TOKEN = re.compile(r'"[^"\n]*"|[%#^@]?[A-Za-z_][\w.]*|%\d+|\d+|\s+|.')
 ODDITIES = [
-    *['0', '-1', '1', '3', '0x7F', '1.5', '99999999999999999999', '?', '*', '()', '[]', '{}', '<>', '""', 'f64', 'i1', 'i4', 'index', 'none', 'unit'],
-    *("\x00", "\ufeff", "\udcff", "loc(#a)", "{-#", "tensor<f32>", "(" * 300, "// "),
-]
+    "0", "-1", "1", "3", "0x7F", "1.5", "9" * 20, "?", "*", "()", "[]", "{}", "<>", '""', "f64",
+    "i1", "i4", "index", "none", "unit", "\x00", "\ufeff", "\udcff", "loc(#a)", "{-#",
+    "tensor<f32>", "(" * 300, "// ",
+]  # fmt: skip
 SAMPLES = [text for text, _ in CASES.values()] + [CUBE, PLANNED, TILED, UNPLANNED]
 SAMPLES += [print_mlir(parse(text), generic=True) for text in SAMPLES]
 LARGEST_ARRAY = 10**6

@@ -74,7 +74,7 @@ def test_planned_addresses_are_kept_when_flags_are_added(load):
 
 
 def test_hivm_that_does_not_fit(load):
-    with pytest.raises(tile.CapacityError, match="memref.alloc"):
+    with pytest.raises(tile.CapacityError, match=r"memref\.alloc"):
         load(UNPLANNED.replace("256x", "40000x"))
 
 
