@@ -35,6 +35,8 @@ def shape_of(value: Value) -> Shape:
         if not isinstance(source, Value):
             return tuple(found if size is None else size for size, found in zip(static, source))
         value = source
+        if None not in value.shaped.shape:  # a cast had hidden the sizes
+            static = value.shaped.shape
     return tuple(size for size in static if size is not None)
 
 
