@@ -238,7 +238,7 @@ class Timeline:
             self.findings.add(SyncError(problem, instruction.op.loc))
 
     def finish(self, block: int, complete: bool) -> None:
-        """Report what is still waiting; or, if nothing is and the block ended, what is still set."""
+        """Report what is still waiting; or, if the block ended, what is still set."""
         heads = [queue[0][1] for queue in (*self.queues.values(), *self.stalled.values())]
         waits = [event for event in heads if event.instruction.kind == "wait"] or heads
         if waits and (complete or self.stalled):
