@@ -182,7 +182,7 @@ def test_refusals_quote_the_line():
         on_rows(lambda y, x: T.shmem_put_nbi(y, x, 8, 1), x)
     with pytest.raises(tile.TileError, match="`X` is declared float32, but is float16"):
         tilelang.compile(doubling(True), out_idx=[1])(np.zeros((2, 64), np.float16))
-    with overriding(dialect="npuir"), pytest.raises(tile.CompileError, match="tile.exp.*npuir"):
+    with overriding(dialect="npuir"), pytest.raises(tile.CompileError, match=r"tile.exp.*npuir"):
         on_rows(lambda y, x: T.tile.exp(y, x), x)
 
 

@@ -80,6 +80,7 @@ def _contents() -> dict[str, dict[str, Any]]:
         "": {
             **caches,
             **compiling,
+            "lower": JITKernel,
             "autotune": autotune,
             "PassConfigKey": PassConfigKey,
             "DataType": DataType,
@@ -94,6 +95,8 @@ def _contents() -> dict[str, dict[str, Any]]:
         "transform": {"PassConfigKey": PassConfigKey},
         "profiler": {"do_bench": do_bench, "Profiler": Profiler},
         "intrinsics": {f"make_{order}_layout": _nothing for order in ("zn", "nz", "col_major")},
+        "engine": {"lower": JITKernel},
+        "tvm": {"DataType": DataType},
         "utils": {"NPUUtils": _Cores},
         "utils.target": {"determine_platform": _platform},
         "testing": {"main": _run_tests},

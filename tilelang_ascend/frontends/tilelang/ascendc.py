@@ -217,6 +217,11 @@ def reinterpretcast(dst: Store, src: Store, casttype: str) -> None:
     ).store.value
 
 
+def set_deq_scale(scale: Any) -> None:
+    """From here on, a conversion from int32 to float16 multiplies by `scale`."""
+    current().scale = scalar(scale)
+
+
 def dump_tensor(tensor: Any, desc: int, dump_size: Any, shape_info: Any = ()) -> None:
     in_rows = region(tensor).store.is_dense
     common.show(f"dump {desc}:", flat(tensor, index(dump_size)) if in_rows else tensor)
@@ -249,5 +254,6 @@ TABLE: Table = {
     "reshape": common.view,
     "reinterpretcast": reinterpretcast,
     "printf": lambda text, *values: common.show(text.rstrip("\n"), *values),
+    "set_deq_scale": set_deq_scale,
     "dump_tensor": dump_tensor,
 }

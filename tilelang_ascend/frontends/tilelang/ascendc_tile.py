@@ -59,7 +59,9 @@ def _counted(function: Callable[..., Any], *args: Any, count: Any = None) -> Non
 
 
 def fill(buffer: Any, value: Any) -> None:
+    """A buffer given as the value stands for its first element."""
     target = region(buffer)
+    value = value[(0,) * len(value.dims)] if isinstance(value, buffers.Store) else value
     write(flat(target) if target.store.memory == "UB" else target, scalar(value))
 
 

@@ -269,6 +269,9 @@ def poke(target: Region, given: Any, rounding: str | None = None, atomic: str = 
     """`write`, for the Cube or a transfer."""
     b, store = builder(), target.store
     store.note(*[] if target.is_whole else [PIECEWISE])
+    scale, from_int32 = current().scale, isinstance(given, Tile) and given.dtype == dtypes.int32
+    if scale is not None and from_int32 and store.element == dtypes.float16:
+        given = given.astype(dtypes.float32) * scale
     value = converted(given, store.element, rounding)
     if target.is_element and not atomic:
         store.note(PIECEWISE)

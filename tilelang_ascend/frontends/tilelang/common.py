@@ -17,7 +17,7 @@ from ...tracer.values import builder, integer
 from . import buffers
 from .buffers import Store, Variable, allocate, index, indices, region
 from .interpreter import Condition, Parallel
-from .state import Table
+from .state import Table, current
 
 _SCOPES = {"c": "cube", "cube": "cube", "v": "vector", "vector": "vector"}
 
@@ -85,6 +85,8 @@ def view(source: Store, shape: Any = None, dtype: Any = None) -> Store:
 
 
 def show(*values: Any) -> None:
+    if current().settings.manual_sync and any(map(buffers.is_array, values)):
+        by_hand.barrier("ALL")  # as the library routine does
     by_hand.show(
         tuple(buffers.read(region(x)) if buffers.is_array(x) else buffers.scalar(x) for x in values)
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -147,6 +148,8 @@ class JITKernel:
         latest = list(self._programs.values())[-1:]
         return latest[0].mlir() if latest else str(self.prim_func)
 
+    kernel_source = property(get_kernel_source)
+
     def example_inputs(self) -> list[Any]:
         import torch
 
@@ -219,4 +222,5 @@ def jit(func: Any = None, **options: Any) -> Any:
             kernels[repr(key)] = JITKernel(func(*args, **keywords), **options)
         return kernels[repr(key)]
 
+    vars(build)["__jit_impl__"] = SimpleNamespace(**{"target": "auto"} | options)
     return build

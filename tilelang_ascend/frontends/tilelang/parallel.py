@@ -13,6 +13,7 @@ from typing import Any
 from ...ir.index import Index, lower, upper
 from ...ir.shapes import dense_strides
 from ...lang import dtypes
+from ...target.chips import CUBE_MEMORIES
 from ...tracer.arithmetic import where
 from ...tracer.coercion import fit
 from ...tracer.values import Int, Tile, builder, integer
@@ -20,6 +21,7 @@ from . import buffers
 from .buffers import Region, Store, converted, index
 from .state import Axis, current, make_scalar
 from .symbols import as_sizes
+from .transfers import common, transfer
 
 
 class Linear(Tile):
@@ -38,6 +40,13 @@ class Linear(Tile):
             term = Tile(b.reshape(b.arange(start, axis.extent, factor), shape), self.dtype)
             total, start = term if total is None else total + term, 0
         return total.value
+
+
+class Loaded(Tile):
+    """A window of a buffer as it was read, so that assigning it can be a plain transfer."""
+
+    window: Region
+    order: list[Axis]
 
 
 def _parts(value: Any) -> tuple[Index, dict[Axis, int]] | None:
@@ -108,7 +117,10 @@ def load(store: Store, subscript: Any) -> Tile:
     window, order = _window(store, subscript)
     value = b.reshape(buffers.read(window).value, tuple(axis.extent for axis in order))
     value = b.transpose(value, [order.index(axis) for axis in axes if axis in order])
-    return Tile(b.reshape(value, tuple(a.extent if a in order else 1 for a in axes)), store.element)
+    shape = tuple(axis.extent if axis in order else 1 for axis in axes)
+    tile = Loaded(b.reshape(value, shape), store.element)
+    tile.window, tile.order = window, order
+    return tile
 
 
 def assign(store: Store, subscript: Any, given: Any) -> None:
@@ -120,7 +132,12 @@ def assign(store: Store, subscript: Any, given: Any) -> None:
         make_scalar(axes_of(mask) if store.memory == "GM" else [])
         new = Tile(converted(given, store.element), store.element)
         given = where(mask, new, load(store, subscript))
+    moves = isinstance(given, Loaded) and given.order == order
+    if moves and {given.window.store.memory, store.memory} & set(CUBE_MEMORIES):
+        if {*(window.steps or ()), *(given.window.steps or ())} == {1}:
+            return transfer(*common(given.window, window))
+    put = buffers.poke if moves and given.window.store.memory == "GM" else buffers.write
     if axes_of(given):
         value = fit(converted(given, store.element), tuple(axis.extent for axis in axes))
         given = Tile(b.transpose(value, [axes.index(axis) for axis in order]), store.element)
-    buffers.write(window, given)
+    return put(window, given)

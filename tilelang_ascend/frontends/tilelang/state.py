@@ -65,6 +65,7 @@ class Translation:
     vector_core: Any = None  # `vid`, where the kernel has one
     halves: bool = False  # each Vector core holds half the rows of every UB buffer
     last_core: str = "vector"
+    scale: Any = None  # from `T.set_deq_scale`
     pipe: str = ""  # of the enclosing `T.rs`
 
 

@@ -16,6 +16,7 @@ from ...options import Options
 from ...runtime.arguments import row_major
 from ...runtime.compiler import compile_hfusion
 from ...runtime.program import Program
+from ...schedule.effects import uses_both_vector_cores
 from ...target.chips import Chip
 from ...tracer.expressions import Frame
 from ...tracer.outline import outline
@@ -23,6 +24,7 @@ from ...tracer.source import source_of
 from ...tracer.trace import ArrayKind, tracing
 from .buffers import Store
 from .dialects import TABLES
+from .handover import pair_workspace_copies
 from .interpreter import Script
 from .lifetimes import shorten_lifetimes
 from .state import CURRENT, NPUIR, Lessons, Retrace, Settings, Translation
@@ -127,9 +129,14 @@ def translate(
 
     def attempt(shorten: bool) -> Program:
         function = _settled_trace(kernel, settings, sizes, arguments, lessons)
+        if settings.dialect != NPUIR and abi.MANUAL_CROSS_SYNC not in function.attrs:
+            pair_workspace_copies(function)
         if shorten:
             shorten_lifetimes(function)
-        return compile_hfusion(kernel.name, outline(function), chip, options)
+        module = outline(function)
+        for launch in filter(uses_both_vector_cores, abi.functions(module)):
+            launch.attrs[abi.BOTH_VECTOR_CORES] = UNIT
+        return compile_hfusion(kernel.name, module, chip, options)
 
     if not settings.shares_memory:
         return attempt(shorten=False)
