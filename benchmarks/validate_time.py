@@ -23,6 +23,7 @@ import published_kernels
 import tilelang_ascend as tile
 
 NOISE = 0.03  # published steps that differ by less than this have no order
+TIE = 0.005  # a smaller estimated gain does not count as one
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def steps(estimates: dict[Row, float]) -> Iterator[tuple[Row, Row, bool]]:
     for before, after in itertools.pairwise(estimates):
         same = before.series and (before.series, before.target) == (after.series, after.target)
         if same and after.published < (1 - NOISE) * before.published:
-            yield before, after, estimates[after] < estimates[before]
+            yield before, after, estimates[after] < (1 - TIE) * estimates[before]
 
 
 def main() -> None:

@@ -38,7 +38,7 @@ class Report:
         name: str,
         chip: Chip,
         runs: Sequence[tuple[Launch, Outcome]],
-        times: Sequence[LaunchTime] = (),
+        times: Sequence[LaunchTime],
     ) -> None:
         self._name, self._chip, self._runs, self._times = name, chip, runs, times
         self._traffic = Traffic()
@@ -83,10 +83,10 @@ class Report:
         return sum((time.busy[unit.upper()] for time in self._times), 0.0)
 
     def _estimate(self) -> dict[str, Any]:
-        """A run that went on after a warning, or kept no log, may have no time."""
+        """A run that went on after a warning may have no time."""
         try:
             limit, sentence = bottleneck(max(self._times, key=lambda time: time.seconds))
-        except (TileError, ValueError) as error:
+        except TileError as error:
             reason = str(error).partition("\n")[0]
             return {"seconds": None, "busy": {}, "limit": None, "bottleneck": f"No time: {reason}"}
         busy = {unit: self.busy(unit) for unit in UNITS}

@@ -70,8 +70,7 @@ class LaunchTime:
         if self._log is None:
             raise TileError(
                 f"the time of {self.launch.name} depends on its data: this value steers a branch, "
-                "a loop or a shape. Run the program and read the report's `seconds`. Very long "
-                "runs keep no log to time, so use a smaller input.",
+                "a loop or a shape. Run the program and read the report's `seconds`.",
                 self.steering_load.loc,
             )
         return logged(self.launch, self._log, self._pricer)
