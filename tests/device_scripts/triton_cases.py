@@ -7,6 +7,7 @@ import triton.language as tl
 from triton.language.extra.ascend import libdevice
 
 import tilelang_ascend as tile
+from tilelang_ascend.runtime.settings import overriding
 
 
 @triton.jit
@@ -241,3 +242,23 @@ def test_histogram():
     bins = torch.zeros(4, dtype=torch.int32).npu()
     count[(1,)](torch.tensor([3, 0, 3, 3, 9, 1, 1, 3], dtype=torch.int32).npu(), bins)
     assert bins.tolist() == [1, 2, 0, 4]
+
+
+def test_after_a_warning_an_overrun_moves_the_part_inside():
+    x, y = torch.randn(100).npu(), torch.ones(90).npu()
+    with overriding(checks="warn"), pytest.warns(RuntimeWarning, match="out of bounds"):
+        for factor in (2.0, 2.0, 3.0):
+            x += 1
+            scale[(2,)](x, y, 128, factor, BLOCK=64)
+            assert torch.equal(y, x[:90] * factor)
+
+
+def test_a_float_remainder_has_the_sign_of_the_divisor():
+    @triton.jit
+    def remainder(x, y):
+        lane = tl.arange(0, 4)
+        tl.store(x + lane, tl.load(x + lane) % tl.load(y + lane))
+
+    x = torch.tensor([7.0, -7, 7, -6]).npu()
+    remainder[(1,)](x, torch.tensor([3.0, 3, -3, 3]).npu())
+    assert x.tolist() == [1, 2, -2, 0]

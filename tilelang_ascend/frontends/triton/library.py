@@ -22,12 +22,13 @@ from .dialect import ROUTINE
 
 Helper = Callable[..., Value | None]
 _LIBDEVICE = re.compile(r"__hmf_(isinf|erf|\w+?)(f|Dh)?")
+_BINARY = "hfusion.elemwise_binary"
 _RENAMED = {"recip": "rec", "fabs": "abs", "nearbyint": "rint"}
 
 
 def expand_calls(module: Op, function: Op) -> None:
     declared = {op.attrs["sym_name"]: op for op in module.body.ops if op.name == "func.func"}
-    for op in function.find("linalg.map", "func.call", "hfusion.histogram"):
+    for op in function.find("linalg.map", "func.call", "hfusion.histogram", _BINARY):
         try:
             if op.parent and op.block.op.parent:
                 _expand(TensorBuilder.before(op), op, declared)
@@ -38,6 +39,10 @@ def expand_calls(module: Op, function: Op) -> None:
 def _expand(b: TensorBuilder, op: Op, declared: dict[str, Op]) -> None:
     if op.name == "hfusion.histogram":
         op.replace_with(_routine(b, "histogram", [op["src"]], op.result))
+        return
+    if op.name == _BINARY:
+        if op.case("fun") == "mod" and op.result.element.is_float:
+            op.replace_with(_remainder(b, *op.group("src")))
         return
     call = op.body.ops[0] if op.name == "linalg.map" else op
     if call.name != "func.call" or declared[call.attrs["callee"].name].blocks:
@@ -62,6 +67,14 @@ def _libdevice(b: TensorBuilder, name: str, arguments: Sequence[Value]) -> Value
     if name in ("pow", "powi"):
         name = "pow" if first.element.is_float else "powi"
     return compute(b, function_named(_RENAMED.get(name, name)), *arguments)
+
+
+def _remainder(b: TensorBuilder, x: Value, y: Value) -> Value:
+    """In Triton 3.2, `%` on floats takes the sign of the divisor, as in Python."""
+    rest, zero = b.apply("mod", x, y), b.like(0, x)
+    opposite = b.apply("xor", b.apply("lt", rest, zero), b.apply("lt", y, zero))
+    wraps = b.apply("and", opposite, b.apply("ne", rest, zero))
+    return b.apply("select", wraps, b.apply("add", rest, y), rest)
 
 
 def _routine(
