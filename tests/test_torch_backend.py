@@ -66,6 +66,10 @@ OPS = {
         torch.cat([x, x[:, :2] * 2], 1), torch.stack([x, -x], -1), F.pad(x, (1, -2, 0, 3), value=2),
         x.repeat(2, 1, 2), x.flip(0, 2), x[0].tril(), x.slice_scatter(x[:, :3], 1, 1, 6, 2),
     ),
+    "convolve": lambda x, i: (
+        F.conv1d(x, x[:, :3, :3], x[:, 0, 0], stride=2, padding=1, groups=2),
+        F.conv2d(x[None], x.reshape(10, 4, 2, 3), dilation=(2, 1)),
+    ),
     "pick": lambda x, i: (
         x[i], x[:, i, 1:], x.index_select(2, i), x.gather(1, i.expand(4, 2, 5)) + 1,
         F.embedding(i, x[0]), x[1, 2, 3] * 2, x[i, i] * 2,

@@ -85,7 +85,7 @@ class Segment:
         for kernel in (kernel for kernel in schedule.kernels if kernel.key not in programs):
             name = f"k{len(programs)}_{_summary(kernel)}"
             names = [buffer.name for buffer in kernel.nest.buffers]
-            module = standalone(kernel, function, name, names)
+            module = standalone(kernel, schedule.source, name, names)
             program = programs[kernel.key] = compile_hfusion(name, module, chip, options)
             program._explanation = explain(name, kernel, schedule.reasons)
         return _Compiled([(programs[k.key], k.nest.buffers) for k in schedule.kernels], results)

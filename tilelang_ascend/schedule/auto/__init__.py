@@ -1,7 +1,7 @@
 """Auto-scheduling: turns whole-tensor functions into tile-level ones.
 
-`reading` makes a graph; `cuts` divides it into kernels, each a loop nest that `fuse` builds;
-`tiles` and `kernels` choose tile sizes; `emit` writes HFusion.
+`reading` makes a graph. `cuts` divides it into kernels, each a loop nest that `fuse` builds and
+`limits` judges. `tiles` and `kernels` choose tile sizes, and `emit` writes HFusion.
 """
 
 from __future__ import annotations
@@ -17,28 +17,32 @@ from .cuts import cut_graph
 from .emit import emit
 from .explain import explain
 from .graph import Buffer, Node
-from .kernels import Declaration, Judge, Kernel, Search, choose_tiles, declare, scalar_arguments
-from .reading import NotAGraph, read_graph
+from .kernels import Declaration, Judge, Kernel, Search, choose_tiles, declare
+from .reading import read_graph
+from .unroll import unrolled
+from .values import NotAGraph
 
 __all__ = ["NotAGraph", "Schedule", "auto_schedule", "schedule_function"]
 
 
 @dataclass
 class Schedule:
-    """The kernels of one whole-tensor function, in order."""
+    """The kernels of one whole-tensor function, in order. They name the arguments of `source`."""
 
+    source: Op
     kernels: list[Kernel]
     reasons: dict[Buffer, tuple[Node, str]]
 
 
 def schedule_function(function: Op, search: Search) -> Schedule:
     """Raises `NotAGraph` if the function is more than tensor maths."""
+    function = unrolled(function)
     plan = cut_graph(read_graph(function), search.chip)
     buffers = dict.fromkeys(buffer for nest in plan.nests for buffer in nest.buffers)
     for number, buffer in enumerate(buffer for buffer in buffers if buffer.argument is None):
         buffer.name = f"t{number}"
     kernels = [choose_tiles(nest, function, search) for nest in plan.nests]
-    return Schedule(kernels, plan.reasons)
+    return Schedule(function, kernels, plan.reasons)
 
 
 def auto_schedule(module: Op, chip: Chip, judge: Judge) -> tuple[Op, str]:
@@ -65,13 +69,13 @@ def auto_schedule(module: Op, chip: Chip, judge: Judge) -> tuple[Op, str]:
         for number, kernel in enumerate(kernels):
             name = source.attrs["sym_name"] + (f"_{number}" if len(kernels) > 1 else "")
             function = result.body.append(_like(source, name, scratch))
-            own = dict(zip(source.body.args[:-6], function.body.args))
+            own = dict(zip(schedules[source].source.body.args[:-6], function.body.args))
             spare = abi.user_arguments(function)[len(abi.user_arguments(source)) :]
             buffers = {
                 buffer: own[buffer.argument] if buffer.argument else spare[slot_of[buffer]]
                 for buffer in kernel.nest.buffers
             }
-            scalars = {value: own[value] for value in scalar_arguments(source)}
+            scalars = {value: new for value, new in own.items() if not value.is_memref}
             emit(kernel.nest, kernel.sizes, kernel.cores, function, buffers, scalars)
             lines.append(explain(name, kernel, schedules[source].reasons))
         if not kernels:

@@ -7,14 +7,13 @@ Neighbouring kernels that share work are then joined.
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ...ir.types import I1, I8
 from ...target.chips import Chip
-from .footprint import grid_loops, rows_fit, unit_loops
+from .footprint import grid_loops
 from .fuse import Cut, fuse
 from .graph import (
     COSTLY,
@@ -26,19 +25,11 @@ from .graph import (
     dense,
     reachable,
     under_views,
-    worth_storing,
 )
-from .nest import Nest, Term, beneath, cube_loops, points
+from .limits import check_nest, finishes
+from .nest import Nest, Term
 
-_WIDEST_PRODUCT = 256  # columns of one Cube tile
-_CHEAP_PROLOGUE = 1 << 19  # element-ops that all cores repeat in less time than a launch takes
-_THINNEST_TILE = 64  # below this the Cube waits for its operands
-_LEAST_DEPTH = 1024  # of a share of a product
-_FEWEST_SHARES = 8  # that win back the time of one more launch
-_LEAST_SHARE = 4096  # elements that are worth a core of their own
-_LONGEST_FUSED_SCAN = 4096
 _JUST_AFTER = 0.01  # positions of stores are multiples of a quarter
-_BURST = 64  # elements of a row below which a block's transfers are slow
 
 
 @dataclass
@@ -119,10 +110,7 @@ class _Cutter:
             return node.detail, latest + _JUST_AFTER
 
         nest = fuse(stores, lookup)
-        if len(stores) == 1:
-            self.check_depth(nest)
-        self.check_products(nest)
-        self.check_reductions(nest, may_share=len(stores) == 1)
+        check_nest(nest, self.chip)
         return nest
 
     def separate(self) -> list[Nest]:
@@ -197,7 +185,7 @@ class _Cutter:
         shared = [
             Cut(self.after_epilogue(node), "several kernels need it")
             for node, count in counts.items()
-            if count > 1 and not _finishes(node)
+            if count > 1 and not finishes(node)
         ]
         stale = [
             Cut(
@@ -221,99 +209,8 @@ class _Cutter:
                 best = node
         return best
 
-    def check_products(self, nest: Nest) -> None:
-        products = nest.find("matmul")
-        for product in reversed(products):
-            _check_prologues(product)
-        across = {loop for term in nest.find("reduce", "scan") for loop in term.over}
-        for product in products:
-            row, column, _ = cube_loops(product)
-            narrow = {column} if column and column.extent <= _WIDEST_PRODUCT else set()
-            if not {*nest.loops} <= {*product.loops}:
-                reason = "its user broadcasts it, so the product would be repeated"
-            elif not across | ({*product.loops} - {*nest.loops}) <= narrow:
-                reason = "a reduction follows, over more than one Cube tile holds"
-            elif (row, column) != cube_loops(products[0])[:2]:
-                reason = "two products want different tiles"
-            else:
-                continue
-            raise Cut(product.node, reason)
-
-    def check_depth(self, nest: Nest) -> None:
-        """A small result of a long contraction is summed from the shares of many cores."""
-        for term in (term for term in nest.find("matmul") if not term.share):
-            sides = [loop for loop in cube_loops(term)[:2] if loop]
-            tiles = points(term.loops) // points(sides)
-            tiles *= math.prod(-(-loop.extent // _THINNEST_TILE) for loop in sides)
-            depth = max((loop.extent for loop in term.over), default=1)
-            shares = min(self.chip.cube_cores // tiles, depth // _LEAST_DEPTH)
-            if shares >= _FEWEST_SHARES and term.node.element.bits == 32:
-                reason = f"the result has too few tiles, so {shares} cores divide the inner axis"
-                raise Cut(_share_out(term.node, shares), reason)
-
-    def check_reductions(self, nest: Nest, may_share: bool) -> None:
-        results = [output.store.value for output in nest.outputs]
-        for scan in nest.find("scan"):
-            alone = results == [scan.node] and scan is nest.outputs[0].term
-            if points(scan.over) > _LONGEST_FUSED_SCAN and not alone:
-                raise Cut(scan.node, "the scan is too long for one tile")
-        reductions = [term for term in nest.find("reduce") if not _finishes(term.node)]
-        if not reductions or nest.find("matmul") or rows_fit(nest, self.chip):
-            return
-        grid, unit = grid_loops(nest), unit_loops(nest)
-        blocks = math.prod(-(-loop.extent // (_BURST if loop in unit else 1)) for loop in grid)
-        if 2 * blocks > self.chip.vector_cores:
-            return
-        reason = f"its rows do not fit UB, and whole rows would keep only {blocks} core"
-        reason += "s" * (blocks > 1) + " busy"
-        inner = [term for term in reductions if term.node not in results]
-        spread = [term for term in inner if not {*nest.loops} <= {*term.loops}]
-        term = (spread or inner or reductions)[0]
-        if term.node.kind == "partial":
-            return
-        wide = math.prod(-(-loop.extent // (_BURST if loop in unit else 1)) for loop in term.loops)
-        work = points(term.loops + term.over) // _LEAST_SHARE
-        longest = max(loop.extent for loop in term.over)
-        shares = min(self.chip.vector_cores // wide, work // wide, longest)
-        if shares > 1 and may_share:
-            raise Cut(_share_out(term.node, shares), reason)
-        if term.node not in results or not may_share:
-            raise Cut(term.node, reason)
-
 
 def _into_scratch(node: Node) -> Store:
     buffer = Buffer("", I8 if node.element is I1 else node.element, node.size)
     window = Window(buffer, 0, node.shape, dense(node.shape))
     return Store(node, window, node.loc, node.position + 0.25)
-
-
-def _finishes(node: Node) -> bool:
-    return node.kind == "reduce" and node.inputs[0].kind == "partial"
-
-
-def _share_out(node: Node, shares: int) -> Node:
-    """Make a reduction finish the partial results of many cores, and return those."""
-    shape, position = (shares, *node.shape), node.position - 0.5
-    partial = replace(node, kind="partial", shape=shape, position=position)
-    partial.label = f"partial {node.label}"
-    combiner = node.detail[0] if node.kind == "reduce" else "add"
-    node.label = node.label if node.kind == "reduce" else "sum"
-    node.kind, node.inputs, node.detail = "reduce", [partial], (combiner, (0,))
-    return partial
-
-
-def _check_prologues(product: Term) -> None:
-    row, column, depth = cube_loops(product)
-    for node, term, across in zip(product.node.inputs, product.inputs, (column, row)):
-        ops = sum(other.kind == "map" for other in beneath(term))
-        others = [loop for loop in product.loops if loop not in term.loops and loop is not across]
-        repeats = points(others) * -(-(across.extent if across else 1) // _WIDEST_PRODUCT)
-        if ops and points(term.loops) * (ops + 2) * (repeats - 1) > _CHEAP_PROLOGUE:
-            raise Cut(worth_storing(node), f"the product's tiles would compute it {repeats} times")
-        if len(product.over) > 1 and depth and depth.extent < 16 and _is_scattered(term, product):
-            raise Cut(node, "the product's inner axis is scattered in memory")
-
-
-def _is_scattered(term: Term, product: Term) -> bool:
-    steps = sorted((term.form.step(loop), loop.extent) for loop in product.over)
-    return any(a * extent != b for (a, extent), (b, _) in zip(steps, steps[1:]))

@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
 
-from ...errors import Location
 from ...ir import abi
-from ...ir.attributes import Enum
-from ...ir.builder import Builder
-from ...ir.core import Block, Op, Value
+from ...ir.core import Op, Value
 from ...ir.dialects.memref import VIEWS as MEMREF_VIEWS
 from ...ir.hfusion import identity_of
-from ...ir.index import Index, constant_of, expr_of
-from ...ir.shapes import index_list, kept_axes, placement_of, root_of, shape_of
+from ...ir.index import constant_of, expr_of
+from ...ir.shapes import index_list, kept_axes, shape_of
 from ...ir.simplify import is_pure
-from ...ir.types import I1, I8, I32, Scalar
+from ...ir.types import I1, I8, I32
 from ..convert import combiner_of
+from .accesses import Accesses
 from .graph import AxisMap, Buffer, Graph, Node, Sizes, Store, Window, dense, reachable
+from .values import NotAGraph
 
 _ELEMENTWISE = (
     "linalg.elemwise_unary", "linalg.elemwise_binary", "hfusion.elemwise_unary",
@@ -30,15 +25,6 @@ _ELEMENTWISE = (
 _RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape", "tensor.cast")
 _WRITES = ("bufferization.materialize_in_destination", "hfusion.store")
 _COPIES = ("memref.copy", "linalg.copy", "hfusion.load")
-_BINARY = {"max": "max_signed", "min": "min_signed", "and": "vand", "or": "vor", "xor": "vxor"}
-
-
-class NotAGraph(Exception):
-    """The function holds something other than tensor maths."""
-
-    def __init__(self, what: str, loc: Location) -> None:
-        super().__init__(what)
-        self.loc = loc
 
 
 def read_graph(function: Op) -> Graph:
@@ -75,200 +61,10 @@ def _hoisted(stores: list[Store]) -> list[Store]:
     return sorted(stores, key=lambda store: store.position)
 
 
-class _Reader:
+class _Reader(Accesses):
     def __init__(self, function: Op) -> None:
-        self.loc = function.loc
-        self.clock = itertools.count()
-        self.nodes: dict[Value, Node] = {}
-        self.stores: list[Store] = []
+        super().__init__(function)
         self.assembled: dict[Value, Window] = {}
-        self.constants = Builder(Block(), function.loc)
-        self.buffers: dict[Value, Buffer] = {}
-        for at, (value, attrs) in enumerate(zip(function.body.args, abi.argument_attrs(function))):
-            if value.is_memref:
-                self.buffers[value] = Buffer(attrs.get(abi.NAME, f"%{at}"), value.element, 0, value)
-
-    def refuse(self, what: str) -> NotAGraph:
-        return NotAGraph(what, self.loc)
-
-    def static(self, indices: Sequence[Index]) -> Sizes:
-        known = tuple(index for index in indices if isinstance(index, int))
-        if len(known) != len(indices):
-            raise self.refuse("a size or a position that is only known at run time")
-        return known
-
-    def new(
-        self, kind: str, shape: Sizes, element: Scalar, inputs: Sequence[Node], detail: Any = None,
-        label: str = "",
-    ) -> Node:  # fmt: skip
-        position = next(self.clock)
-        return Node(kind, shape, element, list(inputs), detail, label or kind, self.loc, position)
-
-    def view(self, source: Node, shape: Sizes, maps: Sequence[AxisMap], label: str) -> Node:
-        return self.new("view", shape, source.element, [source], tuple(maps), label)
-
-    def spread(self, source: Node, shape: Sizes, axes: Sequence[int] = ()) -> Node:
-        """`source`, whose axes become `axes` of `shape`."""
-        same = source.shape == shape
-        return source if same else self.view(source, shape, [(0, 1, a) for a in axes], "broadcast")
-
-    def reshape(self, source: Node, shape: Sizes) -> Node:
-        while source.kind == "reshape":
-            source = source.inputs[0]
-        same = source.shape == shape
-        return source if same else self.new("reshape", shape, source.element, [source])
-
-    def number(self, number: float, element: Scalar, shape: Sizes) -> Node:
-        return self.spread(self.node(self.constants.constant(number, element)), shape)
-
-    def apply(self, name: str, element: Scalar, inputs: list[Node], attrs: dict[str, Any]) -> Node:
-        cases = [attrs[key].case for key in ("fun", "compare_fn") if key in attrs]
-        label = cases[0].removesuffix("_signed").removeprefix("v") if cases else name.split(".")[1]
-        return self.new("map", inputs[0].shape, element, inputs, (name, attrs), label)
-
-    def binary(self, combiner: str, left: Node, right: Node) -> Node:
-        dialect = "hfusion" if combiner in ("and", "or", "xor") else "linalg"
-        attrs = {"fun": Enum(f"{dialect}.binary_fn", _BINARY.get(combiner, combiner))}
-        return self.apply(f"{dialect}.elemwise_binary", left.element, [left, right], attrs)
-
-    def compare(self, name: str, left: Node, right: Node) -> Node:
-        attrs = {"compare_fn": Enum("hfusion.compare_fn", f"v{name}")}
-        return self.apply("hfusion.compare", I1, [left, right], attrs)
-
-    def reduce(self, source: Node, combiner: str, axes: Sequence[int]) -> Node:
-        shape = tuple(size for axis, size in enumerate(source.shape) if axis not in axes)
-        if not source.size:
-            return self.number(identity_of(combiner, source.element), source.element, shape)
-        label = "sum" if combiner == "add" else f"reduce-{combiner}"
-        return self.new("reduce", shape, source.element, [source], (combiner, tuple(axes)), label)
-
-    def node(self, value: Value) -> Node:
-        if value not in self.nodes:
-            if value.is_tensor:  # from tensor.empty: any contents will do
-                return self.number(0, value.element, self.static(shape_of(value)))
-            leaves = self.leaves([value], {})
-            detail = (value, tuple(leaves))
-            self.nodes[value] = self.new("scalar", (), value.element, [*leaves.values()], detail)
-        return self.nodes[value]
-
-    def leaves(self, values: Sequence[Value], counters: dict[Value, int]) -> dict[Value, Node]:
-        """The elements of tensors that scalars are computed from, for each trip of the loops."""
-        found: dict[Value, Node] = {}
-        pending, shape = list(values), tuple(counters.values())
-        axes: dict[Index, int] = {expr_of(value): axis for axis, value in enumerate(counters)}
-        for value in pending:
-            op = value.op
-            if value in counters:
-                axis = axes[expr_of(value)]
-                iota = self.new("iota", (shape[axis],), I32, [], (0, 1))
-                found[value] = self.spread(iota, shape, [axis])
-            elif op and op.name == "tensor.extract":
-                maps: list[AxisMap] = [
-                    (0, 1, axes[at]) if at in axes else (self.static([at])[0], 0, None)
-                    for at in map(expr_of, op.group("indices"))
-                ]
-                found[value] = self.view(self.node(op["src"]), shape, maps, "slice")
-            elif op and op.name == "memref.load":
-                if value not in self.nodes:
-                    raise self.refuse("a loop that reads single elements")
-                found[value] = self.spread(self.nodes[value], shape)
-            elif op:
-                pending += [operand for operand in op.operands if operand not in pending]
-        return found
-
-    def window(self, view: Value) -> Window:
-        place, shape = placement_of(view), self.static(shape_of(view))
-        offset, *strides = self.static([place.offset, *place.strides])
-        buffer = self.buffers[root_of(view)]
-        if min(strides, default=0) < 0:
-            raise self.refuse("a negative stride")
-        if math.prod(shape):
-            last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides))
-            buffer.size = max(buffer.size, last + 1)
-        return Window(buffer, offset, shape, tuple(strides))
-
-    def load(self, window: Window) -> Node:
-        last = next((s for s in reversed(self.stores) if s.window.buffer is window.buffer), None)
-        if last and last.window == window and not last.atomic:
-            return last.value
-        alike = last and not last.atomic and last.window.is_dense and window.is_dense
-        extent = window.offset, math.prod(window.shape)
-        if last and alike and (last.window.offset, last.value.size) == extent:
-            return self.reshape(last.value, window.shape)
-        return self.new("load", window.shape, window.buffer.element, [], window)
-
-    def store(self, value: Node, window: Window, atomic: str = "") -> None:
-        while value.kind == "reshape" and window.is_dense:
-            value = value.inputs[0]
-            window = replace(window, shape=value.shape, strides=dense(value.shape))
-        if value.size:
-            self.stores.append(Store(value, window, self.loc, next(self.clock), atomic))
-
-    def original(self, window: Window) -> Window:
-        """Where the same data lies, if `window` is a plain copy of memory that is unchanged."""
-        copies = [store for store in self.stores if store.window.buffer is window.buffer]
-        if window.buffer.argument or len(copies) != 1 or copies[0].value.kind != "load":
-            return window
-        copy, source = copies[0], copies[0].value.detail
-        later = [store for store in self.stores if store.position > copy.value.position]
-        whole = copy.value.size == window.buffer.size and copy.window.is_dense and source.is_dense
-        if not whole or any(store.window.buffer is source.buffer for store in later):
-            return window
-        return replace(window, buffer=source.buffer, offset=source.offset + window.offset)
-
-    def fetch(self, op: Op, counters: dict[Value, int]) -> Node:
-        """What a copy or a load reads; its position may depend on data and on the `counters`."""
-        view, outer = op["src"], tuple(counters.values())
-        slicer = view.defined_by("memref.subview")
-        if op.name == "memref.load":
-            offsets = [expr_of(index) for index in op.group("indices")]
-            base, sizes, steps = self.window(view), (1,) * len(offsets), (1,) * len(offsets)
-            dynamic = [i for i in op.group("indices") if not isinstance(expr_of(i), int)]
-        elif slicer and not isinstance(placement_of(view).offset, int):
-            base, offsets = self.window(slicer["src"]), list(index_list(slicer, "offsets"))
-            sizes, steps = (self.static(index_list(slicer, key)) for key in ("sizes", "strides"))
-            dynamic = [i for i in slicer.group("offsets") if not isinstance(expr_of(i), int)]
-        else:
-            whole = self.load(self.window(view))
-            return self.spread(
-                whole, outer + whole.shape, range(len(outer), len(outer + whole.shape))
-            )
-        base, moving = self.original(base), iter(dynamic)
-        indices = tuple(None if isinstance(at, int) else next(moving) for at in offsets)
-        if any(index and size != 1 for index, size in zip(indices, sizes)):
-            raise self.refuse("a slice whose start is only known at run time")
-        start = sum(at * step for at, step in zip(offsets, base.strides) if isinstance(at, int))
-        shape = tuple(n if index else size for index, size, n in zip(indices, sizes, base.shape))
-        strides = tuple(a * b for a, b in zip(base.strides, steps))
-        window = Window(base.buffer, base.offset + start, shape, strides)
-        table = self.new("load", shape, view.element, [], window)
-        leaves = self.leaves(dynamic, counters)
-        if not dynamic:
-            return self.spread(self.reshape(table, ()), outer)
-        row = tuple(size for index, size in zip(indices, shape) if not index)
-        inputs = [table, *leaves.values()]
-        return self.new("gather", outer + row, view.element, inputs, (indices, tuple(leaves)))
-
-    def loop(self, op: Op) -> None:
-        """Loops that fill a buffer in order, a row or an element at a time, are a gather."""
-        counters: dict[Value, int] = {}
-        while op.name == "scf.for":
-            start, stop, step = (constant_of(bound) for bound in op.operands[:3])
-            acts = [o for o in op.body.ops[:-1] if not is_pure(o) and o.name != "memref.load"]
-            if (start, step) != (0, 1) or stop is None or op.results or len(acts) != 1:
-                raise self.refuse("a loop")
-            counters[op.body.args[0]], op = int(stop), acts[0]
-        source = op["value"].defined_by("memref.load") if op.name == "memref.store" else op
-        if source is None or source.name not in ("memref.copy", "memref.load"):
-            raise self.refuse("a loop")
-        target, place = root_of(op["dst"]), placement_of(op["dst"])
-        value = self.fetch(source, counters)
-        at = sum(expr_of(i) * stride for i, stride in zip(op.group("indices"), place.strides))
-        wanted = sum(expr_of(i) * stride for i, stride in zip(counters, dense(value.shape)))
-        window = self.window(target) if target.op else None
-        if not window or place.offset + at != wanted or math.prod(window.shape) != value.size:
-            raise self.refuse("a scatter")
-        self.store(self.reshape(value, window.shape), window)
 
     def read(self, op: Op) -> None:
         if op.attrs.keys() & {abi.BY_HAND, abi.CORE}:
