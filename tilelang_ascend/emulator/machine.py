@@ -22,6 +22,7 @@ from .forwarding import Forwarder
 from .launches import Launch
 from .log import CORE_NAMES, Chunk, Event, Instruction
 from .memory import Memories, execute
+from .overruns import move_what_is_inside
 from .progress import Progress
 from .refs import Access, Lanes, Matrix
 from .tape import Tape
@@ -184,6 +185,7 @@ class Machine:
         event = Event(instruction, core.index, core.lanes, *instruction.bind(*operands))
         inside = check_access(self, event, operands)
         if inside is not None:
+            move_what_is_inside(self, event, ~inside)
             return self._issue_inside(core, instruction, operands, inside)
         self.chunk.events.append(event)
         if self.binding.memory is None:
