@@ -248,3 +248,12 @@ def test_the_published_product_is_a_correct_kernel(validation, settings):
     a, b, c = normal(f16, 256, 512), normal(f16, 192, 512), np.empty((256, 192), f32)
     validation.published_kernels.gemm(a, b, c, SHARE=(128, 128), BASE=(64, 64, 64), **settings)
     assert_close(c, a.astype(f32) @ b.astype(f32).T, 1e-3)
+
+
+def test_the_vendors_product_keeps_both_halves_of_l0_busy():
+    """Its routine for the 950 picks the half by a counter of its own."""
+    report = gemm_estimate(2048, target="950", BK=128, options=tile.Options(backend="bishengir"))
+    (time,) = report._times
+    spans, _ = time.schedule.spans(0, 100)
+    loads, products = ([s for s in spans if s.task.unit == unit] for unit in ("MTE1", "M"))
+    assert any(p.start < load.start < p.end for p in products for load in loads)

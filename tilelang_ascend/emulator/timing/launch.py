@@ -39,7 +39,7 @@ class LaunchTime:
         self.launch, self._binding, self._log = launch, replace(binding, memory=None), log
         self.costs = costs_of(launch.chip)
         self.hertz = launch.chip.megahertz * 1e6
-        self._pricer = Pricer(launch.chip, launch.cores, with_extents)
+        self._pricer = Pricer(launch, with_extents)
 
     def with_extents(self) -> LaunchTime:
         return LaunchTime(self.launch, self._binding, self._log, with_extents=True)

@@ -11,9 +11,10 @@ import numpy as np
 
 from ...ir.core import Op
 from ...ir.elementwise import of_hivm
-from ...target.chips import FRACTAL_ROWS, ROW_BYTES, Chip
+from ...target.chips import FRACTAL_ROWS, ROW_BYTES
 from ...target.costs import REPEAT_BYTES, ROUTINES, costs_of
 from ..flags import parties
+from ..launches import Launch
 from ..log import Event
 from ..refs import Access, Matrix, memory_name
 from ..traffic import moved_by
@@ -79,8 +80,11 @@ class Repeat:
 class Pricer:
     """Gives equal tasks as one object, so that later stages can go by identity."""
 
-    def __init__(self, chip: Chip, cores: tuple[int, ...], with_extents: bool) -> None:
-        self._costs, self._cores, self._with_extents = costs_of(chip), cores, with_extents
+    def __init__(self, launch: Launch, with_extents: bool) -> None:
+        self._costs, self._cores = costs_of(launch.chip), launch.cores
+        self._with_extents = with_extents
+        products = launch.module.find("hivm.hir.mmadL1") if launch.chip.product_keeps_turn else []
+        self._takes_turns = any(op["a"].memref.memory == "L1" for op in products)
         self._known: dict[Task, Task] = {}
 
     def task(self, event: Event) -> Task | None:
@@ -103,6 +107,10 @@ class Pricer:
             return task._replace(kind=kind, flag=(number, target, tuple(senders), tuple(receivers)))
         if kind == "cross_wait":
             return task._replace(kind=kind, flag=(event.core, number))
+        if self._takes_turns and {task.unit, target} == {"M", "MTE1"} and number == 1:
+            # The vendor's routine alternates flags 0 and 1 by a counter that no op shows. Two flags
+            # in strict turn act as one that is waited for in the order in which it was set.
+            number = 0
         flag = (event.core, task.unit, target, number)
         return task._replace(kind=kind, flag=flag, unit=target if kind == "wait" else task.unit)
 
