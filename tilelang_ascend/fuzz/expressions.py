@@ -17,7 +17,7 @@ INEXACT = math.inf
 SMALL = 4  # the bound of every input
 FLOATS = ("float32", "float16", "bfloat16", "float8_e4m3", "float8_e5m2")
 _SIZES = (1, 2, 3, 5, 7, 8, 12, 16, 17, 24, 31, 32, 33, 48)
-_MOST_ELEMENTS = 3000
+_LARGE_SIZES = (40, 64, 96, 100, 128, 200, 272, 400)  # so that buffers must share addresses
 _FUNCTIONS = ("exp", "log", "sqrt", "rsqrt", "tanh", "sigmoid", "erf", "sin", "cos")
 
 
@@ -81,10 +81,12 @@ class Expressions:
         self.scope = Scope()
         self.parameters: dict[str, str] = {}
         self.readable: dict[tuple[str, tuple[int, ...]], list[Term]] = {}
-        self.sizes = self.random.sample(_SIZES, 2)
+        self.large = self.chance(0.25)
+        self.sizes = self.random.sample(_LARGE_SIZES if self.large else _SIZES, 2)
+        self.most_elements = 13_000 if self.large else 3000
         rare = ["int8", "int16", "int64", "uint8", "bool", *FLOATS[2 : 5 if float8 else 3]]
         self.dtypes = ["float32", "float32", "float16", "int32", *self.random.sample(rare, 2)]
-        self.cube = self.chance(0.5)
+        self.cube = self.chance(0.6)
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
@@ -93,7 +95,7 @@ class Expressions:
         return self.random.choice(options)
 
     def dim(self, beside: Dims = ()) -> Dim:
-        room = _MOST_ELEMENTS // math.prod(map(most, beside))
+        room = self.most_elements // math.prod(map(most, beside))
         dims: list[Dim] = [*self.sizes, *self.scope.spans * 2]
         return self.pick([dim for dim in dims if most(dim) <= room] or [2])
 
@@ -297,7 +299,7 @@ class Expressions:
         item, extent = self.window(dims[axis])
         item = "::-1" if item == ":" else item
         wider = (*dims[:axis], extent, *dims[axis + 1 :])
-        if math.prod(map(most, wider)) > 2 * _MOST_ELEMENTS:
+        if math.prod(map(most, wider)) > 2 * self.most_elements:
             return self._leaf(dims, dtype)
         x = self.term(wider, dtype, depth)
         return Term(f"{x.text}[{':, ' * axis}{item}]", x.bound)

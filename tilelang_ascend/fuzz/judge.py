@@ -117,13 +117,13 @@ def judge(function: Callable[..., None], setting: Setting) -> Verdict:
 def _run(kernel: tile.Kernel, arrays: list[Any], setting: Setting) -> Verdict | None:
     switches: dict[str, Any] = {setting.off: False} if setting.off else {}
     options, target = tile.Options(**switches), setting.target
-    program = kernel.compile(*arrays, target=target, options=options)
-    if setting.route == "vendor":
-        try:
-            options = tile.Options(backend="bishengir")
-            program = kernel.compile(*arrays, target=target, options=options)
-        except tile.CompileError as error:
-            return Verdict("refused", str(error))
+    options = tile.Options(backend="bishengir") if setting.route == "vendor" else options
+    try:
+        program = kernel.compile(*arrays, target=target, options=options)
+    except tile.CompileError as error:
+        if setting.route != "vendor":
+            raise
+        return Verdict("refused", str(error))
     for stage in ("hfusion", "hivm") if setting.route == "verify" else ():
         if complaint := verifier_complaint(program.mlir(stage), target):
             return Verdict(f"invalid {stage}", complaint)

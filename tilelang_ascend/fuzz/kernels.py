@@ -26,6 +26,7 @@ class _Kernel(Expressions):
     def __init__(self, seed: int, float8: bool) -> None:
         super().__init__(seed, float8)
         self.names = 0
+        self.whole = self.chance(0.12)  # no grid, and mostly no control flow either
         self.budget = self.pick([1, 2, 2, 3, 3, 4, 5, 7])
         self.grid: list[tuple[Span | None, str, int]] = []  # its span, number and count
         self.written: list[tuple[str, tuple[int, ...], Term]] = []
@@ -35,7 +36,7 @@ class _Kernel(Expressions):
         return f"{prefix}{self.names}"
 
     def source(self) -> str:
-        lines = self.block(0) if self.chance(0.05) else self.launch()
+        lines = self.block(0) if self.whole else self.launch()
         if self.grid and self.chance(0.08):
             for dtype, shape, term in self.written:
                 self.readable[dtype, shape] = [term]
@@ -46,13 +47,13 @@ class _Kernel(Expressions):
 
     def span(self, prefix: str, counts: list[int]) -> Span:
         block, count = self.pick([1, 3, 4, 8, 16, 16, 20, 32]), self.pick(counts)
-        block = min(block, 4) if count > 8 else block
+        block = min(block, 4) if count > 8 else block * (1 + 2 * self.large)
         tail = self.pick([0, self.random.randrange(block), block - 1])
         return Span(self.name(prefix), block * count - tail, block)
 
     def launch(self) -> Lines:
         outer, self.scope, self.grid = self.scope, self.scope.inner(), []
-        many = [1, 2, 3, 5, 53, 101]  # more blocks than cores make each core loop
+        many = [1, 2, 3, 5, 29, 53, 101]  # more blocks than cores make each core loop
         spans = [self.span("m", counts) for counts in [many, [1, 2, 3]][: self.pick([1, 1, 2])]]
         blocks = []
         for span in spans:
@@ -75,6 +76,8 @@ class _Kernel(Expressions):
             forms += [self.accumulate] * 2 * self.cube * (level < _DEEPEST)
             forms += [self.loop, self.loop, self.branch, self.branch] * (level < _DEEPEST)
             forms += [self.jump] * self.scope.can_break
+            if self.whole and self.chance(0.9):
+                forms = [self.define, self.store, *[self.update] * bool(self.scope.variables)]
             lines += self.pick(forms)(level)
         for variable in self.scope.variables[older:]:
             if not variable.seen:
