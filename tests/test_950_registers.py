@@ -202,3 +202,18 @@ def test_attention_meets_on_chip_under_either_compiler(backend):
     assert min(report.bytes(*path) for path in [("L0C", "UB"), ("UB", "L1"), ("UB", "REG")]) > 0
     assert report.bytes("L0C", "GM") == 0
     toolchain.verify(program.mlir("hivm"), chip_named("950"))
+
+
+def test_registers_have_no_bfloat16_division(tmp_path):
+    text = shifting(192, 0).replace("f32", "bf16")
+    load(tmp_path, text)(normal(tile.bfloat16, 256))
+    with pytest.raises(tile.AccessError, match=r"has no arith\.divf on vector<64xbf16>"):
+        load(tmp_path, text.replace("arith.addf", "arith.divf"))(normal(tile.bfloat16, 256))
+
+
+def test_a_fixpipe_to_both_cores_cannot_apply_relu(tmp_path):
+    q, k, v = normal(f16, 3, 1, 64, 32)
+    text = attention.compile(q, k, v, q, BM=64, BN=64, target="950").mlir("hivm")
+    relu = "fixpipe {pre_relu = #hivm.fixpipe_pre_relu_mode<NORMAL_RELU>, "
+    with pytest.raises(tile.AccessError, match="both Vector cores cannot cast or apply ReLU"):
+        load(tmp_path, text.replace("fixpipe {", relu))(q, k, v, np.zeros_like(q))

@@ -176,3 +176,18 @@ def test_threads_that_do_tile_arithmetic_run_on_the_vector_unit():
     arguments = normal(f32, 20, 13), integers(i32, 0, 20, 30), np.zeros((30, 13), f32)
     report = matches_eager(scaled_rows, *arguments, target="950")
     assert report.busy("SIMT") == 0 < report.busy("V")
+
+
+@tile.kernel
+def windows(X, Starts, Out):
+    for i in tile.grid(X.shape[0], 8):
+        for t in tile.threads(i):
+            Out[Starts[t], :, :] = X[t, :, :]
+
+
+def test_threads_that_copy_to_the_same_rows_race():
+    x, starts = normal(f32, 8, 3, 10), np.arange(8, dtype=i32)[::-1].copy()
+    matches_eager(windows, x, starts, np.zeros_like(x), target="950")
+    starts[5] = starts[2]
+    with pytest.raises(tile.RaceError, match="thread 2 writes bytes 600 to .* thread 5 writes"):
+        windows(x, starts, np.zeros_like(x), target="950")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,11 @@ from ...errors import CompileError
 from ...ir.core import Op
 from ...ir.numerics import Array
 from ...ir.types import Scalar
+from ..regions import is_one_to_one
 from .graph import Graph, Node
+
+# Of each loop: its trips, and the lanes of a register if it runs along the lanes of a long one.
+Loops = list[tuple[int, int]]
 
 
 @dataclass(eq=False)
@@ -33,7 +38,11 @@ class Transfer:
     element: Scalar
     stored: Node | None = None
 
-    @property
+    @cached_property
+    def span(self) -> tuple[int, int]:
+        return self.reach()
+
+    @cached_property
     def pattern(self) -> tuple[Any, ...]:
         steps = tuple(stride * (size > 1) for size, stride in zip(self.sizes, self.strides))
         return self.origin, self.sizes, steps, self.element
@@ -45,31 +54,53 @@ class Transfer:
         return self.origin + low * self.element.bits, self.origin + high * self.element.bits
 
     def meets(self, other: Transfer) -> bool:
-        if self.space != other.space:
-            return False
-        (low, high), (other_low, other_high) = self.reach(), other.reach()
-        return low < other_high and other_low < high
+        (low, high), (other_low, other_high) = self.span, other.span
+        return self.space == other.space and low < other_high and other_low < high
 
     def addresses(self) -> Array:
         steps: Any = np.indices(self.sizes, sparse=True)
         offsets = sum(step * stride for step, stride in zip(steps, self.strides))
         return np.ravel(self.origin + offsets * self.element.bits)
 
+    def iterations(self, loops: Loops) -> Array:
+        """For each element, the last iteration of `loops` to access it, counted through all."""
+        steps: Any = np.indices(self.sizes, sparse=True)
+        count: Any = 0
+        for axis, (trips, lanes) in enumerate(loops):
+            own = steps[-1] // lanes if lanes else steps[axis]
+            count = count * trips + (own if own.size > 1 else trips - 1)
+        return np.broadcast_to(count, self.sizes).ravel()
 
-def iterations_apart(transfers: list[Transfer], axis: int) -> bool:
-    """Whether no iteration of the loop `axis` touches what another one stores."""
-    for store in (transfer for transfer in transfers if transfer.stored):
-        step = store.strides[axis] * store.element.bits
-        if not step:
+
+def can_run_at_once(transfers: list[Transfer], loops: Loops) -> bool:
+    """Whether running each op for all iterations of the last of `loops`, and then the next op,
+    gives what running the iterations in turn does. `transfers` are that loop's, in order."""
+    lanes = loops[-1][1]
+    axis = -1 if lanes else len(loops) - 1
+    for at, store in enumerate(transfers):
+        if store.stored and not is_one_to_one(store.sizes, store.strides):
             return False
-        for other in transfers:
-            if other.meets(store) and other.pattern != store.pattern:
-                ends = (*store.reach(axis + 1), *other.reach(axis + 1))
-                if other.strides[axis] * other.element.bits != step or max(ends) - min(ends) > abs(
-                    step
-                ):
-                    return False
+        for other_at, other in enumerate(transfers) if store.stored else ():
+            if not other.meets(store) or other.pattern == store.pattern:
+                continue
+            step = store.strides[axis] * store.element.bits
+            ends = (*store.reach(axis + 1), *other.reach(axis + 1))
+            in_step = other.strides[axis] * other.element.bits == step
+            if in_step and max(ends) - min(ends) <= abs(step) and not lanes:
+                continue
+            if other.stored or other_at > at or not _keeps_ahead(other, store, loops):
+                return False
     return True
+
+
+def _keeps_ahead(load: Transfer, store: Transfer, loops: Loops) -> bool:
+    """Whether no element is loaded after the iteration that stores it, as in a cast in place."""
+    unit = max(load.element.bits, store.element.bits)
+    wanted, written = load.addresses() // unit, store.addresses() // unit
+    low = min(wanted.min(), written.min())
+    first = np.full(max(wanted.max(), written.max()) - low + 1, np.iinfo(np.int64).max)
+    np.minimum.at(first, written - low, store.iterations(loops))
+    return bool((first[wanted - low] >= load.iterations(loops)).all())
 
 
 class Traffic:

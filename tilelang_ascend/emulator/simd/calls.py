@@ -17,9 +17,12 @@ import numpy as np
 from ...errors import AccessError, CompileError
 from ...ir import numerics
 from ...ir.core import Op, Value
+from ...ir.elementwise import ELEMENTWISE
 from ...ir.numerics import Array
 from ...ir.shapes import root_of
 from ...ir.simplify import feeders
+from ...ir.types import BF16, F8E4M3, F8E5M2, Vector
+from ...target.chips import Chip
 from .. import halves
 from ..core import Core, _with_one_shape
 from ..decoder import Decoder, Step
@@ -60,6 +63,22 @@ def _steering(function: Op) -> set[Value]:
     return found
 
 
+def _fault(function: Op, chip: Chip) -> str:
+    """Why the chip cannot execute the function, if it cannot."""
+    assert chip.registers
+    for value in function.body.args:
+        if value.is_memref and value.memref.memory != "UB":
+            return f"registers load from and store to UB only, not {value.memref.memory or 'GM'}"
+    lacking = {BF16: ELEMENTWISE.keys() - {"select", "abs", *chip.registers.bfloat16}}
+    lacking |= dict.fromkeys([F8E4M3, F8E5M2], ELEMENTWISE.keys() - {"select"})
+    for op in function.body.walk():
+        type_ = op.operands[-1].type if op.operands else None
+        names = lacking.get(type_.element, ()) if isinstance(type_, Vector) else ()
+        if any(ELEMENTWISE[name].on_floats == op.name for name in names):
+            return f"{chip.name} has no {op.name} on {type_}; cast to a wider type"
+    return ""
+
+
 class _Call:
     def __init__(self, decoder: Decoder, op: Op, function: Op) -> None:
         if op.results:
@@ -81,6 +100,7 @@ class _Call:
             if a < b and written & {parameters[a], parameters[b]}
         ]
         self.absolute = bool(function.find("memref.reinterpret_cast"))  # that ignores an offset
+        self.fault = _fault(function, decoder.chip)
         self.plans: dict[tuple[int, ...], _Plan] = {}
 
     def __call__(self, core: Core) -> None:
@@ -181,6 +201,7 @@ class _Call:
             wide=program,
             spread=spread,
             alignment="buffers",
+            fault=self.fault,
             work=lambda _: work,
         ), [at for at, _ in data]
 

@@ -25,7 +25,7 @@ from ..decoder import RULES, Decoder
 from ..refs import Ref
 from ..scalars import typed
 from . import arithmetic
-from .accesses import Traffic, Transfer, iterations_apart
+from .accesses import Traffic, Transfer, can_run_at_once
 from .graph import Graph, Node
 
 WIDE, AXIS, UNROLLED = range(3)
@@ -214,10 +214,9 @@ class Planner:
         self.loops.append(_Loop(op, mode, len(counters)))
         self._block(op.body, tuple(found[0] for found in sums if found))
         terms = [self._node(found[1]) for found in sums if found]
+        loops = [(n.trips, self[n.op["step"]] if n.mode == WIDE else 0) for n in self.loops]
         self.loops.pop()
-        if not iterations_apart(
-            self.traffic.all[first:], self.code.depth if mode == WIDE else axis
-        ):
+        if not can_run_at_once(self.traffic.all[first:], loops):
             raise Irregular(op)
         results: list[Any] = []
         for (adder, _), start, term in zip(filter(None, sums), starts, terms):

@@ -13,6 +13,7 @@ from ...ir.core import Op
 from ...ir.numerics import Array
 from ...ir.types import I8
 from ...target.costs import costs_of
+from ..checks.footprints import expand
 from ..checks.races import ATOMIC, READ
 from ..core import Core
 from ..decoder import Decoder, Step
@@ -75,19 +76,20 @@ def _work(memory: ThreadMemory) -> Iterator[tuple[Array, Work]]:
     payload, requests, ports = np.zeros((2, count), np.int64), np.zeros((2, count), np.int64), none
     lines: dict[Space, list[Array]] = defaultdict(list)
     for touch in memory.touches:
-        at = touch.address // line
+        at, block = touch.address // line, touch.block
         # A warp makes one request for each line. Its atomic updates go one at a time.
         asks = touch.leaders | (np.diff(at, prepend=-1) != 0)
-        asked = memory.per_block(touch.block[asks])
+        at, block, last = at[asks], block[asks], (touch.address[asks] + touch.size - 1) // line
+        row, at = expand(at, last - at + 1)
+        block = block[row]
+        asked = memory.per_block(block)
         ports = ports + (memory.per_block(touch.block) if touch.kind == ATOMIC else asked)
         if isinstance(touch.space, int):
             payload[int(touch.kind != READ)] += memory.per_block(touch.block) * touch.size
             requests[int(touch.kind != READ)] += asked
-            lines[touch.space].append(
-                touch.block[asks] << _BLOCK_SHIFT | at[asks] % 2**_BLOCK_SHIFT
-            )
+            lines[touch.space].append(block << _BLOCK_SHIFT | at % 2**_BLOCK_SHIFT)
     distinct = sum(
-        (memory.per_block(np.unique(np.concatenate(k)) >> _BLOCK_SHIFT) for k in lines.values()),
+        (memory.per_block(_distinct(np.concatenate(k)) >> _BLOCK_SHIFT) for k in lines.values()),
         none,
     )
     # Each line is fetched once, and again in the measure that the lines outgrow the cache.
@@ -110,17 +112,22 @@ def _work(memory: ThreadMemory) -> Iterator[tuple[Array, Work]]:
         yield which, Work(float(cycles[which].max()), [entry for entry in moved if entry[1]])
 
 
+def _distinct(keys: Array) -> Array:
+    keys = np.sort(keys)
+    return keys[np.diff(keys, prepend=-1) != 0]
+
+
 def _footprints(core: Core, touches: list[Touch], parts: dict[Op, Any]) -> Iterator[Event]:
     """The bytes that each access touched, as contiguous runs: an event for each length of run."""
-    by_op: dict[tuple[Op, Space], list[Touch]] = defaultdict(list)
+    by_op: dict[tuple[Op, Space, int], list[Touch]] = defaultdict(list)
     for touch in touches:
         if len(touch.address) and (touch.kind != READ or _may_change(core, touch.space)):
-            by_op[touch.op, touch.space].append(touch)
-    for (op, space), found in by_op.items():
+            by_op[touch.op, touch.space, touch.size].append(touch)
+    for (op, space, size), found in by_op.items():
         keys = np.concatenate([touch.block << _BLOCK_SHIFT | touch.address for touch in found])
         keys = keys if (keys[1:] >= keys[:-1]).all() else np.sort(keys)
-        begins = np.flatnonzero(np.diff(keys, prepend=keys[0] - 2**40) > found[0].size)
-        lengths = keys[np.append(begins[1:], len(keys)) - 1] + found[0].size - keys[begins]
+        begins = np.flatnonzero(np.diff(keys, prepend=keys[0] - 2**40) > size)
+        lengths = keys[np.append(begins[1:], len(keys)) - 1] + size - keys[begins]
         for length in np.unique(lengths).tolist():
             which, accesses = _runs(space, keys[begins[lengths == length]], length)
             sides = (accesses, []) if found[0].kind == READ else ([], accesses)

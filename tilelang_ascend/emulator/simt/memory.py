@@ -26,7 +26,7 @@ _SCRAMBLE = 2654435761
 
 
 class Touch(NamedTuple):
-    """One execution of an access: each thread's byte address in `space`."""
+    """One execution of an access: `size` bytes from each thread's address in `space`."""
 
     op: Op
     kind: int
@@ -95,6 +95,45 @@ class ThreadMemory:
             for byte in (at + offset for offset in range(touch.size)):
                 shadow[byte] = np.maximum(marks, shadow[byte]) if kind else marks
 
+    def copy_rows(
+        self, threads: Threads, sides: list[tuple[Op, Ref, list[Any], int]], n: int
+    ) -> bool:
+        """What a loop of `n` threads that each copy an element does, a whole row at a time. A side
+        is an access, its indices for the first thread, and the axis of the row. Does nothing and
+        returns false unless the rows are contiguous and in bounds."""
+        touches = []
+        for kind, (op, ref, indices, axis) in zip((READ, WRITE), sides):
+            first, size = element_of(ref, indices), ref.element.bits // 8
+            address = np.broadcast_to(first.base + first.offset * size, threads.count)
+            if np.any(ref.strides[axis] != 1) or np.any(ref.sizes[axis] < n) or not size:
+                return False
+            if self.has_data and (
+                any(np.any(overrun.lanes) for overrun in first.overruns)
+                or address.min() < 0
+                or address.max() + n * size > self._size(ref.space)
+            ):
+                return False
+            leaders = np.ones(threads.count, np.bool_)
+            touches.append(
+                Touch(op, kind, ref.space, n * size, address, threads.block, threads.ids, leaders)
+            )
+        source, target = touches
+        if source.space == target.space:
+            return False
+        self.touches += touches
+        if self.has_data:
+            row = np.dtype((np.void, source.size))
+            (read, at), (written, to) = (
+                self._elements(self.machine.memories, t, row) for t in touches
+            )
+            written[to] = read[at]
+        return True
+
+    def _size(self, space: Space) -> int:
+        if isinstance(space, int):
+            return self.machine.binding.sizes[space]
+        return self.machine.launch.chip.capacity[memory_name(space)]
+
     def join(self, since: int, parent: Array, number: Array, level: int) -> None:
         """A loop of threads has ended: look for races among the accesses from `since` on."""
         if self.findings.enabled and self.has_data:
@@ -111,9 +150,7 @@ class ThreadMemory:
         if isinstance(touch.space, str):
             at = at + self.core.lanes.ids[touch.block] * memories.size(touch.space)
         if not (at % dtype.itemsize).any():
-            return data[: len(data) // dtype.itemsize * dtype.itemsize].view(
-                dtype
-            ), at // dtype.itemsize
+            return np.ndarray(len(data) // dtype.itemsize, dtype, data), at // dtype.itemsize
         return np.ndarray(len(data) - dtype.itemsize + 1, dtype, data, 0, (1,)), at
 
     def _touch(
@@ -126,9 +163,7 @@ class ThreadMemory:
         address = np.broadcast_to(ref.base + ref.offset * size, threads.count)
         inside: Any = slice(None)
         if self.has_data:
-            gm = isinstance(ref.space, int)
-            capacity = self.machine.launch.chip.capacity[memory_name(ref.space)] if not gm else 0
-            limit = self.machine.binding.sizes[int(ref.space)] if gm else capacity
+            limit = self._size(ref.space)
             self._check_indices(op, threads, ref)
             if address.min() < 0 or address.max() + size > limit:
                 inside = (address >= 0) & (address + size <= limit)

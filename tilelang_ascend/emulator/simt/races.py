@@ -9,6 +9,7 @@ import numpy as np
 
 from ...errors import RaceError
 from ...ir.numerics import Array
+from ..checks.footprints import expand
 from ..checks.races import READ, WRITE
 from ..refs import Space
 
@@ -28,18 +29,25 @@ def race_among(
         kinds = {touch.kind for touch in found}
         if WRITE not in kinds and len(kinds) < 2:
             continue
+        source = np.repeat(np.arange(len(found)), [len(touch.address) for touch in found])
         address = np.concatenate([touch.address for touch in found])
         thread = np.concatenate([touch.ids[level] for touch in found])
-        place = parent[thread] * (int(address.max()) + 1) + address
-        if (place[1:] > place[:-1]).all():
+        size = np.array([touch.size for touch in found])[source]
+        place = parent[thread] * int((address + size).max()) + address
+        order = np.argsort(place, kind="stable")
+        if (np.diff(place[order]) >= size[order[:-1]]).all():
             continue
-        source = np.repeat(np.arange(len(found)), [len(touch.address) for touch in found])
+        # Rows may overlap in part, so they are cut into pieces that either coincide or are apart.
+        unit = int(np.gcd(np.gcd.reduce(size), np.gcd.reduce(address)))
+        row, piece = expand(np.zeros_like(size), size // unit)
+        source, thread = source[row], thread[row]
+        address, place = address[row] + piece * unit, place[row] + piece * unit
         kind = np.array([touch.kind for touch in found])[source]
         pair = _conflict(place, thread, kind)
         if pair:
             first, second = (f"thread {number[thread[at]]} {_VERBS[kind[at]]}" for at in pair)
             low = int(address[pair[0]])
-            high = low + found[source[pair[0]]].size - 1
+            high = low + unit - 1
             yield RaceError(
                 f"race: {first} bytes {low:,} to {high:,} of {name}, "
                 f"and {second} them. Threads run in any order: give each its own element, or use "

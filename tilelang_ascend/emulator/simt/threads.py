@@ -12,6 +12,7 @@ import numpy as np
 from ...errors import CheckError, CompileError
 from ...ir import abi
 from ...ir.core import Block, Op, Value
+from ...ir.index import constant_of
 from ...ir.numerics import Array
 from ..checks.unwritten import mark_steps
 from ..control import MOST_FOR_ITERATIONS, MOST_WHILE_ITERATIONS
@@ -254,12 +255,15 @@ def _fork(decoder: Decoder, op: Op) -> Run:
     """Each iteration is a thread. All of them have ended before the code after the loop runs."""
     bounds, counter = [decoder.slot(v) for v in op.operands[:3]], decoder.slot(op.body.args[0])
     body, used = block_of(decoder, op.body), _used_in(decoder, op)
+    copy_rows = _row_copy(decoder, op)
 
     def run(parents: Threads) -> None:
         memory = parents.machine
         trips = np.broadcast_to(np.maximum(_trips(parents, bounds, op), 0), parents.count)
         if trips.sum() > _MOST_THREADS:
             raise CheckError(f"this loop starts more than {_MOST_THREADS:,} threads", op.loc)
+        if copy_rows and 0 < trips.min() == trips.max() and copy_rows(parents, int(trips[0])):
+            return
         parent = np.repeat(np.arange(parents.count), trips)
         if not len(parent):
             return
@@ -274,6 +278,42 @@ def _fork(decoder: Decoder, op: Op) -> Run:
         memory.join(touched, parent, number, len(parents.ids))
 
     return run
+
+
+def _row_copy(decoder: Decoder, loop: Op) -> Callable[[Threads, int], bool] | None:
+    """A shorter way to run a loop whose threads each copy one element of a row."""
+    ops, counter = loop.body.ops[:-1], loop.body.args[0]
+    if [op.name for op in ops] != ["memref.load", "memref.store"]:
+        return None
+    plain = (constant_of(loop["start"]), constant_of(loop["step"])) == (0, 1)
+    if (
+        not plain
+        or ops[1]["value"] is not ops[0].result
+        or ops[0].result in ops[1].group("indices")
+    ):
+        return None
+    if any(op.group("indices").count(counter) != 1 for op in ops):
+        return None
+    sides = [
+        (
+            op,
+            decoder.slot(op[group]),
+            decoder.all_slots(indices := op.group("indices")),
+            indices.index(counter),
+        )
+        for op, group in zip(ops, ("src", "dst"))
+    ]
+    position = decoder.slot(counter)
+
+    def run(parents: Threads, length: int) -> bool:
+        memory, parents.values[position] = parents.machine, 0
+        found = [(op, parents.values[ref], _get(parents, at), axis) for op, ref, at, axis in sides]
+        done = memory.copy_rows(parents, found, length)
+        warps = -(-parents.population * length // memory.warp_size)
+        memory.instructions += done * len(loop.body.ops) * warps
+        return done
+
+    return None if decoder.marks else run
 
 
 def _access(decoder: Decoder, op: Op) -> Run:
