@@ -184,8 +184,18 @@ def _reformat(decoder: Decoder, op: Op) -> Step:
 
     halves = ("NO_DUAL", "ROW_SPLIT", "COLUMN_SPLIT").index(dual)
     instruction = _rearranging(decoder, op, bind, flipped, halves)
+    instruction.fault = instruction.fault or (_dual_fault(op) if halves else "")
     step = issuing(decoder, instruction, [op["src"], op["dst"]])
     return _filling(decoder, op, access_of, instruction.pipe, step)
+
+
+def _dual_fault(op: Op) -> str:
+    if op["src"].element is not op["dst"].element or op.case("pre_relu", "NO_RELU") != "NO_RELU":
+        return "a fixpipe to both Vector cores cannot cast or apply ReLU on the way"
+    half = op["dst"].shaped.shape[-1] or 0
+    if op.case("dual_dst_mode") == "COLUMN_SPLIT" and half % 16:
+        return f"a fixpipe can only split a multiple of 32 columns, not {2 * half}"
+    return ""
 
 
 def _copy_window(decoder: Decoder, op: Op) -> Step:
