@@ -51,6 +51,7 @@ class Variable:
     bound: float
     accumulates: bool = False
     seen: bool = False
+    fixed: bool = False
 
 
 @dataclass
@@ -119,6 +120,9 @@ class Expressions:
         start, step = self.pick([0, 1, 3, 8, 16]), self.pick([1, 1, 1, 2])
         if self.chance(0.7):
             return ":", dim
+        if self.scope.counters and self.chance(0.4):
+            first = f"{self.pick(self.scope.counters)} % 3 * {start}"
+            return f"{first}:{first} + {dim}", 2 * start + dim
         return f"{start}:{start + dim * step}:{step}", start + dim * step + self.pick([0, 5])
 
     def position(self, extent: int) -> str:
@@ -133,7 +137,7 @@ class Expressions:
             return self._leaf(dims, dtype)
         forms = [self._cast, self._where, self._reduction, self._pinned, self._element]
         forms += [self._comparison if dtype == "bool" else self._binary] * 4
-        forms += [self._unary] * (dtype != "bool")
+        forms += [self._unary, self._relu] * (dtype != "bool")
         forms += [self._part, self._rearranged, self._gather, self._scan] * bool(dims)
         forms += [self.product] * self.cube * {1: 1, 2: 6, 3: 1}.get(len(dims), 0)
         found = self.pick(forms)(dims, dtype, depth - self.pick([1, 1, 2]))
@@ -188,13 +192,18 @@ class Expressions:
 
     def _unary(self, dims: Dims, dtype: str, depth: int) -> Term:
         x = self.term(dims, dtype, depth)
-        forms = ["(-{})", "tile.abs({})", "tile.maximum({}, 0)", "({} ** 2)"]
+        forms = ["(-{})", "tile.abs({})", "({} ** 2)"]
         if dtype in FLOATS:
             forms += [f"tile.{self.pick(_FUNCTIONS)}(tile.abs({{}}) + 0.5)", "({} * 0.3)"] * 2
+            forms += ["tile.log({})"]  # NaN and infinity
             forms += [f"tile.{self.pick(['floor', 'ceil', 'round'])}({{}} * 0.5)"]
         else:
             forms += ["(~{})", "({} << 2)"]
         return Term(self.pick(forms).format(x.text), INEXACT)
+
+    def _relu(self, dims: Dims, dtype: str, depth: int) -> Term:
+        x = self.term(dims, dtype, depth + 1)
+        return Term(f"tile.maximum({x.text}, 0)", x.bound)
 
     def _comparison(self, dims: Dims, dtype: str, depth: int) -> Term:
         source = self.pick(self.dtypes)
@@ -264,21 +273,24 @@ class Expressions:
         text = f"tile.cumsum({x.text}, axis={self.random.randrange(len(dims))})"
         return self.converted(Term(text, x.bound * 512), "wide", dtype)
 
-    def product(self, dims: Dims, dtype: str, depth: int) -> Term:
+    def product(self, dims: Dims, dtype: str, depth: int, left_bound: int = 2048) -> Term:
         narrow = [name for name in self.dtypes if name in FLOATS] + ["float16"]
         source, inner = self.pick(narrow) if dtype in FLOATS else "int8", self.dim(dims[:-2])
+        known = [v.dims[-1] for v in self.scope.variables if v.dims and v.dims[:-1] == dims[:-1]]
+        inner, bound = self.pick([inner, *known]), 1.0
         left, right = (*dims[:-1], inner), (inner, dims[-1])
         right = (dims[0], *right) if len(dims) == 3 and self.chance(0.6) else right
         sides = []
         for shape, feed in ((left, "L0A"), (right, "L0B")):
             flipped = len(shape) == 2 and self.chance(0.25)
             x = self.term(shape[::-1] if flipped else shape, source, depth - self.pick([0, 1, 2]))
-            text = tamed(x, source, 8).text + ".T" * flipped
+            x = tamed(x, source, left_bound if feed == "L0A" else 8)
+            text, bound = x.text + ".T" * flipped, bound * x.bound
             if len(dims) == 2 and self.chance(0.15):
                 text = f"tile.pin({text}, tile.{self.pick(['L1', 'L1', feed])})"
             sides.append(text)
         made = "float32" if dtype in FLOATS else "int32"
-        return self.converted(Term(f"({' @ '.join(sides)})", 64 * most(inner)), made, dtype)
+        return self.converted(Term(f"({' @ '.join(sides)})", bound * most(inner)), made, dtype)
 
     def _pinned(self, dims: Dims, dtype: str, depth: int) -> Term:
         x = self.term(dims, dtype, depth + 1) if self.chance(0.6) else self._leaf(dims, dtype)

@@ -6,8 +6,9 @@ Every kernel is well typed and free of races, and its result does not depend on 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
-from .expressions import INEXACT, SMALL, Dims, Expressions, Span, Term, Variable, tamed
+from .expressions import INEXACT, SMALL, Dims, Expressions, Scope, Span, Term, Variable, tamed
 
 Lines = list[str]
 _DEEPEST = 3
@@ -103,11 +104,26 @@ class _Kernel(Expressions):
 
     def define(self, level: int) -> Lines:
         dims, dtype, name = self.shape(), self.pick(self.dtypes), self.name("x")
+        if self.scope.variables and self.chance(0.25):  # a twin, with which it may be swapped
+            twin = self.pick(self.scope.variables)
+            term = tamed(self.value(twin.dims, twin.dtype), twin.dtype, min(twin.bound, 4096))
+            self.scope.variables.append(replace(twin, text=name, seen=False))
+            return [f"{name} = {term.text}.copy()"]
+        if len(dims) == 2 and self.cube and self.chance(0.2):
+            term = self.term(dims, "float16", self.pick([0, 0, 1]))
+            self.scope.variables.append(
+                Variable(name, dims, "float16", term.bound, False, True, True)
+            )
+            return [
+                f"{name}: tile.L1 = {term.text}.copy()",
+                *self.stored(self.product(dims, "float32", 1), dims, "float32"),
+            ]
         term = self.value(dims, dtype)
         bound = self.pick([max(term.bound, SMALL), INEXACT])
         if dims and self.chance(0.12):
             self.scope.variables.append(Variable(f"{name}[...]", dims, dtype, bound))
-            return [f"{name} = tile.alloc({dims}, tile.{dtype})", f"{name}[...] = {term.text}"]
+            fill = self.pick([f"{name}[...] = {term.text}", f"tile.copy({term.text}, {name})"])
+            return [f"{name} = tile.alloc({dims}, tile.{dtype})", fill]
         # A second name for a tile would let an update break the first one's bound.
         shared = any(v.text in term.text and v.dims == dims for v in self.scope.variables)
         self.scope.variables.append(Variable(name, dims, dtype, bound))
@@ -116,8 +132,14 @@ class _Kernel(Expressions):
     def update(self, level: int) -> Lines:
         variable = self.pick(self.scope.variables)
         name, dims, dtype = variable.text, variable.dims, variable.dtype
+        if variable.fixed:
+            return self.store(level)
+        twins = [v for v in self.scope.variables if replace(v, text=name) == variable]
+        if len(set(names := [v.text for v in twins if v.text.isalnum()])) > 1 and self.chance(0.3):
+            a, b = self.random.sample(sorted(set(names)), 2)
+            return [f"{a}, {b} = {b}, {a}"]
         if variable.accumulates:
-            term = self.product(dims, dtype, self.pick([0, 0, 1, 2]))
+            term = self.product(dims, dtype, self.pick([0, 0, 1, 2]), left_bound=8)
             forms = ["{0} += {1}", "{0} += {1}", "{0} = {0} + {1}", "{0} = {1} + {0}", "{0} = {1}"]
             return [self.pick(forms).format(name, term.text)]
         if variable.bound == INEXACT and dtype != "bool" and self.chance(0.5):
@@ -142,6 +164,7 @@ class _Kernel(Expressions):
         name, dtype, rows = self.name("acc"), self.pick(["float32"] * 3 + ["int32"]), self.dim()
         dims = (rows, self.dim((rows,)))
         start = f"tile.zeros({dims}, tile.{dtype})"
+        start = f"tile.pin({start}, tile.L0C)" if self.chance(0.15) else start
         if self.chance(0.3):
             start = tamed(self.value(dims, dtype), dtype, 4096).text + ".copy()"
         total = Variable(name, dims, dtype, INEXACT, accumulates=True)
@@ -177,7 +200,10 @@ class _Kernel(Expressions):
     def effect(self, level: int) -> Lines:
         """An atomic add, a scatter or a loop over threads."""
         dims, dtype = self.shape()[:2] or (self.dim(),), self.pick(["float32", "int32"])
-        kind = self.pick(["atomic", "histogram", "scatter", "threads", "store", "store"])
+        kind = self.pick(["atomic", "histogram", "scatter", "threads", "store", "cores"])
+        if kind == "cores" and self.grid:
+            return self.both_cores(dims, dtype)
+        kind = "store" if kind == "cores" else kind
         if kind == "store":
             return self.store(level)
         if kind == "threads":
@@ -195,6 +221,16 @@ class _Kernel(Expressions):
         name = self.parameter("Out", dtype, [extent for _, extent in axes])
         subscript = ", ".join(item for item, _ in axes)
         return [f"tile.atomic_add({name}, np.s_[{subscript}], {term.text})"]
+
+    def both_cores(self, dims: Dims, dtype: str) -> Lines:
+        """The second core cannot see what the first wrote to GM, so it gets no earlier values."""
+        outer, cube, core = self.scope, self.cube, self.name("core")
+        self.scope, self.cube = Scope([], outer.spans, [*outer.counters, core]), False
+        self.grid.append((None, core, 2))
+        body = self.stored(self.value(dims, dtype), dims, dtype)
+        self.grid.pop()
+        self.scope, self.cube = outer, cube
+        return [f"for {core} in tile.vector_cores():", *_indented(body)]
 
     def threads(self, dtype: str) -> Lines:
         dim, thread = self.dim(), self.name("t")
@@ -231,7 +267,9 @@ class _Kernel(Expressions):
                 stop = f"min({stop}, ({self.count()}) * {self.pick([5, 16, span.block])})"
             return self.nested(f"for {span} in tile.steps({stop}, {span.block}):", level, enter)
         if kind == "range":
-            return self.nested(f"for {name} in range({self.count()}):", level, enter)
+            steps = self.pick(["range({})", "range({})", "range({}, 0, -1)", "range(1, {} * 2, 2)"])
+            lines = self.nested(f"for {name} in {steps.format(self.count())}:", level, enter)
+            return lines + self.nested("else:", level) if self.chance(0.1) else lines
         header, *body = self.nested(f"while {name} < {self.count()}:", level, enter)
         return [f"{name} = 0", header, f"    {name} += 1", *body]
 
