@@ -16,8 +16,11 @@ from mlir_cases import CASES
 from mlir_files import CUBE, PLANNED, TILED, UNPLANNED
 
 import tilelang_ascend as tile
+from tilelang_ascend.ir.attributes import Number
+from tilelang_ascend.ir.implicit import has_implicit_body
 from tilelang_ascend.ir.parser import parse
 from tilelang_ascend.ir.printer import print_mlir
+from tilelang_ascend.ir.registry import OPS
 from tilelang_ascend.ir.wellformed import check
 from tilelang_ascend.runtime.loaded import DynamicProgram
 
@@ -27,8 +30,15 @@ ODDITIES = [
     "i1", "i4", "index", "none", "unit", "\x00", "\ufeff", "\udcff", "loc(#a)", "{-#",
     "tensor<f32>", "(" * 300, "// ",
 ]  # fmt: skip
-SAMPLES = [text for text, _ in CASES.values()] + [CUBE, PLANNED, TILED, UNPLANNED]
-SAMPLES += [print_mlir(parse(text), generic=True) for text in SAMPLES]
+SLOW = ("convolution", "memrefs", "tiled_loops_on_large_tensors")
+SAMPLES = [text for name, (text, _) in CASES.items() if name not in SLOW] + [
+    CUBE,
+    PLANNED,
+    TILED,
+    UNPLANNED,
+]
+GENERIC = [print_mlir(parse(text), generic=True) for text in SAMPLES]
+SAMPLES += GENERIC
 LARGEST_ARRAY = 10**6
 
 
@@ -37,8 +47,52 @@ def kind_of(token):
 
 
 def damaged(seed):
-    """Most changes swap a token for one of its kind, so that they get past the parser."""
     chance = random.Random(seed)
+    return (with_other_tokens if seed % 2 else with_other_ops)(chance)
+
+
+def with_other_ops(chance):
+    """Changes to the ops themselves, which leave text that parses."""
+    module, donor = (parse(chance.choice(GENERIC)) for _ in range(2))
+    ops = module.walk()
+    for _ in range(chance.choice([1, 1, 2])):
+        op, way = chance.choice(ops[1:]), chance.randrange(8)
+        others = [o for o in chance.choice([ops, donor.walk()]) if o.attrs or o.results]
+        other = chance.choice(others)
+        earlier = op.block.args + [
+            r for o in op.block.ops[: op.block.ops.index(op)] for r in o.results
+        ]
+        operands = list(op.operands)
+        if way < 2 and operands and earlier:
+            operands[chance.randrange(len(operands))] = chance.choice(earlier)
+            op.set_operands(operands)
+        elif way == 2 and op.attrs:
+            del op.attrs[chance.choice(sorted(op.attrs))]
+        elif way == 3 and op.attrs and other.attrs:
+            op.attrs[chance.choice(sorted(op.attrs))] = chance.choice([*other.attrs.values()])
+        elif way == 4 and op.results and other.results:
+            chance.choice(op.results).type = other.result.type
+        elif way == 5 and op.regions:
+            chance.choice([op.regions, chance.choice(op.regions)])[-1:] = []
+        elif way == 6:
+            op.attrs = {key: with_other_numbers(value, chance) for key, value in op.attrs.items()}
+        else:
+            alike = [n for n, d in OPS.items() if d.groups == op.definition.groups]
+            op.name = chance.choice(alike if chance.random() < 0.8 else sorted(OPS))
+        op.regions = op.regions or ([[]] if has_implicit_body(op.name) else [])
+    return print_mlir(module, generic=True)
+
+
+def with_other_numbers(value, chance):
+    if isinstance(value, tuple | list):
+        return type(value)(with_other_numbers(item, chance) for item in value)
+    number = chance.choice([-1, 0, 1, 2, 7, 2**40])
+    if isinstance(value, Number):
+        return Number(number, value.type)
+    return number if type(value) is int and chance.random() < 0.5 else value
+
+
+def with_other_tokens(chance):
     text = chance.choice(SAMPLES)
     for _ in range(chance.choice([1, 1, 1, 2, 4])):
         tokens, lines, way = TOKEN.findall(text), text.splitlines(True), chance.random()
@@ -79,8 +133,6 @@ def outcome(text, path):
         module = parse(text)
         stage = "verify"
         check(module)
-        for generic in (False, True):
-            print_mlir(module, generic)
         stage = "load"
         program = tile.load(path, grid=(2,) if "global_kernel" in text else None)
         stage = "run"
@@ -89,6 +141,8 @@ def outcome(text, path):
             program = program._specialised(
                 [array_for(getattr(arg.type, "shape", ()), "f4") for arg in args]
             )
+        for generic in (False, True):
+            program.mlir(generic=generic)
         program(
             *(array_for(p.layout.shape, p.layout.dtype) if p.layout else 1 for p in program._own)
         )

@@ -209,3 +209,12 @@ def test_no_damage_gives_a_traceback(tmp_path):
         )
         > 0
     )
+
+
+def test_float64_inside_a_function_is_narrowed_with_a_warning(load):
+    wide = """%d = arith.extf %x : tensor<256xf32> to tensor<256xf64>
+      %e = math.exp %d : tensor<256xf64>
+      %y = arith.truncf %e : tensor<256xf64> to"""
+    with pytest.warns(RuntimeWarning, match=r"(?s)computed in float32.*arith\.extf"):
+        program = load(EXP.replace("%y = math.exp %x :", wide))
+    np.testing.assert_allclose(result_of(program, X), np.exp(X), rtol=1e-6)

@@ -29,7 +29,7 @@ def _parser(file: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=f"tile-ascend run {file}".replace("%", "%%"))
     add = parser.add_argument
     add("args", nargs="*", metavar="ARG", help=_HELP)
-    add("--grid", type=_grid, help="x[,y[,z]], for a function that one block runs")
+    add("--grid", type=grid_of, help="x[,y[,z]], for a function that one block runs")
     add("--entry", help="the function to run, if there are several")
     add("--target", help="default: the file's own, or a2")
     add("--seed", type=int, default=0, help="for the random arguments")
@@ -37,7 +37,7 @@ def _parser(file: str) -> argparse.ArgumentParser:
     return parser
 
 
-def _grid(text: str) -> tuple[int, ...]:
+def grid_of(text: str) -> tuple[int, ...]:
     return tuple(int(size) for size in re.split("[,x]", text))
 
 

@@ -20,8 +20,8 @@ class Origin(Location):
 
     written: Location | None = None
 
-    def quote(self) -> str:
-        text = super().quote()
+    def quote(self, callers: int = 5) -> str:
+        text = super().quote(callers)
         return f"{text}\n  as MLIR at{self.written.quote()[1:]}" if self.written else text
 
 

@@ -36,7 +36,7 @@ class Scanner:
     def __init__(self, text: str, file: str) -> None:
         if len(text) > MAX_CHARACTERS:
             raise CompileError(f"{file} is longer than {MAX_CHARACTERS:,} characters of MLIR")
-        self.text = text.removeprefix("\ufeff")
+        self.text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         self.file = file
         self.aliases: dict[str, Any] = {}
         self.alias_positions: dict[str, int] = {}

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 import os
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from ..errors import CompileError, TileError, entry_point
 from ..frontends.mlir import entries_of, tile_module, whole_module
+from ..frontends.mlir.doubles import narrow_doubles
 from ..frontends.mlir.entries import checked_grid, roles_of
 from ..frontends.mlir.torch_dialect import is_torch, to_linalg
 from ..ir import abi
@@ -30,6 +32,7 @@ from .loaded import DynamicProgram, HivmProgram, blaming
 from .program import Program
 from .settings import override
 
+_FROM_TORCH = "tile.from_torch"
 _USUAL_ENTRIES = ("main", "forward")
 _HFUSION_HAS_THESE = ("get_", "sync_block", "set_flag", "wait_flag", "pipe_barrier", "debug")
 _UNCONVERTED = ("scf.", "tensor.empty", "tensor.collapse", "tensor.expand", "bufferization.alloc")
@@ -72,6 +75,7 @@ def _read(path: str | os.PathLike[str]) -> Op:
     if is_torch(text):
         text, renamed = to_linalg(text, name)
         module = parse(text, f"{name} as Linalg", renamed)
+        module.attrs[_FROM_TORCH] = True
     else:
         module = parse(text, name)
     check(module)
@@ -134,6 +138,10 @@ def _program(
         raise CompileError(
             'this is the IR from between two passes; save the stage "hfusion" or "hivm"', module.loc
         )
+    double = narrow_doubles(module, functions) if abi.FORMAT not in module.attrs else None
+    if double and _FROM_TORCH not in module.attrs:  # there, f64 is the lowering's own idea
+        message = f"the chips have no float64, so this is computed in float32:\n{double.quote()}"
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
     if all(abi.GRID in function.attrs for function in functions):
         as_printed = grid is None and functions == module.body.ops and _is_native(module)
         return build(module if as_printed else tile_module(module, grid, functions))

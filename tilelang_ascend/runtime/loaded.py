@@ -36,13 +36,19 @@ def blaming(where: Location) -> Iterator[None]:
 def _innermost_op(error: BaseException) -> Op | None:
     found, step = None, error.__traceback__
     while step:
-        op = step.tb_frame.f_locals.get("op")
+        names = step.tb_frame.f_locals
+        op = names.get("op") or getattr(names.get("self"), "op", None)
         found, step = op if isinstance(op, Op) else found, step.tb_next
     return found
 
 
 class HivmProgram(Program):
     """HIVM that the emulator runs much as it was written."""
+
+    @entry_point
+    def mlir(self, stage: str = "hivm", *, generic: bool = False, locations: bool = False) -> str:
+        with blaming(self._launches[0].entry.loc):
+            return super().mlir(stage, generic=generic, locations=locations)
 
     @entry_point
     def __call__(self, *args: Any) -> Report:

@@ -61,6 +61,7 @@ def _declared(function: Op, position: int) -> dict[str, Any]:
 
 
 def _scalar(t: Translator, type_: Scalar, attrs: dict[str, Any]) -> Value:
+    tile_element(type_)  # refuses f64
     extra = {abi.DTYPE: type_.numpy.name} if type_.numpy.kind == "u" else {}
     return t.add_argument(signless(type_), attrs | extra)
 

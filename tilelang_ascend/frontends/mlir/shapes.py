@@ -35,7 +35,7 @@ def constant_tensor(t: Translator, dense: Dense, shape: Shape, element: Scalar) 
         steps = np.unique(np.diff(data.astype(np.int64)))
         if len(steps) == 1:
             return t.b.cast(t.b.arange(int(data[0]), data.size, int(steps[0])), element)
-    return t.read(t.add_constant(data, element))
+    return t.read(t.add_constant(data.astype(element.numpy), element))
 
 
 def sizes_given(t: Translator, op: Op) -> Shape:

@@ -15,6 +15,8 @@ _PIPELINE = (
 )
 _LONGEST_RUN = 600  # seconds
 _IGNORED = re.compile(r'//[^\n]*|"[^"\n]*"(?!\()')
+# These only tell how dynamic sizes are related, and the lowering does not take them.
+_SHAPE_NOTES = re.compile(r"(?m)^ *(?:%\w+ = torch\.symbolic_int|torch\.bind_symbolic_shape) .*")
 _INPUT = "<stdin>"
 
 
@@ -42,7 +44,7 @@ def to_linalg(text: str, file: str) -> tuple[str, dict[str, str]]:
                 "--mlir-print-debuginfo",
                 "--allow-unregistered-dialect",
             ],
-            input=text.removeprefix("\ufeff"),
+            input=_SHAPE_NOTES.sub("", text.removeprefix("\ufeff")),
             capture_output=True,
             encoding="utf-8",
             errors="surrogateescape",

@@ -36,7 +36,7 @@ from ...ir.types import (
     element_of,
 )
 
-MAX_OPS = 1_000_000  # after calls are inlined and short loops unrolled
+MAX_OPS = 200_000  # after calls are inlined and short loops unrolled
 
 Rule = Callable[["Translator", Op], Value | Sequence[Value] | None]
 RULES: dict[str, Rule] = {}
@@ -60,7 +60,7 @@ def tile_element(type_: Type) -> Scalar:
     """The type in which a tensor holds elements of `type_`."""
     element = signless(element_of(type_))
     if element is F64:
-        raise CompileError("the chips have no float64; use f32")
+        raise CompileError("the chips have no float64; pass and return f32")
     return I64 if element is INDEX else element
 
 
