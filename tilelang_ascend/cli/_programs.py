@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING, Any
 from ..errors import TileError
 from ..lang.markers import Spec
 from ..runtime.kernel import Kernel
+from ..runtime.load import load
+from ..runtime.loaded import DynamicProgram
 from ..runtime.settings import overriding
+from ._mlir_files import grid_of
 from ._scripts import exit_status, run_file
 
 if TYPE_CHECKING:
@@ -22,6 +25,8 @@ def configure_source(parser: argparse.ArgumentParser) -> None:
     add("source", metavar="SOURCE", help="SCRIPT, SCRIPT:KERNEL or FILE.mlir")
     add("--target", help="a2 (default), a3, 950, or a chip's name")
     add("--arg", action="append", default=[], help="an array such as 128x64:float16, or a number")
+    add("--grid", type=grid_of, help="x[,y[,z]], for an MLIR function that one block runs")
+    add("--entry", help="the function to take from an MLIR file that has several")
     add("--const", action="append", default=[], metavar="NAME=VALUE", help="a tile.Const")
 
 
@@ -43,9 +48,10 @@ def _argument(text: str) -> Any:
 def programs_of(arguments: argparse.Namespace) -> list[Program]:
     source: str = arguments.source
     if source.endswith(".mlir"):
-        from ..runtime.load import load
-
-        return [load(source, arguments.target)]
+        program = load(source, arguments.target, arguments.grid, entry=arguments.entry)
+        if isinstance(program, DynamicProgram) and arguments.arg:
+            program = program._specialised([*map(_argument, arguments.arg)])
+        return [program]
     script, _, name = source.rpartition(":")
     if not (script and name.isidentifier()):
         script, name = source, ""
