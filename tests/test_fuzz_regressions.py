@@ -121,3 +121,20 @@ def test_transpose_and_reshape_of_a_tile_are_values(
         x += 1
         Out[0], Out[1] = flipped, flat.reshape(4, 4)
         Out.transpose(0, 2, 1)[2] = x
+
+
+@once_failed(target="a3", off="hoist")
+def test_branch_on_what_the_block_wrote(
+    In1: given("float16", 3),
+    Out2: given("float16", 1, 5),
+    In3: given("float16", 104, 162),
+    In5: given("float16", 96, 104, layout="transposed"),
+    Out7: given("float16", 3, 162, 96, 5, 1),
+):
+    for m1, m2 in tile.grid((300, 1), (60, 24)):
+        for k4 in tile.steps(162, 48):
+            Out2[m2.index, m1.index] = In1[k4.index % 3]
+            if Out2[m2.index, m1.index]:
+                continue
+            acc6 = In3[3:99:1, k4].T @ In5[:, 3:99:1]
+            Out7[m1.index, k4, :, m1.index, m2.index] = acc6

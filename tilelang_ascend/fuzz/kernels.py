@@ -27,6 +27,7 @@ class _Kernel(Expressions):
     def __init__(self, seed: int, float8: bool) -> None:
         super().__init__(seed, float8)
         self.names = 0
+        self.two_cores = self.chance(0.15)
         self.whole = self.chance(0.12)  # no grid, and mostly no control flow either
         self.budget = self.pick([1, 2, 2, 3, 3, 4, 5, 7])
         self.grid: list[tuple[Span | None, str, int]] = []  # its span, number and count
@@ -73,6 +74,7 @@ class _Kernel(Expressions):
         while not lines or (self.budget > 0 and (level == 0 or self.chance(0.55))):
             self.budget -= 1
             forms: list[Callable[[int], Lines]] = [self.define, self.store, self.effect]
+            forms += [self.effect] * 4 * self.two_cores
             forms += [self.update] * 5 if self.scope.variables else [self.define] * 6
             forms += [self.accumulate] * 2 * self.cube * (level < _DEEPEST)
             forms += [self.loop, self.loop, self.branch, self.branch] * (level < _DEEPEST)
@@ -190,7 +192,8 @@ class _Kernel(Expressions):
         dtype = dtype if self.chance(0.75) else self.pick(self.dtypes)
         name, items = self.place(dims, dtype)
         text = f"{name}[{', '.join(items)}]"
-        self.scope.variables.append(Variable(text, dims, dtype, INEXACT, seen=True))
+        if not self.two_cores:  # the second core cannot see what the first wrote to GM
+            self.scope.variables.append(Variable(text, dims, dtype, INEXACT, seen=True))
         return [f"{text} = {term.text}"]
 
     def store(self, level: int) -> Lines:
@@ -201,7 +204,7 @@ class _Kernel(Expressions):
         """An atomic add, a scatter or a loop over threads."""
         dims, dtype = self.shape()[:2] or (self.dim(),), self.pick(["float32", "int32"])
         kind = self.pick(["atomic", "histogram", "scatter", "threads", "store", "cores"])
-        if kind == "cores" and self.grid:
+        if kind == "cores" and self.grid and self.two_cores:
             return self.both_cores(dims, dtype)
         kind = "store" if kind == "cores" else kind
         if kind == "store":
@@ -223,9 +226,11 @@ class _Kernel(Expressions):
         return [f"tile.atomic_add({name}, np.s_[{subscript}], {term.text})"]
 
     def both_cores(self, dims: Dims, dtype: str) -> Lines:
-        """The second core cannot see what the first wrote to GM, so it gets no earlier values."""
         outer, cube, core = self.scope, self.cube, self.name("core")
-        self.scope, self.cube = Scope([], outer.spans, [*outer.counters, core]), False
+        self.scope, self.cube = (
+            Scope([*outer.variables], outer.spans, [*outer.counters, core]),
+            False,
+        )
         self.grid.append((None, core, 2))
         body = self.stored(self.value(dims, dtype), dims, dtype)
         self.grid.pop()
