@@ -14,9 +14,9 @@ from .settings import overriding
 def estimated_seconds(module: Op, chip: Chip, options: Options) -> float | None:
     """`None` if the time depends on data. Raises `CapacityError` if the module does not fit."""
     if options.backend == "bishengir":
-        from .vendor_backend import flag_sets, lower_by_vendor
+        from .vendor_backend import lower_by_vendor
 
-        lower_by_vendor(module, chip, flag_sets(options))
+        lower_by_vendor(module, chip, options)
         return None  # a trial takes seconds there, so the first tiling that fits is taken
     with overriding(on_compile=lambda program: None):
         program = Program("trial", lower(module, chip, options), chip, options)

@@ -7,15 +7,16 @@ All three cores meet before and after reading it from the workspace.
 
 from __future__ import annotations
 
-from ..ir import sync
+from ..ir import abi, sync
 from ..ir.attributes import UNIT
 from ..ir.core import Op
 from ..ir.index import expr_of
+from ..ir.shapes import root_of
 from ..ir.simplify import live_ops
 from ..ir.types import I32
 from .bufferize import allocate, copy
 from .context import Context
-from .effects import core_of, memory_of
+from .effects import core_of, memory_of, written_roots
 from .hivm_builder import HivmBuilder
 
 MEETING_FLAG = 14
@@ -24,8 +25,11 @@ SYNCED = "tile.synced"  # on an allocation that the sync pass must leave alone
 
 def share_scalars(function: Op, context: Context) -> None:
     needed, _ = live_ops(function, lambda op: core_of(op) == "cube")
+    # The second Vector core follows the Cube's path, and cannot see what the first has written.
+    own = written_roots(op for op in function.walk() if core_of(op) == "vector")
+    own = {root for root in own if root.op is None and abi.MANUAL_CROSS_SYNC not in function.attrs}
     for op in function.find("memref.load"):
-        if op in needed and memory_of(op["src"]) == "UB":
+        if op in needed and (memory_of(op["src"]) == "UB" or root_of(op["src"]) in own):
             _share(op)
             return share_scalars(function, context)
     return None
