@@ -191,3 +191,105 @@ def test_the_example_runs_unchanged():
     command = [sys.executable, "-m", "tilelang_ascend", "run", "--dialect=ascendc_pto", script]
     done = subprocess.run(command, capture_output=True, text=True)
     assert "L0C -> GM" in done.stdout and "The results match." in done.stdout, done.stderr
+
+
+def test_parts_written_one_after_the_other_run_concurrently():
+    @T.prim_func
+    def main(
+        A: T.Tensor((16, 16), "float16"),
+        C: T.Tensor((16, 16), "float32"),
+        shared: T.Tensor((16, 16), "float16"),
+    ):
+        with T.Kernel(1, is_npu=True) as (_, core):
+            a, total = T.alloc_L1((16, 16), "float16"), T.alloc_L0C((16, 16), "float32")
+            half = T.alloc_ub((8, 16), "float16")
+            T.copy(shared, a)
+            T.gemm_v0(a, a, total, init=True)
+            T.copy(total, C)
+            T.copy(A[core * 8, 0], half)
+            T.tile.abs(half, half)
+            T.copy(half, shared[core * 8, 0])
+
+    a = normal(16, 16, dtype=np.float16)
+    c = tilelang.compile(main, out_idx=[1], workspace_idx=[2], pass_configs=AUTO)(a)
+    np.testing.assert_allclose(c, abs(a.astype("f")) @ abs(a.astype("f")), atol=1e-4)
+
+
+@pytest.mark.parametrize("across_rows", [False, True])
+def test_two_threads_only_halve_work_that_is_row_by_row(across_rows):
+    @T.prim_func
+    def main(X: T.Tensor((16, 16), "float32"), Y: T.Tensor((16, 16), "float32")):
+        with T.Kernel(1, threads=2, is_npu=True):
+            x, sums = T.alloc_shared((16, 16), "float32"), T.alloc_shared((16,), "float32")
+            T.copy(X, x)
+            T.reduce_sum(x, sums, dim=0 if across_rows else 1)
+            for i, j in T.Parallel(16, 16):
+                x[i, j] += sums[j if across_rows else i]
+            T.copy(x, Y)
+
+    x = normal(16, 16)
+    with tile.record() as reports:
+        y = tilelang.compile(main, out_idx=[1], pass_configs=AUTO)(x)
+    np.testing.assert_allclose(y, x + x.sum(0 if across_rows else 1, keepdims=True), atol=1e-5)
+    assert reports[0].transfers("GM", "UB") == (1 if across_rows else 2)
+
+
+@T.macro
+def every_third(y, x):
+    pattern = T.alloc_ub(8, "uint32")
+    T.tile.fill(pattern, 0b1001001001001001)
+    T.tile.fill(y, 0)
+    T.tile.gathermask_experiment(y, x, pattern, True, 16, [1, 4, 2, 0], 0)
+
+
+@T.macro
+def sorted_in_runs(y, x):
+    positions, pairs = T.alloc_ub(64, "int32"), T.alloc_ub(128, "float32")
+    T.tile.createvecindex(positions, 0)
+    T.tile.sort32(pairs, x, positions)
+    T.tile.gather_mask(y, pairs, "P0101")
+
+
+@T.macro
+def interpolated(y, x):
+    offsets, weights = T.alloc_ub(16, "int32"), T.alloc_ub(8, "float32")
+    T.tile.fill(offsets, 32)
+    T.tile.fill(weights, 1.5)
+    T.tile.bilinear_interpolation(y, x, offsets, weights, 64, 2, False, 1, 64, 1)
+
+
+@T.macro
+def striped(y, x):
+    T.copy(x, y)
+    T.tile.fill_experiment(y, 0, [0b110], 8, 1, 1)
+
+
+@T.macro
+def halving(y, x):
+    left = T.alloc_var("int32", 64)
+    T.copy(x, y)
+    while left > 1:
+        left = left // 2
+        y[0, left] = 0
+
+
+@pytest.mark.parametrize(
+    ("operation", "reference"),
+    [
+        (every_third, lambda x: np.pad(x.reshape(4, 16)[:, ::3].ravel(), (0, 40))),
+        (sorted_in_runs, lambda x: -np.sort(-x.reshape(2, 32))),
+        (interpolated, lambda x: np.tile(3 * x[8:16], 8)),
+        (striped, lambda x: x.reshape(8, 8) * [1, 0, 0, 1, 1, 1, 1, 1]),
+        (halving, lambda x: x * ~np.isin(np.arange(64), [1, 2, 4, 8, 16, 32])),
+        (lambda y, x: T.tile.brcb_experiment(y, x, 1, 1, 8), lambda x: x[:8].repeat(8)),
+        (
+            lambda y, x: T.tile.block_reduce_max(y, x, 1, 64, 1, 1, 8),
+            lambda x: x.reshape(8, 8).max(1),
+        ),
+        (lambda y, x: T.tile.wholereducesum(y, x, 8, 8, 1, 1, 1), lambda x: x.reshape(8, 8).sum(1)),
+    ],
+)
+def test_operations_on_blocks_and_repeats(operation, reference):
+    x = normal(2, 1, 64)
+    wanted = reference(x[1, 0]).ravel()
+    np.testing.assert_allclose(on_rows(operation, x, (1, wanted.size))[1, 0], wanted, atol=1e-5)

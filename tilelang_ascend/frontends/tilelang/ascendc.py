@@ -17,7 +17,7 @@ from ...tracer.arithmetic import operate
 from ...tracer.expressions import choice
 from ...tracer.values import ACTIVE, builder, integer
 from . import ascendc_tile, buffers, common, halves, transfers
-from .ascendc_tile import flat
+from .ascendc_blocks import flat
 from .buffers import Region, Store, index, indices, region, scalar
 from .interpreter import Launch
 from .state import Table, current

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from ...errors import CompileError
+from ...ir.core import Value
 from ...ir.index import Index, Shape, maximum, minimum, product
+from ...ir.types import I1
 from ...lang import dtypes
 from ...target.chips import ROW_BYTES
 from ...tracer import functions
@@ -94,15 +97,92 @@ def gather_mask(dst: Any, src: Any, src1Pattern: Any) -> None:
     write(target, read(_skipping(src, kept[0], (target.count,), (step,))))
 
 
+def bits(mask: Any, dims: Shape, strides: Shape) -> Value:
+    """A mask that is packed eight elements to a byte."""
+    origin = region(mask)
+    origin.store.note(buffers.READ, buffers.WRITTEN)
+    offset = origin.offset * origin.store.element.itemsize * 8
+    return builder().reinterpret(buffers.retyped(origin.store, I1), offset, dims, strides)
+
+
+def gather_by_bits(
+    dst: Any,
+    src0: Any,
+    src1Pattern: Any,
+    reduceMode: bool,
+    mask: Any,
+    GatherMaskParams: Any,
+    rsvdCnt: Any,
+) -> None:
+    """Pack the elements whose bit is set at the start of `dst`."""
+    block_stride, repeat, repeat_stride, pattern_stride = buffers.indices(GatherMaskParams)
+    width = index(mask) if reduceMode else _BLOCKS * _block(src0)
+    data = _repeats(src0, repeat, width, block_stride, repeat_stride).reshape(-1)
+    pattern = bits(src1Pattern, (repeat, width), (pattern_stride * ROW_BYTES * 8, 1))
+    chosen = Tile(builder().read(pattern), dtypes.bool_).astype(dtypes.float32).reshape(-1)
+    target = flat(dst, minimum(data.dims[0], index(chosen.sum().astype(dtypes.int32))))
+    write(target, take(data, descending_order(chosen))[: integer(target.count)])
+
+
+def _blocks_at(table: Any, offsets: Any, count: int) -> Any:
+    """One row for each of `count` byte offsets: the block that starts there."""
+    starts = read(flat(offsets, count)).reshape(-1, 1) // region(table).store.element.itemsize
+    positions = starts + functions.arange(_block(table), None)
+    return take(read(flat(table)), positions.reshape(-1)).reshape(count, -1)
+
+
 def gatherb(
     dst: Any, src0: Any, offset: Any, repeat_time: int, dst_blk_stride: int, dst_rep_stride: int
 ) -> None:
-    block, size = _block(dst), region(dst).store.element.itemsize
-    dims = (repeat_time, _BLOCKS, block)
-    starts = read(flat(offset, repeat_time * _BLOCKS)).reshape(-1, 1) // size
-    found = take(read(flat(src0)), (starts + functions.arange(block, None)).reshape(-1))
-    strides = (dst_rep_stride * block, dst_blk_stride * block, 1)
+    block = _block(dst)
+    dims, strides = (
+        (repeat_time, _BLOCKS, block),
+        (dst_rep_stride * block, dst_blk_stride * block, 1),
+    )
+    found = _blocks_at(src0, offset, repeat_time * _BLOCKS)
     write(_skipping(dst, 0, dims, strides), found.reshape(dims))
+
+
+def bilinear_interpolation(
+    dst: Any,
+    src0: Any,
+    src0_offset: Any,
+    src1: Any,
+    mask: int,
+    h_repeat: int,
+    repeat_mode: bool,
+    dst_blk_stride: int,
+    v_r_offset: int,
+    v_repeat: int,
+) -> None:
+    """Sum `h_repeat` gathered repeats, weighted by block or, without `repeat_mode`, as wholes."""
+    block, weights = _block(dst), _BLOCKS if repeat_mode else 1
+    rows = _blocks_at(src0, src0_offset, v_repeat * h_repeat * _BLOCKS)
+    factors = read(flat(src1, v_repeat * h_repeat * weights))
+    terms = rows.reshape(v_repeat, h_repeat, _BLOCKS, block)
+    total = (terms * factors.reshape(v_repeat, h_repeat, weights, 1)).sum(1)
+    dims = (v_repeat, _whole_blocks(mask, block), block)
+    write(_skipping(dst, 0, dims, (v_r_offset, dst_blk_stride * block, 1)), total[:, : dims[1]])
+
+
+def _whole_blocks(mask: int, block: int) -> int:
+    if mask % block:
+        raise CompileError(f"a mask of {mask} ends inside a block, which is not supported here")
+    return mask // block
+
+
+def fill_repeats(
+    dst: Any, value: Any, mask: Any, repeatTimes: Any, dstBlockStride: int, dstRepeatStride: int
+) -> None:
+    """`mask` is a number of elements, or words with a bit for each element."""
+    block, is_count = _block(dst), not isinstance(mask, tuple | list)
+    word = 2**mask - 1 if is_count else sum(part << 64 * at for at, part in enumerate(mask))
+    for run in re.finditer("1+", f"{word:b}"[::-1]):
+        for start in range(run.start() // block * block, run.end(), block):
+            first, end = max(start, run.start()), min(start + block, run.end())
+            at = start * dstBlockStride + first - start
+            dims = (index(repeatTimes), end - first)
+            write(_skipping(dst, at, dims, (dstRepeatStride * block, 1)), buffers.scalar(value))
 
 
 def brcb(
@@ -116,7 +196,7 @@ def brcb(
     write(_skipping(dst, 0, dims, strides), functions.full(dims, numbers, None))
 
 
-def _repeats(src: Any, repeat: int, mask: int, block_stride: int, repeat_stride: int) -> Tile:
+def _repeats(src: Any, repeat: Any, mask: Any, block_stride: Any, repeat_stride: Any) -> Tile:
     """The `mask` elements that each repeat reads, block by block."""
     block = _block(src)
     if block_stride == 1 and mask % block:
@@ -135,8 +215,8 @@ def block_reduce(
     srcBlkStride: int,
     srcRepStride: int,
 ) -> None:
-    if mask > _block(src) and mask % _block(src):
-        raise CompileError("a block reduction whose mask ends inside a block is not supported")
+    if mask > _block(src):
+        _whole_blocks(mask, _block(src))
     found = functions.TABLE[kind](_repeats(src, repeat, mask, srcBlkStride, srcRepStride), 2, False)
     write(_skipping(dst, 0, found.dims, (dstPepStride * _BLOCKS, 1)), found)
 
@@ -178,6 +258,9 @@ TABLE: Table = {
     "sort32": sort32,
     "merge_sort": merge_sort,
     "gather_mask": gather_mask,
+    "gathermask_experiment": gather_by_bits,
+    "fill_experiment": fill_repeats,
+    "bilinear_interpolation": bilinear_interpolation,
     "gatherb": gatherb,
     "brcb_experiment": brcb,
     "sum_experiment": sum_rows,

@@ -7,24 +7,20 @@ from functools import partial
 from typing import Any
 
 from ...errors import CompileError
-from ...ir.core import Value
 from ...ir.index import Index, maximum, minimum, product
 from ...ir.numerics import is_float
-from ...ir.types import I1
 from ...lang import dtypes
 from ...tracer import functions
 from ...tracer.arithmetic import operate, where
 from ...tracer.values import Tile, builder, integer
 from . import ascendc_blocks, buffers, halves
-from .ascendc_blocks import flat
+from .ascendc_blocks import bits, flat
 from .buffers import Region, converted, index, is_array, read, region, scalar, write
 from .elementwise import BINARY, UNARY, shift_right, take
 from .state import Table
 
 _ROUNDING = {"NONE": None, "RINT": "rint", "FLOOR": "floor", "CEIL": "ceil", "ROUND": "round"}
 _ROUNDING |= {"TRUNC": "trunc", "ODD": "odd"}
-
-__all__ = ["TABLE", "flat"]
 
 
 def _operand(given: Any, count: Index, dtype: Any) -> Any:
@@ -77,22 +73,14 @@ def cast(dst: Any, src: Any, mode: str, count: Any) -> None:
         write(target, tile, rounding or (None if is_float(target.store.element) else "rint"))
 
 
-def _bits(mask: Any, count: Index) -> Value:
-    """A mask of `count` bits, packed eight to a byte."""
-    origin = region(mask)
-    origin.store.note(buffers.READ, buffers.WRITTEN)
-    offset = origin.offset * origin.store.element.itemsize * 8
-    return builder().reinterpret(buffers.retyped(origin.store, I1), offset, [count], [1])
-
-
 def compare(dst: Any, src0: Any, src1: Any, mode: str) -> None:
     left = read(flat(src0))
     result = operate(mode.lower(), left, _operand(src1, left.dims[0], left.dtype))
-    builder().write(result.value, _bits(dst, left.dims[0]))
+    builder().write(result.value, bits(dst, left.dims, (1,)))
 
 
 def select(dst: Any, selMask: Any, src0: Any, src1: Any, selMode: str) -> None:
-    mask = Tile(builder().read(_bits(selMask, flat(dst).count)), dtypes.bool_)
+    mask = Tile(builder().read(bits(selMask, (flat(dst).count,), (1,))), dtypes.bool_)
     if isinstance(src1, Region) and src1.is_element:
         src1 = flat(src1, flat(dst).count)
     _map(partial(where, mask), dst, src0, src1)

@@ -137,8 +137,7 @@ class Script(Interpreter):
         """The value of `node`, except that an element is not read."""
         with self.at(node):
             if isinstance(node, ast.Name):
-                found = settled(super().visit_Name(node), current().sizes)
-                return scalar(found) if isinstance(found, Variable) else found
+                return settled(super().visit_Name(node), current().sizes)
             if isinstance(node, ast.IfExp) and isinstance(test := self.visit(node.test), bool):
                 return self.place(node.body if test else node.orelse)
             if not isinstance(node, ast.Subscript):
@@ -180,7 +179,7 @@ class Script(Interpreter):
             given = value(keyword.value)
             keywords.update({keyword.arg: given} if keyword.arg else given)
         held = [*args, *keywords.values()]
-        traced = has_traced(held) or any(isinstance(x, Store | Region) for x in held)
+        traced = has_traced(held) or any(isinstance(x, Store | Region | Variable) for x in held)
         if self._is_helper(function):
             inlined = _inlines(function, traced) and traced
             return _inline(function, args, keywords) if inlined else function(*args, **keywords)

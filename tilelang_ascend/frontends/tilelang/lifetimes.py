@@ -9,8 +9,10 @@ from __future__ import annotations
 
 from ...ir import abi
 from ...ir.core import Op, Value
+from ...ir.index import constant_of
 from ...ir.shapes import root_of
 from ...schedule.effects import accesses
+from ...schedule.hivm_builder import MATMUL
 
 
 def _first_touch(op: Op, buffer: Value) -> str | None:
@@ -21,7 +23,11 @@ def _first_touch(op: Op, buffer: Value) -> str | None:
     if op.regions:
         return _first_in([inner for block in op.blocks for inner in block.ops], buffer)
     if op.name == "bufferization.to_tensor":
-        return "other" if root_of(op["src"]) is buffer else None
+        restarts = all(
+            u.name == MATMUL and u["dst"] is op.result and constant_of(u["init"]) != 0
+            for u in op.result.users
+        )
+        return "other" if root_of(op["src"]) is buffer and not restarts else None
     found = [writes for view, writes in accesses(op) if root_of(view) is buffer]
     return None if not found else "write" if all(found) else "other"
 

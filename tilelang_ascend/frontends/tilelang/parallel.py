@@ -21,7 +21,6 @@ from . import buffers
 from .buffers import Region, Store, converted, index
 from .state import Axis, current, make_scalar
 from .symbols import as_sizes
-from .transfers import common, transfer
 
 
 class Linear(Tile):
@@ -133,11 +132,12 @@ def assign(store: Store, subscript: Any, given: Any) -> None:
         new = Tile(converted(given, store.element), store.element)
         given = where(mask, new, load(store, subscript))
     moves = isinstance(given, Loaded) and given.order == order
-    if moves and {given.window.store.memory, store.memory} & set(CUBE_MEMORIES):
-        if {*(window.steps or ()), *(given.window.steps or ())} == {1}:
-            return transfer(*common(given.window, window))
+    in_rows = moves and {*(window.steps or ()), *(given.window.steps or ())} == {1}
+    if in_rows and {given.window.store.memory, store.memory} & set(CUBE_MEMORIES):
+        current().table["copy"](given.window, window)
+        return
     put = buffers.poke if moves and given.window.store.memory == "GM" else buffers.write
     if axes_of(given):
         value = fit(converted(given, store.element), tuple(axis.extent for axis in axes))
         given = Tile(b.transpose(value, [axes.index(axis) for axis in order]), store.element)
-    return put(window, given)
+    put(window, given)
