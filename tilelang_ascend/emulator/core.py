@@ -42,8 +42,13 @@ class Core:
         if isinstance(value, np.ndarray):
             return value[self.active]
         if isinstance(value, Ref):
-            return _each_number(value, self.own)
+            return _each_number(value, self.own if len(self.active) > 1 else self._only)
         return value
+
+    def _only(self, number: Any) -> Any:
+        """The one active lane's number as a Python value, which is far quicker to work with."""
+        assert self.active is not None
+        return number.item(self.active.item()) if type(number) is np.ndarray else number
 
     def where(self, condition: Array) -> Array:
         """The active lanes in which `condition` holds."""
@@ -78,12 +83,13 @@ class Core:
         if (table == table[:, :1]).all():
             yield
             return
-        left = np.arange(self.everyone.count) if outer is None else outer
-        while len(left):
-            same = (table == table[:, :1]).all(0)
-            self.activate(left[same])
+        groups: dict[tuple[int, ...], list[int]] = {}
+        lanes = range(self.everyone.count) if outer is None else outer.tolist()
+        for lane, key in zip(lanes, zip(*table.tolist())):
+            groups.setdefault(key, []).append(lane)
+        for group in groups.values():
+            self.activate(np.array(group))
             yield
-            left, table = left[~same], table[:, ~same]
         self.activate(outer)
 
     def issue(self, instruction: Instruction, operands: list[Any]) -> Any:
@@ -110,7 +116,7 @@ def _shared(number: Any) -> Any:
 
 
 def _with_one_shape(value: Any) -> Any:
-    if not isinstance(value, Ref):
+    if not isinstance(value, Ref) or np.ndarray not in map(type, value.sizes + value.strides):
         return value
     return value._replace(
         sizes=tuple(map(_shared, value.sizes)), strides=tuple(map(_shared, value.strides))

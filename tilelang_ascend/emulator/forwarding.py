@@ -19,6 +19,8 @@ from .regions import Box, Region, is_one_to_one
 from .tape import Cell, Tape
 from .tiles import EXACT, REUSED, WIDE, Constant, Constants, Tile, Unrounded
 
+_SCRAP = 4096  # elements
+
 
 class Diverged(Exception):
     """A scalar that steered the recorded run has another value in this one."""
@@ -74,6 +76,8 @@ class Forwarder:
         instruction = event.instruction
         if instruction.atomic or (instruction.pipe == "S" and event.outs):
             return True
+        if event.lanes.count == 1 and self.memories.lanes > 1 and _is_small(event):
+            return True  # lanes that go their own ways would fill the cache with scraps
         for operand in (*event.ins, *event.outs):
             if isinstance(operand, Access | Matrix) and (
                 0 in operand.sizes or (operand.space in self.written and not instruction.transfer)
@@ -93,8 +97,7 @@ class Forwarder:
             return Region(operand, lanes)
         if size := self.slices.get(space):
             region = Region(operand, lanes, (self.first_block + lanes.ids) * size)
-            inside = (region.start + region.low >= 0) & (region.start + region.high <= size)
-            if inside is True or np.all(inside):
+            if region.first >= 0 and region.last <= size:
                 return region
             self._pending(space).settle()
         return None
@@ -141,6 +144,10 @@ class Forwarder:
             if value.dtype == np.float32 and numerics.is_narrow_float(dtype):
                 return Unrounded(self.tape, dtype, cell)
         return Tile(self.tape, dtype, self.tape.apply(partial(_filled, shape, dtype), cell))
+
+
+def _is_small(event: Event) -> bool:
+    return bool(event.outs) and type(event.outs[0]) is Access and event.outs[0].count <= _SCRAP
 
 
 def _with_scalars(

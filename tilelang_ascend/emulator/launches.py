@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from ..errors import CompileError
@@ -53,7 +54,7 @@ class Launch:
         """How many blocks the chip runs at once."""
         return self.chip.cube_cores if CUBE in self.functions else self.chip.vector_cores
 
-    @property
+    @cached_property
     def meeting(self) -> Op | None:
         return next(filter(None, map(meets_all_blocks, self.functions.values())), None)
 

@@ -44,8 +44,11 @@ class Pending:
     def _overlapping(self, region: Region, dead_too: bool = False) -> list[tuple[_Write, Any]]:
         """Newest first, each with the distance from its start to the region's."""
         found, mask, low, high = [], region.lanes.mask, region.low, region.high
+        first, last = region.first, region.last
         for write in reversed(self.writes):
             other = write.region
+            if other.last <= first or last <= other.first:
+                continue
             if mask & (other.lanes.mask if dead_too else write.live):
                 distance = region.distance_from(other)
                 meets = (distance + low < other.high) & (distance + high > other.low)
@@ -101,7 +104,7 @@ class Pending:
                 self._write_back(self.writes[0])
             return
         due = {write for write, _ in self._overlapping(region, dead_too=True)}
-        for at in range(len(self.writes) - 1, 0, -1):
+        for at in range(len(self.writes) - 1 if due else 0, 0, -1):
             if self.writes[at] in due:  # what it overwrites must be written before it
                 under = self._overlapping(self.writes[at].region, dead_too=True)
                 due.update(write for write, _ in under if self.writes.index(write) < at)

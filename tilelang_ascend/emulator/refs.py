@@ -121,10 +121,16 @@ Operand = Access | Matrix
 
 def access_of(ref: Ref, sizes: Any = None, strides: Any = None, shift: Number = 0) -> Access:
     """The bytes of `ref`, or of another pattern `shift` elements into it."""
-    bits = (ref.offset + shift) * ref.element.bits
-    bit = 0 if ref.element.bits > 1 else int(np.max(bits % 8))
-    sizes, strides = (ref.sizes, ref.strides) if sizes is None else (sizes, strides)
-    return Access(ref.space, ref.base + bits // 8, sizes, strides, ref.element, bit)
+    space, base, _, offset, own_sizes, own_strides, element, _ = ref
+    if sizes is None:
+        sizes, strides = own_sizes, own_strides
+    if type(shift) is not int or shift:
+        offset = offset + shift
+    if element.bits % 8:
+        bits = offset * element.bits
+        bit = int(np.max(bits % 8)) if element.bits == 1 else 0
+        return Access(space, base + bits // 8, sizes, strides, element, bit)
+    return Access(space, base + offset * (element.bits // 8), sizes, strides, element)
 
 
 def fractal_axes(layout: str) -> list[int]:

@@ -27,7 +27,7 @@ class Outline(NamedTuple):
 class Region:
     """The bytes from `start + low` to `start + high` hold the operand, in each of `lanes`."""
 
-    __slots__ = ("high", "lanes", "low", "operand", "outline", "start")
+    __slots__ = ("first", "high", "lanes", "last", "low", "operand", "outline", "start")
 
     def __init__(self, operand: Operand, lanes: Lanes, origin: Number = 0) -> None:
         self.operand, self.lanes = operand, lanes
@@ -39,7 +39,9 @@ class Region:
             self.outline = Outline(
                 operand.element, operand.sizes, (), 0, operand.frame, operand.corner
             )
-        self.start = _agreed(start - origin)
+        self.start = start = _agreed(start - origin)
+        least, most = (start, start) if type(start) is int else (int(start.min()), int(start.max()))
+        self.first, self.last = least + self.low, most + self.high  # over all lanes
 
     def distance_from(self, other: Region) -> Any:
         """`start - other.start` in the lanes that both have: an int if it is the same in all."""
