@@ -6,31 +6,50 @@ others go on. What is still held up at the end is a deadlock.
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict, deque
 from typing import Any
 
+import numpy as np
+
 from ...errors import SyncError
+from ...ir.numerics import Array
 from ...ir.sync import PIPES
 from ...target.chips import CORE_PIPES, CROSS_CORE_COUNT, CROSS_CORE_IDS, EVENT_IDS, Chip
 from ..flags import BARRIER_ID, parties
 from ..log import CORE_NAMES, CUBE, Event, Instruction
 from .findings import Findings
 
-Clock = tuple[int, ...]
+Clock = int  # its components side by side, so that a join is a few operations on one number
 # A scalar read is over before its core issues anything more, so it has a component of its own.
 UNITS = [(core, pipe) for core in range(3) for pipe in (*PIPES, "read")]
 UNIT_NUMBER = {unit: number for number, unit in enumerate(UNITS)}
 MEETINGS = 3  # components that count barriers over all Cube cores, all Vector cores, or both
 WIDTH = len(UNITS) + MEETINGS
 SMALL_PRODUCT = 10  # fractals of L0C below which back-to-back accumulation needs a barrier
+_BITS = 32
+_FIELD = 2**_BITS - 1
+_TOP_BITS = sum(1 << _BITS * (component + 1) - 1 for component in range(WIDTH))
 
 
 def _join(a: Clock, b: Clock) -> Clock:
-    return tuple(map(max, a, b))
+    """The larger of each pair of components: subtracting leaves a top bit set where `a` is."""
+    larger = (a | _TOP_BITS) - b & _TOP_BITS
+    return b ^ (a ^ b) & larger - (larger >> _BITS - 1)
+
+
+def _time(clock: Clock, component: int) -> int:
+    return clock >> _BITS * component & _FIELD
 
 
 def _with(clock: Clock, component: int, time: int) -> Clock:
-    return (*clock[:component], time, *clock[component + 1 :])
+    return clock ^ (_time(clock, component) ^ time) << _BITS * component
+
+
+def unpacked(clocks: list[Clock]) -> Array:
+    """A row for each clock, and a column for each component."""
+    data = b"".join([clock.to_bytes(WIDTH * _BITS // 8, "little") for clock in clocks])
+    return np.frombuffer(data, "<i4").reshape(-1, WIDTH)
 
 
 class Timeline:
@@ -39,7 +58,7 @@ class Timeline:
 
     def __init__(self, chip: Chip, cores: tuple[int, ...], findings: Findings) -> None:
         self.chip, self.cores, self.findings = chip, cores, findings
-        self.clocks: list[Clock] = [(0,) * WIDTH]
+        self.clocks: list[Clock] = [0]
         self.current = [0] * len(UNITS)  # positions in `clocks`
         self.times = [0] * len(UNITS)
         self.stamps: dict[int, tuple[int, int, int, bool]] = {}
@@ -48,6 +67,7 @@ class Timeline:
         self.taken: dict[Any, list[tuple[int, int]]] = defaultdict(list)
         self.queues: dict[int, deque[tuple[int, Event]]] = {}
         self.stalled: dict[int, deque[tuple[int, Event]]] = {}
+        self._units: dict[tuple[Instruction, int, bool], int] = {}
         self._legal: set[tuple[Instruction, int, int]] = set()
 
     def add(self, number: int, event: Event) -> None:
@@ -66,7 +86,9 @@ class Timeline:
         return UNIT_NUMBER[event.core, {"ALL": "S", "SIMT": "V"}.get(pipe, pipe)]
 
     def _issue(self, number: int, event: Event) -> None:
-        unit = self._unit(event)
+        key = event.instruction, event.core, not event.outs
+        if (unit := self._units.get(key)) is None:
+            unit = self._units[key] = self._unit(event)
         if unit in self.queues or not self._try(number, event, unit):
             if UNITS[unit][1] == "S":
                 self.stalled[event.core] = deque([(number, event)])
@@ -138,7 +160,7 @@ class Timeline:
         units = self._units_of(core)
         if any(unit in self.queues for unit in units):
             return False
-        everything = tuple(map(max, *map(self._completed, units)))
+        everything = functools.reduce(_join, map(self._completed, units))
         self._learn(units[0], everything, whole_core=True)
         return True
 
@@ -197,7 +219,9 @@ class Timeline:
     def _check_overflow(self, event: Event, clock: Clock, key: tuple[int, int]) -> None:
         taken = self.taken[key]
         needed = len(taken) + len(self.tokens[key]) - CROSS_CORE_COUNT
-        if needed >= 0 and (needed >= len(taken) or clock[taken[needed][0]] < taken[needed][1]):
+        if needed >= 0 and (
+            needed >= len(taken) or _time(clock, taken[needed][0]) < taken[needed][1]
+        ):
             self.findings.add(
                 SyncError(
                     f"counter overflow: cross-core flag {key[1]} can be set more than "

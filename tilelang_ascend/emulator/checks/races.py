@@ -15,8 +15,8 @@ from ...errors import RaceError
 from ...ir.numerics import Array
 from ...target.chips import Chip
 from ..log import CORE_NAMES, Chunk, Event
-from ..refs import Access, Matrix, Space, memory_name
-from .clocks import MEETINGS, UNITS, WIDTH, Timeline
+from ..refs import Access, Lanes, Matrix, Space, memory_name
+from .clocks import MEETINGS, UNITS, WIDTH, Timeline, unpacked
 from .findings import Findings
 from .footprints import Atoms, Pattern, atoms_of, expand, pattern_of
 
@@ -35,7 +35,10 @@ _CORE_OF_UNIT = np.array([core for core, _ in UNITS])
 def classes_of(chunk: Chunk) -> list[list[int]]:
     """The chunk's lanes, grouped by what they did on chip."""
     history = np.zeros(chunk.count, np.uint64)
-    for number, (_, _, lanes, ins, outs) in enumerate(chunk.events if chunk.count > 1 else (), 1):
+    subsets: set[int] = set()
+    for _, _, lanes, ins, outs in chunk.events if chunk.count > 1 else ():
+        if lanes.count < chunk.count:
+            subsets.add(lanes.mask)
         varying = [
             part.start
             for operand in (*ins, *outs)
@@ -43,12 +46,12 @@ def classes_of(chunk: Chunk) -> list[list[int]]:
             for part in operand.parts
             if type(part.start) is np.ndarray
         ]
-        for value in varying + [number] * (lanes.count < chunk.count):
+        for value in varying:
             mixed = (history[lanes.ids] + np.asarray(value).astype(np.uint64)) * _MIX
             history[lanes.ids] = mixed ^ mixed >> np.uint64(29)
-    groups: dict[int, list[int]] = {}
+    groups: dict[tuple[int, ...], list[int]] = {}
     for lane, key in enumerate(history.tolist()):
-        groups.setdefault(key, []).append(lane)
+        groups.setdefault((key, *(mask >> lane & 1 for mask in subsets)), []).append(lane)
     return list(groups.values())
 
 
@@ -73,64 +76,65 @@ class RaceFinder:
         self.in_gm: list[Array] = []
 
     def add(self, chunk: Chunk) -> None:
+        rows, starts = self._tabulate(chunk)
+        groups: dict[Lanes, int] = {}
+        group_of = np.fromiter((groups.setdefault(e.lanes, len(groups)) for e in chunk.events), int)
+        holds = np.zeros((len(groups), chunk.count), np.bool_)
+        for lanes, group in groups.items():
+            holds[group, lanes.ids] = True
         for members in classes_of(chunk):
             lane, timeline = members[0], Timeline(self.chip, chunk.cores, self.findings)
-            events = [event for event in chunk.events if lane in event.lanes.position]
-            for number, event in enumerate(events):
-                timeline.add(number, event)
+            for number in np.flatnonzero(holds[group_of, lane]).tolist():
+                timeline.add(number, chunk.events[number])
             timeline.finish(chunk.first + lane, chunk.finished)
-            self._tabulate(chunk, members, events, timeline)
+            self._check_class(chunk, members, timeline, rows, starts)
 
-    def _tabulate(
-        self, chunk: Chunk, members: list[int], events: list[Event], timeline: Timeline
-    ) -> None:
-        on_chip, in_gm, starts = [], [], []
-        lane, picks = members[0], {}
-        for number, stamp in sorted(timeline.stamps.items()):
-            event = events[number]
-            instruction = event.instruction
+    def _tabulate(self, chunk: Chunk) -> tuple[Array, Array]:
+        """A row for each access, up to the column `EVENT`. Until a block is chosen, `BLOCK` picks
+        a row of the second table, which has what each lane adds to `START`."""
+        rows, varying = [], []
+        for number, (instruction, _, lanes, ins, outs) in enumerate(chunk.events):
+            if not instruction.bind:
+                continue
             written = (
                 FORGET if instruction.kind == "forget" else ATOMIC if instruction.atomic else WRITE
             )
-            for operands, kind in ((event.ins, READ), (event.outs, written)):
-                for part in (
+            for operands, kind in ((ins, READ), (outs, written)):
+                for part in [
                     p for x in operands if isinstance(x, Access | Matrix) for p in x.parts
-                ):
-                    if 0 in part.sizes or (
-                        type(part.space) is int and part.space not in self.watched
-                    ):
+                ]:
+                    space, start, line = part.space, part.start, 0
+                    if 0 in part.sizes or (type(space) is int and space not in self.watched):
                         continue
-                    base = self.spaces.setdefault(part.space, len(self.spaces)) << _SPACE_SHIFT
+                    if type(start) is np.ndarray:
+                        varying.append((lanes.ids, start))
+                        start, line = 0, len(varying)
+                    base = self.spaces.setdefault(space, len(self.spaces)) << _SPACE_SHIFT
                     pattern = self.patterns.setdefault(pattern_of(part), len(self.patterns))
-                    row = [base, pattern, kind, chunk.first + lane, number, *stamp]
-                    if type(part.space) is str:
-                        row[START] += (
-                            part.start
-                            if type(part.start) is int
-                            else int(part.start[event.lanes.position[lane]])
-                        )
-                        on_chip.append(row)
-                        continue
-                    if event.lanes not in picks:
-                        picks[event.lanes] = np.array(
-                            [event.lanes.position[member] for member in members]
-                        )
-                    in_gm.append(row)
-                    starts.append(
-                        np.broadcast_to(part.start, event.lanes.count)[picks[event.lanes]]
-                    )
-        clocks = np.array(timeline.clocks, np.int32)
-        if on_chip:
-            self._check(np.array(on_chip, np.int64), clocks, events)
-        if in_gm:
-            self._keep(
-                np.array(in_gm, np.int64),
-                np.array(starts),
-                np.array(members) + chunk.first,
-                clocks,
-                events,
-                timeline,
-            )
+                    rows.append((base + start, pattern, kind, line, number))
+        starts = np.zeros((1 + len(varying), chunk.count), np.int64)
+        for line, (ids, start) in zip(starts[1:], varying):
+            line[ids] = start
+        return np.array(rows, np.int64).reshape(-1, UNIT), starts
+
+    def _check_class(
+        self, chunk: Chunk, members: list[int], timeline: Timeline, rows: Array, starts: Array
+    ) -> None:
+        stamps = np.zeros((len(chunk.events), ARRIVAL - UNIT), np.int64)
+        stamps[list(timeline.stamps)] = np.reshape(
+            list(timeline.stamps.values()), (-1, ARRIVAL - UNIT)
+        )
+        rows = rows[stamps[rows[:, EVENT], TIME - UNIT] > 0]
+        rows, clocks = np.hstack([rows, stamps[rows[:, EVENT]]]), unpacked(timeline.clocks)
+        shared = np.array([isinstance(space, int) for space in self.spaces], np.bool_)
+        in_gm = shared[rows[:, START] >> _SPACE_SHIFT]
+        if len(on_chip := rows[~in_gm]):
+            on_chip[:, START] += starts[on_chip[:, BLOCK], members[0]]
+            on_chip[:, BLOCK] = chunk.first + members[0]
+            self._check(on_chip, clocks, chunk.events)
+        if len(rows := rows[in_gm]):
+            own, blocks = starts[np.ix_(rows[:, BLOCK], members)], np.array(members) + chunk.first
+            self._keep(rows, own, blocks, clocks, chunk.events, timeline)
 
     def _keep(
         self,
@@ -145,7 +149,7 @@ class RaceFinder:
         arrivals = np.full((len(rows), MEETINGS), _NEVER)
         for kind, found in enumerate(timeline.arrivals):
             for number, clock in reversed(list(enumerate(found, 1))):
-                arrivals[np.array(clock)[rows[:, UNIT]] >= rows[:, TIME], kind] = number
+                arrivals[unpacked([clock])[0, rows[:, UNIT]] >= rows[:, TIME], kind] = number
         used, rows[:, CLOCK] = np.unique(rows[:, CLOCK], return_inverse=True)
         rows[:, CLOCK] += sum(map(len, self.clocks))
         self.clocks.append(clocks[used])
