@@ -262,3 +262,16 @@ def test_a_float_remainder_has_the_sign_of_the_divisor():
     x = torch.tensor([7.0, -7, 7, -6]).npu()
     remainder[(1,)](x, torch.tensor([3.0, 3, -3, 3]).npu())
     assert x.tolist() == [1, 2, -2, 0]
+
+
+def test_short_rows_that_only_fit_without_padding():
+    @triton.jit
+    def add_one(x, rows):
+        row = tl.arange(0, 8192)[:, None]
+        at = x + row * 2 + tl.arange(0, 2)[None, :]
+        tl.store(at, tl.load(at, mask=row < rows) + 1, mask=row < rows)
+
+    x = torch.randn(8001, 2).npu()
+    expected = torch.cat([x[:8000] + 1, x[8000:]])
+    add_one[(1,)](x, 8000)
+    assert torch.equal(x, expected)

@@ -10,7 +10,7 @@ from typing import Any
 from triton.backends.ascend.compiler import AscendBackend
 from triton.compiler.compiler import ASTSource
 
-from ...errors import TileError, entry_point
+from ...errors import CapacityError, CompileError, TileError, entry_point
 from ...ir import abi
 from ...options import Options
 from ...runtime.compiler import compile_hfusion
@@ -88,10 +88,20 @@ class CompiledKernel:
     def _program(self, grid: tuple[int, ...], aliases: Aliases) -> Program:
         chip = chip_named(override("target", self.metadata.target.arch))
         key = grid, aliases, chip.name
-        if key not in self._programs:
+
+        def compiled(flat: bool) -> Program:
             names = self._names + self._addresses.names
-            module = to_hfusion(self._module.clone(), names, grid, aliases)
-            self._programs[key] = compile_hfusion(self.name, module, chip, self._options)
+            module = to_hfusion(self._module.clone(), names, grid, aliases, flat)
+            return compile_hfusion(self.name, module, chip, self._options)
+
+        if key not in self._programs:
+            try:
+                self._programs[key] = compiled(flat=False)
+            except CapacityError as overflow:
+                try:
+                    self._programs[key] = compiled(flat=True)
+                except CompileError:
+                    raise overflow from None  # it names the tiles as their author wrote them
         return self._programs[key]
 
 

@@ -12,6 +12,7 @@ from ..mlir import tile_module
 from ..mlir.translator import Translator, rule
 from .atomics import rewrite_atomics
 from .dialect import ROUTINE
+from .flatten import flatten
 from .guards import guard_masked_accesses
 from .library import expand_calls
 from .pointers import Aliases, redirect
@@ -25,7 +26,9 @@ def _routine(t: Translator, op: Op) -> list[Value]:
     return t.b.op("hivm.hir.custom", types, dict(op.attrs), src=sources, dst=targets).results
 
 
-def to_hfusion(module: Op, names: Sequence[str], grid: Sequence[int], aliases: Aliases) -> Op:
+def to_hfusion(
+    module: Op, names: Sequence[str], grid: Sequence[int], aliases: Aliases, flat: bool
+) -> Op:
     """Changes `module`. `names` are those of the kernel's run-time arguments."""
     function = abi.functions(module)[0]
     attrs = function.attrs["arg_attrs"] = [{} for _ in function.body.args]
@@ -39,6 +42,8 @@ def to_hfusion(module: Op, names: Sequence[str], grid: Sequence[int], aliases: A
     expand_calls(module, function)
     _name_reductions_with_index(function)
     widen_bfloat16(function)
+    if flat:
+        flatten(function)
     return tile_module(module, grid)
 
 
