@@ -132,7 +132,7 @@ def test_checks_see_the_real_accesses_of_a_vector_function(tmp_path):
     text, (x, y, out) = hivm_of(chain), normal(f32, 3, 19, 200)
     load(tmp_path, text)(x, y, out)
     assert_close(out, np.where(x > y, np.exp(x / 2) - y, abs(x) * y + 1), 1e-5)
-    with pytest.raises(tile.RaceError, match="pipe MTE2 writes .* pipe V reads"):
+    with pytest.raises(tile.RaceError, match=r"pipe MTE2 writes .* pipe V reads"):
         load(tmp_path, re.sub(r".*_flag\[<PIPE_MTE2>, <PIPE_V>.*\n", "", text))(x, y, out)
 
 
@@ -217,3 +217,15 @@ def test_a_fixpipe_to_both_cores_cannot_apply_relu(tmp_path):
     relu = "fixpipe {pre_relu = #hivm.fixpipe_pre_relu_mode<NORMAL_RELU>, "
     with pytest.raises(tile.AccessError, match="both Vector cores cannot cast or apply ReLU"):
         load(tmp_path, text.replace("fixpipe {", relu))(q, k, v, np.zeros_like(q))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, y: tile.floor(x) + tile.round(y) + (x.T * y.T).T,
+        lambda x, y: x * tile.max(y) - tile.sum(y, axis=0, keepdims=True),
+    ],
+    ids=["rounding and gathers", "masked and column reductions"],
+)
+def test_the_vendors_register_code_runs(function):
+    run(function, 100, options=tile.Options(backend="bishengir", multibuffer=False))

@@ -189,5 +189,5 @@ def test_threads_that_copy_to_the_same_rows_race():
     x, starts = normal(f32, 8, 3, 10), np.arange(8, dtype=i32)[::-1].copy()
     matches_eager(windows, x, starts, np.zeros_like(x), target="950")
     starts[5] = starts[2]
-    with pytest.raises(tile.RaceError, match="thread 2 writes bytes 600 to .* thread 5 writes"):
+    with pytest.raises(tile.RaceError, match=r"thread 2 writes bytes 600 to .* thread 5 writes"):
         windows(x, starts, np.zeros_like(x), target="950")

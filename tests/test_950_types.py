@@ -66,6 +66,12 @@ def test_each_bfloat16_op_of_a_chain_rounds():
     check(lambda a, b: (a * b + a) / b, x, y, (x * y + x) / y)
 
 
+@pytest.mark.parametrize("narrow", [f16, bf16, *FLOAT8])
+def test_a_value_that_stays_in_a_register_is_still_rounded(narrow):
+    x = normal(f32, 1000)
+    check(lambda a, b: a.astype(narrow).astype(f32), x, x, x.astype(narrow).astype(f32))
+
+
 @pytest.mark.parametrize("narrow", FLOAT8)
 @pytest.mark.parametrize("wide", [f16, bf16, f32])
 def test_float8_casts_both_ways(narrow, wide):

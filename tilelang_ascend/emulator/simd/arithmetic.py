@@ -75,6 +75,8 @@ def _function(op: Op) -> Function | None:
         return _cast(op, kind)
     if kind == "cmpf" and (name := FLOAT_PREDICATES[op.attrs["predicate"]]) in _PLAIN_COMPARISONS:
         return ELEMENTWISE[name[1:]].compute
+    if kind == "round" and "round_mode" in op.attrs:
+        return numerics.TO_WHOLE[op.case("round_mode")]
     if op.name in ON_ARRAYS:
         return ON_ARRAYS[op.name]
     try:

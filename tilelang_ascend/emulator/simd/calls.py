@@ -31,7 +31,8 @@ from ..scalars import typed
 from ..work import CostedInstruction
 from .accesses import Transfer
 from .graph import Graph, Node, Program
-from .planner import Code, Planner, plan
+from .iteration import Code
+from .planner import Planner, plan
 from .work import work_of
 
 _MOST_PLANS = 4096
@@ -52,7 +53,7 @@ def _steering(function: Op) -> set[Value]:
             pending += op.operands[:3]
         elif any(result.is_memref for result in op.results):
             pending += op.operands
-        elif op.name.startswith(("vector.transfer", "memref.")):
+        elif op.name.startswith(("vector.transfer", "vector.gather", "memref.")):
             pending += op.group("indices")
     found: set[Value] = set()
     while pending:
@@ -235,7 +236,8 @@ def _pattern(transfer: Transfer) -> tuple[tuple[int, ...], tuple[int, ...]]:
 def _output(graph: Graph, store: Transfer) -> Node:
     """The stored value in the shape of its access. Storing rounds it, so it need not be yet."""
     assert store.stored
-    loops, node = graph.rank - 2, store.stored.unrounded or store.stored
+    narrow = numerics.is_narrow_float(store.element.numpy)
+    loops, node = graph.rank - 2, (narrow and store.stored.unrounded) or store.stored
     shape = (*store.sizes[:loops], math.prod(store.sizes[loops:]))
     return graph.whole(partial(_shaped, shape, _pattern(store)[0]), [node], 1)
 

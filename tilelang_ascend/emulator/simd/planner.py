@@ -1,8 +1,6 @@
 """Works out, for given operand shapes, what a vector function does to whole tiles.
 
-Index arithmetic is run here, once, with each loop's counter as an array. A loop is tried as
-"wide" (its registers side by side make one long register), then as an "axis" of the arrays, and
-only if its iterations depend on each other is it "unrolled".
+Index arithmetic is run here, once. Each loop is tried wide, then as an axis, and then unrolled.
 """
 
 from __future__ import annotations
@@ -10,82 +8,25 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ...errors import CompileError
-from ...ir import numerics
 from ...ir.attributes import Dense
 from ...ir.core import Block, Op, Value
-from ...ir.types import Scalar, Vector
-from ..decoder import RULES, Decoder
-from ..refs import Ref
-from ..scalars import typed
-from . import arithmetic
+from ...ir.types import Scalar
+from . import addressing, arithmetic
 from .accesses import Traffic, Transfer, can_run_at_once
-from .graph import Graph, Node
+from .graph import Node
+from .iteration import AXIS, UNROLLED, WIDE, Code, Folded, Irregular, Iteration, Loop, size_of
 
-WIDE, AXIS, UNROLLED = range(3)
 _MOST_UNROLLED = 2**16
 _FREE = ("arith.constant", "vector.shape_cast", "builtin.unrealized_conversion_cast")
 
 
-class Irregular(Exception):
-    """This loop cannot be run in the way that was tried."""
-
-    def __init__(self, loop: Op) -> None:
-        self.loop = loop
-
-
-@dataclass
-class _Loop:
-    op: Op
-    mode: int
-    trips: int
-
-
-@dataclass(frozen=True)
-class _Folded:
-    """The accumulator of a wide loop, which only a reduction of the same kind can finish."""
-
-    loop: Op
-    function: np.ufunc
-    start: Node
-    terms: Node
-    lanes: int
-
-
-class Code:
-    """A function's index arithmetic, decoded once, and how each of its loops has to be run."""
-
-    def __init__(self, function: Op, decoder: Decoder) -> None:
-        self.function, self.decoder = function, decoder
-        ops = function.body.walk()
-        self.steps = {
-            op: RULES[op.name](decoder, op)
-            for op in ops
-            if op.name in RULES and op.definition.pure and op.results and not _has_vectors(op)
-        }
-        for value in (v for op in function.walk() for b in op.blocks for v in b.args):
-            decoder.slot(value)
-        for value in (v for op in ops for v in op.results):
-            decoder.slot(value)
-        loops = function.find("scf.for")
-        self.depth = max((sum(a in loops for a in op.ancestors()) for op in loops), default=0)
-
-
-def _has_vectors(op: Op) -> bool:
-    return any(isinstance(value.type, Vector) for value in (*op.operands, *op.results))
-
-
-def _size(value: Value) -> int:
-    return math.prod(n or 0 for n in value.type.shape) if isinstance(value.type, Vector) else 1
-
-
-class Planner:
+class Planner(Iteration):
     """An argument is a `Ref` whose space is its position, a number, or `None` for a scalar that is
     only data. `places` gives the space and first bit of each memref, for telling overlaps."""
 
@@ -96,36 +37,19 @@ class Planner:
         places: dict[int, tuple[int, int]],
         modes: dict[Op, int],
     ) -> None:
-        self.code, self.places, self.modes = code, places, modes
-        self.graph = Graph(code.depth + 2)
+        super().__init__(code)
+        self.places, self.modes = places, modes
         self.traffic = Traffic(self.graph)
-        self.values, self.slots = list(code.decoder.initial), code.decoder.slots
         self.core = SimpleNamespace(values=self.values)
-        self.loops: list[_Loop] = []
         self.executed: Counter[Op] = Counter()  # how often each op ran on registers
         self.payload: Counter[Op] = Counter()  # the bits that each load and store moved
         for parameter, value in zip(code.function.body.args, arguments):
             self[parameter] = self._scalar_input() if value is None else value
         self._block(code.function.body)
 
-    def __getitem__(self, value: Value) -> Any:
-        return self.values[self.slots[value]]
-
-    def __setitem__(self, value: Value, found: Any) -> None:
-        self.values[self.slots[value]] = found
-
     def _scalar_input(self) -> Node:
         shape = (-1,) + (1,) * (self.graph.rank - 1)
         return self.graph.whole(lambda x: x.reshape(shape), [self.graph.input(1)], 1)
-
-    @property
-    def _wide(self) -> int | None:
-        return next((at for at, loop in enumerate(self.loops) if loop.mode == WIDE), None)
-
-    @property
-    def _repeats(self) -> int:
-        """How many registers lie side by side."""
-        return math.prod(loop.trips for loop in self.loops if loop.mode == WIDE)
 
     def _block(self, block: Block, skipped: tuple[Op, ...] = ()) -> None:
         trips = math.prod(loop.trips for loop in self.loops)
@@ -149,41 +73,13 @@ class Planner:
             if found is not None:
                 self[op.result] = found
 
-    def _node(self, value: Value) -> Node:
-        """`value` as a register of the current loop."""
-        found, wide = self[value], self._wide
-        if type(found) is _Folded:
-            raise Irregular(found.loop)
-        if type(found) is not Node:
-            known = np.asarray(numerics.widened(typed(found, value.element)))[..., None]
-            if wide is not None and known.ndim > 1 and known.shape[wide] > 1:
-                known = known.swapaxes(wide, -1).repeat(self[self.loops[wide].op["step"]], -1)
-            return self.graph.constant(known)
-        if wide is None or found.lanes == 1 or self.loops[wide].op.contains(value):
-            return found
-        repeats = self._repeats
-        if found.known is not None:
-            return self.graph.constant(np.tile(found.known, repeats))
-        return self.graph.whole(lambda x: np.tile(x, repeats), [found], found.lanes * repeats)
-
-    def _same(self, number: Any, op: Op) -> int:
-        """A number that must not vary from one iteration to the next."""
-        if type(number) is Node:
-            raise CompileError("in a vector function, data cannot steer addresses or loops", op.loc)
-        if type(number) is not np.ndarray:
-            return int(number)
-        for axis, loop in enumerate(self.loops):
-            if number.shape[axis] > 1 and np.diff(number, axis=axis).any():
-                raise Irregular(loop.op)
-        return int(number.flat[0])
-
     def _for(self, op: Op) -> None:
-        start, stop, step = (self._same(self[value], op) for value in op.operands[:3])
+        start, stop, step = (self.same(self[value], op) for value in op.operands[:3])
         if step <= 0:
             raise CompileError("this loop's step is not positive, so it would never end", op.loc)
         counters, carried = range(start, stop, step), [self[v] for v in op.group("inits")]
         mode = self.modes.get(op, WIDE)
-        if mode == WIDE and (step == 1 or self._wide is not None or not _is_lanewise(op, step)):
+        if mode == WIDE and (step == 1 or self.wide is not None or not _is_lanewise(op, step)):
             mode = self.modes[op] = AXIS
         if len(counters) > 1 and mode != UNROLLED:
             carried = self._at_once(op, mode, counters)
@@ -191,9 +87,9 @@ class Planner:
             if len(counters) > _MOST_UNROLLED:
                 raise CompileError("this loop of a vector function is too long to unroll", op.loc)
             carried = [
-                self._node(v) if type(self[v]) is Node else self[v] for v in op.group("inits")
+                self.node(v) if type(self[v]) is Node else self[v] for v in op.group("inits")
             ]
-            self.loops.append(_Loop(op, UNROLLED, 1))
+            self.loops.append(Loop(op, UNROLLED, 1))
             for counter in counters:
                 for parameter, value in zip(op.body.args, [counter, *carried]):
                     self[parameter] = value
@@ -208,12 +104,12 @@ class Planner:
         if None in sums:
             raise Irregular(op)
         axis, first = len(self.loops), len(self.traffic.all)
-        starts = [self._node(value) for value in op.group("inits")]
+        starts = [self.node(value) for value in op.group("inits")]
         shape = [len(counters) if at == axis else 1 for at in range(self.code.depth)]
         self[op.body.args[0]] = np.array(counters).reshape(shape)
-        self.loops.append(_Loop(op, mode, len(counters)))
+        self.loops.append(Loop(op, mode, len(counters)))
         self._block(op.body, tuple(found[0] for found in sums if found))
-        terms = [self._node(found[1]) for found in sums if found]
+        terms = [self.node(found[1]) for found in sums if found]
         loops = [(n.trips, self[n.op["step"]] if n.mode == WIDE else 0) for n in self.loops]
         self.loops.pop()
         if not can_run_at_once(self.traffic.all[first:], loops):
@@ -222,7 +118,7 @@ class Planner:
         for (adder, _), start, term in zip(filter(None, sums), starts, terms):
             function, element = arithmetic.COMBINERS[adder.name], adder.result.element
             if mode == WIDE:
-                results.append(_Folded(op, function, start, term, len(counters) * counters.step))
+                results.append(Folded(op, function, start, term, len(counters) * counters.step))
             else:
                 total = arithmetic.along_loop(self.graph, function, term, axis + 1, len(counters))
                 results.append(self._combined(function, start, total, element))
@@ -234,23 +130,23 @@ class Planner:
         return arithmetic.rounded(self.graph, total, element)
 
     def _if(self, op: Op) -> None:
-        for block in op.regions[0 if self._same(self[op["condition"]], op) else 1]:
+        for block in op.regions[0 if self.same(self[op["condition"]], op) else 1]:
             self._block(block)
             for result, value in zip(op.results, block.terminator.operands):
-                self[result] = self._node(value) if type(self[value]) is Node else self[value]
+                self[result] = self.node(value) if type(self[value]) is Node else self[value]
 
     def _arithmetic(self, op: Op) -> Node:
         if isinstance(op.attrs.get("value"), Dense):
             known = arithmetic.dense_constant(op)
-            return self.graph.constant(np.tile(known, self._repeats) if len(known) > 1 else known)
-        return arithmetic.compute(self.graph, op, [self._node(value) for value in op.operands])
+            return self.graph.constant(np.tile(known, self.repeats) if len(known) > 1 else known)
+        return arithmetic.compute(self.graph, op, [self.node(value) for value in op.operands])
 
     def _reshape(self, op: Op) -> Any:
         source = op["src"]
-        if type(self[source]) is _Folded:
+        if type(self[source]) is Folded:
             return self[source]
-        node, times = self._node(source), _size(op.result) // _size(source)
-        if 1 in (times, node.lanes, _size(source)):
+        node, times = self.node(source), size_of(op.result) // size_of(source)
+        if 1 in (times, node.lanes, size_of(source)):
             return node
         if source.shaped.shape != op.result.shaped.shape[-source.shaped.rank :]:
             raise CompileError("the emulator only broadcasts a register along leading axes", op.loc)
@@ -261,44 +157,36 @@ class Planner:
         given = [self[v] for v in op.operands] or [
             getattr(n, "value", n) for n in op.attrs["mask_dim_sizes"]
         ]
-        sizes = [self._same(size, op) for size in given[:-1]]
-        known = np.zeros((*shape[:-1], shape[-1] * self._repeats), np.bool_)
-        known[tuple(slice(max(n, 0)) for n in (*sizes, self._count(given[-1], shape[-1], op)))] = (
+        sizes = [self.same(size, op) for size in given[:-1]]
+        known = np.zeros((*shape[:-1], shape[-1] * self.repeats), np.bool_)
+        known[tuple(slice(max(n, 0)) for n in (*sizes, self.count(given[-1], shape[-1], op)))] = (
             True
         )
         return self.graph.constant(known.ravel())
 
-    def _count(self, number: Any, lanes: int, op: Op) -> int:
-        """The lanes in use, given those of each register. Only the last of a wide loop's may
-        have fewer than all."""
-        number = np.clip(number, 0, lanes) if type(number) is np.ndarray else number
-        if (wide := self._wide) is None:
-            return min(self._same(number, op), lanes)
-        loop = self.loops[wide]
-        if type(number) is not np.ndarray or number.shape[wide] == 1:
-            head = last = min(self._same(number, op), lanes)
-        else:
-            head = self._same(number.take(range(loop.trips - 1), wide), op)
-            last = self._same(number.take([-1], wide), op)
-        if head != lanes:
-            raise Irregular(loop.op)
-        return (loop.trips - 1) * lanes + last
+    def _masked(self, op: Op) -> Node:
+        inner, mask = op.body.ops[0], self.node(op["mask"])
+        count = arithmetic.prefix_of(mask)
+        if inner.name != "vector.reduction" or not count:
+            raise CompileError("the emulator only masks a reduction, to its first lanes", op.loc)
+        self.executed[inner] += math.prod(loop.trips for loop in self.loops)
+        return self._reduction(inner, count * size_of(op["mask"]) // mask.lanes)
 
-    def _reduction(self, op: Op) -> Node:
+    def _reduction(self, op: Op, count: int = 0) -> Node:
         function, element = arithmetic.COMBINERS.get(op.case("kind")), op.result.element
         if function is None:
             raise CompileError(f"the emulator has no `{op.case('kind')}` reduction", op.loc)
-        found, lanes, starts = self[op["src"]], _size(op["src"]), []
-        if type(found) is _Folded and found.function is function:
+        found, lanes, starts = self[op["src"]], count or size_of(op["src"]), []
+        if type(found) is Folded and found.function is function and not count:
             if not arithmetic.is_identity(found.start, function, element):
                 starts.append(
                     arithmetic.across_lanes(self.graph, function, found.start, lanes, element)
                 )
             node, lanes = found.terms, found.lanes
         else:
-            node = self._node(op["src"])
+            node = self.node(op["src"])
         # With this attribute the accumulator is ignored, and may be bytes that nothing wrote.
-        starts += [self._node(v) for v in op.group("acc") if "withoutInitMergeOp" not in op.attrs]
+        starts += [self.node(v) for v in op.group("acc") if "withoutInitMergeOp" not in op.attrs]
         total = arithmetic.across_lanes(self.graph, function, node, lanes, element)
         for start in starts:
             total = self.graph.lanewise(function, [start, total])
@@ -306,110 +194,33 @@ class Planner:
 
     def _transfer(self, op: Op, memref: Value, register: Value) -> tuple[Transfer | None, int]:
         """What `op` accesses, if anything, and how many of the register's first lanes that is."""
-        ref: Ref = self[memref]
-        at, wide = [self[value] for value in op.group("indices")], self._wide
-        shape: Any = register.type.shape if isinstance(register.type, Vector) else ()
-        mapping = op.attrs.get("permutation_map")
-        axes = (
-            mapping.results
-            if mapping
-            else [("d", len(at) - len(shape) + n) for n in range(len(shape))]
-        )
-        axes = [axis[1] if isinstance(axis, tuple) else None for axis in axes]
-        full = [*shape[:-1], shape[-1] * self._repeats] if shape else []
-        box = self._box(op, [1 if axis is None else size for axis, size in zip(axes, full)])
-        for n, (axis, inside) in enumerate(
-            zip(axes, op.attrs.get("in_bounds", [False] * len(axes)))
-        ):
-            if axis is not None and not inside:
-                room = ref.sizes[axis] - at[axis]
-                room = (
-                    self._count(room, shape[n], op) if n == len(axes) - 1 else self._same(room, op)
-                )
-                box[n] = max(min(box[n], room), 0)
-        if 0 in box:
+        ref = self[memref]
+        if op.name == "vector.gather":
+            footprint = addressing.gathered(self, op)
+        else:
+            footprint = addressing.contiguous(self, op, ref, register)
+        if not footprint.count:
             return None, 0
-        steps = [0 if axis is None else self._same(ref.strides[axis], op) for axis in axes]
-        if any(type(index) is Node for index in at):
-            self._same(next(index for index in at if type(index) is Node), op)
-        shift, strides = self._affine(ref.offset + sum(i * s for i, s in zip(at, ref.strides)))
-        sizes = [loop.trips if stride else 1 for loop, stride in zip(self.loops, strides)]
-        if wide is not None:
-            if strides[wide] != (steps[-1] * shape[-1] if shape else 0):
-                raise Irregular(self.loops[wide].op)
-            sizes[wide], strides[wide] = 1, 0
-        count = math.prod(n if axis is not None else size for n, size, axis in zip(box, full, axes))
-        trips = math.prod(loop.trips for loop in self.loops if loop.mode != WIDE or not any(steps))
-        self.payload[op] += math.prod(box) * trips * ref.element.bits
-        splat = math.prod(box) == 1 and count == math.prod(full)
-        box = [n if axis is not None or splat else size for n, size, axis in zip(box, full, axes)]
-        partial = [n for n, size in enumerate(full) if box[n] < size and not splat]
-        if partial and math.prod(box[: partial[-1]]) > 1:
-            raise CompileError(
-                "the emulator needs a predicate to cover a register's first lanes", op.loc
-            )
-        inner = [(n, step) for n, step in zip(box, steps) if n > 1] or [(1, 1)]
-        unused = self.code.depth - len(sizes)
-        space, origin = self.places[int(ref.space)]
-        return Transfer(
-            op,
-            int(ref.space),
-            space,
-            origin + shift * ref.element.bits,
-            shift,
-            (*sizes, *[1] * unused, *(n for n, _ in inner)),
-            (*strides, *[0] * unused, *(step for _, step in inner)),
-            ref.element,
-        ), count
-
-    def _box(self, op: Op, shape: list[int]) -> list[int]:
-        """How much of each axis the op's predicate covers."""
-        if not op.group("mask"):
-            return shape
-        known = self._node(op["mask"]).known
-        if known is None:
-            raise CompileError(
-                "the emulator cannot load or store under a computed predicate", op.loc
-            )
-        if known.size != known.shape[-1]:
-            raise Irregular(self.loops[int(np.argmax(known.shape[1:-1]))].op)
-        if known.size == 1 or known.size != math.prod(shape):
-            return shape if known.flat[0] else [0] * len(shape)
-        box = [int(found.max(initial=-1)) + 1 for found in known.reshape(shape).nonzero()]
-        if math.prod(box) != np.count_nonzero(known):
-            if (wide := self._wide) is not None:
-                raise Irregular(self.loops[wide].op)
-            raise CompileError(
-                "the emulator needs a predicate to cover a register's first lanes", op.loc
-            )
-        return box
-
-    def _affine(self, offset: Any) -> tuple[int, list[int]]:
-        """The first value of `offset`, and its step in each loop."""
-        if type(offset) is not np.ndarray:
-            return offset, [0] * len(self.loops)
-        strides = []
-        for axis, loop in enumerate(self.loops):
-            steps = np.diff(offset, axis=axis) if offset.shape[axis] > 1 else None
-            strides.append(0 if steps is None else int(steps.flat[0]))
-            if steps is not None and (steps != strides[-1]).any():
-                raise Irregular(loop.op)
-        return int(offset.flat[0]), strides
+        self.payload[op] += addressing.payload_bits(self, ref, footprint)
+        place = self.places[int(ref.space)]
+        return addressing.transfer_of(
+            self, op, ref, footprint, size_of(register), place
+        ), footprint.count
 
     def _read(self, op: Op) -> Node:
         transfer, count = self._transfer(op, op["src"], op.result)
         if transfer is None:
-            return self._node(op["padding"])
+            return self.node(op["padding"])
         try:
-            node, lanes = self.traffic.load(transfer), _size(op.result) * self._repeats
+            node, lanes = self.traffic.load(transfer), size_of(op.result) * self.repeats
         except CompileError:  # the store that it meets may belong to a later iteration
             for loop in self.loops:
                 if loop.mode != UNROLLED:
                     raise Irregular(loop.op) from None
             raise
-        if not op.group("padding") or _size(op.result) == 1:
+        if not op.group("padding") or size_of(op.result) == 1:
             return node
-        return self.graph.blended(count, node, self._node(op["padding"]), lanes)
+        return self.graph.blended(count, node, self.node(op["padding"]), lanes)
 
     def _write(self, op: Op) -> None:
         transfer, count = self._transfer(op, op["dst"], op["value"])
@@ -418,7 +229,7 @@ class Planner:
         for axis, loop in enumerate(self.loops):
             if loop.mode == AXIS and transfer.sizes[axis] == 1:
                 raise Irregular(loop.op)
-        node = self._node(op["value"])
+        node = self.node(op["value"])
         transfer.stored = self.graph.first(count, node)
         if node.unrounded:
             transfer.stored.unrounded = self.graph.first(count, node.unrounded)
@@ -429,7 +240,8 @@ _RULES: dict[str, Callable[[Planner, Op], Any]] = {
     "scf.for": Planner._for,
     "scf.if": Planner._if,
     "vector.reduction": Planner._reduction,
-    **dict.fromkeys(["vector.transfer_read", "memref.load"], Planner._read),
+    "vector.mask": Planner._masked,
+    **dict.fromkeys(["vector.transfer_read", "vector.gather", "memref.load"], Planner._read),
     **dict.fromkeys(["vector.transfer_write", "memref.store"], Planner._write),
     **dict.fromkeys(["vector.create_mask", "vector.constant_mask"], Planner._mask),
     **dict.fromkeys(["vector.broadcast", *_FREE[1:]], Planner._reshape),
@@ -442,11 +254,11 @@ def _is_lanewise(loop: Op, lanes: int) -> bool:
         if op.name in ("vector.reduction", "memref.store"):
             return False
         for value in (*op.operands, *op.results):
-            if _size(value) != 1 and (_size(value), value.shaped.shape[-1]) != (lanes, lanes):
+            if size_of(value) != 1 and (size_of(value), value.shaped.shape[-1]) != (lanes, lanes):
                 return False
-        if op.name == "vector.transfer_write" and _size(op["value"]) == 1:
+        if op.name == "vector.transfer_write" and size_of(op["value"]) == 1:
             return False
-    return all(_size(value) == lanes for value in loop.results)
+    return all(size_of(value) == lanes for value in loop.results)
 
 
 def _accumulation(carried: Value, yielded: Value) -> tuple[Op, Value] | None:

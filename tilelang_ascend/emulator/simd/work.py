@@ -12,7 +12,10 @@ from ...target.chips import Chip
 from ...target.costs import ROUTINES, costs_of
 from ..work import Work
 
-_LOADS, _STORES = ("vector.transfer_read", "memref.load"), ("vector.transfer_write", "memref.store")
+_LOADS, _STORES = (
+    ("vector.transfer_read", "vector.gather", "memref.load"),
+    ("vector.transfer_write", "memref.store"),
+)
 _ROUTINES = {
     spelled: ROUTINES[entry.name]
     for entry in ELEMENTWISE.values()

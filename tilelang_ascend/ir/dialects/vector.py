@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..formats import FIELD_KINDS, Draft, Field
+from ...errors import Location
+from ..core import Block, Op
+from ..formats import FIELD_KINDS, Draft, Field, Syntax, syntax_of
 from ..registry import define
 
 if TYPE_CHECKING:
     from ..parser import Parser
+    from ..printer import Printer
 
 ATOMIC_KINDS = [
     "addf", "addi", "assign", "maximumf", "maxs", "maxu", "minimumf", "mins", "minu", "mulf",
@@ -24,6 +27,26 @@ def _atomic_kind(name: str) -> Field:
         draft.attrs[name] = ATOMIC_KINDS.index(word)
 
     return Field(read, lambda _, op: ATOMIC_KINDS[op.attrs[name]], attributes=(name,))
+
+
+def _parse_mask(parser: Parser, name: str, loc: Location) -> Op:
+    operands = parser.separated(parser.value)
+    (body,) = parser.region() or [Block()]
+    attrs = parser.optional_dictionary()
+    parser.expect(":")
+    parser.check_types(operands[:1], [parser.type()])
+    types = parser.result_types() if parser.accept("->") else []
+    if not body.ops or body.terminator.name != "vector.yield":
+        body.append(Op("vector.yield", loc, [body.terminator.results if body.ops else []]))
+    return Op(name, loc, [operands[:1], operands[1:]], types, attrs, [[body]])
+
+
+def _print_mask(printer: Printer, op: Op) -> str:
+    """The masked op's results are those of the mask, and have no names of their own."""
+    inner = "".join(syntax_of(o.definition).print(printer, o) for o in op.body.ops[:-1])
+    results = f" -> {printer.types(op.results)}" if op.results else ""
+    head = f"vector.mask {printer.values(op.operands)} {{ {inner} }}{printer.dictionary(op)}"
+    return f"{head} : {op['mask'].type}{results}"
 
 
 FIELD_KINDS["rmw_kind"] = _atomic_kind
@@ -57,6 +80,17 @@ define(
     "<? {src} : {src:t}?> to {results}{attrs}",
     pure=True,
 )
+define(
+    "vector.gather",
+    "src indices* offsets mask padding",
+    " {src}[{indices}] [{offsets}], {mask}, {padding}{attrs}"
+    " : {src:t}, {offsets:t}, {mask:t}, {padding:t} into {results}",
+    pure=True,
+    reads=("src",),
+    pipe="V",
+)
+define("vector.mask", "mask passthru?", Syntax(_parse_mask, _print_mask))
+define("vector.yield", "values*", "{attrs}<? {values} : {values:t}?>")
 define("vector.create_mask", "sizes*", " {sizes}{attrs} : {results}", pure=True)
 define("vector.constant_mask", "", " {mask_dim_sizes:attr}{attrs} : {results}", pure=True)
 define(
