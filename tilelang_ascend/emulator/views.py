@@ -130,6 +130,19 @@ def _dim(decoder: Decoder, op: Op) -> Step:
     return applying(decoder, op, lambda ref, axis: ref.sizes[axis])
 
 
+@decodes("memref.extract_strided_metadata")
+def _metadata(decoder: Decoder, op: Op) -> Step:
+    source, results = decoder.slot(op["src"]), [decoder.slot(value) for value in op.results]
+
+    def step(core: Core) -> None:
+        ref = core.values[source]
+        base = ref._replace(offset=0, sizes=(), strides=())
+        for slot, value in zip(results, (base, ref.offset, *ref.sizes, *ref.strides)):
+            core.values[slot] = value
+
+    return step
+
+
 @decodes("memref.view")
 def _view(decoder: Decoder, op: Op) -> Step:
     type_ = op.result.memref

@@ -89,7 +89,11 @@ define_hivm(
 define_hivm(
     "vgather",
     "src indices dst temp?",
-    "{attrs} ins({src} : {src:t}) indices({indices} : {indices:t})" + _OUTS + TEMP + RESULTS,
+    "{attrs} ins({src} : {src:t}) indices({indices} : {indices:t})"
+    + _OUTS
+    + TEMP
+    + option("gather_axis", "int")
+    + RESULTS,
     **{**VECTOR, "reads": ("src", "indices")},
 )
 define_hivm(
