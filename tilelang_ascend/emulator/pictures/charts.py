@@ -33,7 +33,7 @@ def size_text(size: float) -> str:
     return f"{size / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
 
 
-def _tag(name: str, inside: str = "", **attributes: Any) -> str:
+def _tag(name: str, inside: str = "", /, **attributes: Any) -> str:
     """`inside` is markup; the attributes are text."""
     spelled = (
         (key.strip("_").replace("_", "-"), f"{value:.6g}" if isinstance(value, float) else value)

@@ -125,15 +125,27 @@ def distinct(numbers: list[Array], scope: Scope) -> tuple[Any, list[Point], list
 
     Gives each point's class, and for each class one of its points and how many it has.
     """
-    key = scope.ranked(np.uint64(0))
+    # Sorting is slow, so it is done on the numbers' own shapes, before they are broadcast.
+    keys: dict[Point, Any] = {}
     for number in numbers:
-        key = mixed(key + (number.view(f"u{number.itemsize}")))
-    counts = scope.counts(key.shape).ravel()
-    reached = np.flatnonzero(counts)
-    classes = np.unique(key.ravel()[reached])
-    which = np.minimum(np.searchsorted(classes, key), len(classes) - 1)
-    members, totals = np.empty(len(classes), np.int64), np.zeros(len(classes), np.int64)
-    members[which.ravel()[reached]] = reached
-    np.add.at(totals, which.ravel(), counts)
-    points = list(zip(*(axis.tolist() for axis in np.unravel_index(members, key.shape))))
-    return squeezed(which), points, totals.tolist()
+        bits = number.view(f"u{number.itemsize}")
+        keys[number.shape] = mixed(keys.get(number.shape, np.uint64()) + bits)
+    code, size = scope.ranked(0), 1
+    for key in sorted(keys.values(), key=np.size):
+        own, count = _numbered(key)
+        code, size = code * count + own, size * count
+        if size > code.size:
+            code, size = _numbered(code)
+    counts = scope.counts(code.shape).ravel()
+    totals = np.bincount(code.ravel(), counts, size).astype(np.int64)
+    members, reached = np.empty(size, np.int64), np.flatnonzero(counts)
+    members[code.ravel()[reached]] = reached
+    axes = np.unravel_index(members[totals > 0], code.shape)
+    classes = np.maximum(np.cumsum(totals > 0) - 1, 0).astype(np.min_scalar_type(size))
+    which = classes[code] if classes[-1] else 0
+    return which, list(zip(*(axis.tolist() for axis in axes))), totals[totals > 0].tolist()
+
+
+def _numbered(keys: Array) -> tuple[Array, int]:
+    known = np.unique(keys)
+    return np.searchsorted(known, keys), len(known)

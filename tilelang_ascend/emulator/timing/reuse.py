@@ -44,7 +44,8 @@ def sampled_touches(surveys: Sequence[Survey]) -> list[Touches]:
     samplers = [replace(survey, limits=limits, most_points=_MOST_POINTS) for survey in surveys]
     while True:
         try:
-            trees = [sampler.tree() for sampler in samplers]
+            with np.errstate(all="ignore"):
+                trees = [list(sampler.tree()) for sampler in samplers]
             break
         except TooLarge as excess:
             lengths = excess.shape[-2::-1]

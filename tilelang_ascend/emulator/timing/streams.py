@@ -55,11 +55,16 @@ class _Folder:
         self._survey, self._pricer, self._workload = survey, pricer, workload
         self._numbers: dict[tuple[Task, ...], int] = {}
 
-    def sequence(self, nodes: Sequence[Node]) -> _Keyed:
-        parts = [self._node(node) for node in nodes]
+    def function(self) -> _Keyed:
+        return self._joined([_settled(self._node(node)) for node in self._survey.tree()])
+
+    def _sequence(self, nodes: Sequence[Node]) -> _Keyed:
+        return self._joined([self._node(node) for node in nodes])
+
+    def _joined(self, parts: list[_Keyed]) -> _Keyed:
         by_shape: dict[Point, Any] = defaultdict(np.uint64)
-        for place, part in zip(mixed(np.arange(len(parts), dtype=np.uint64)), parts):
-            by_shape[np.shape(part.key)] = by_shape[np.shape(part.key)] + mixed(part.key + place)
+        for place, part in zip(_places(np.arange(len(parts))), parts):
+            by_shape[np.shape(part.key)] = by_shape[np.shape(part.key)] + part.key * place
         key = np.asarray(sum(by_shape.values(), np.uint64()))
         built: dict[int, Stream] = {}
 
@@ -75,19 +80,18 @@ class _Folder:
         if isinstance(node, Leaf):
             return self._leaf(node)
         if isinstance(node, Branch):
-            yes, no = (self.sequence(side) for side in (*node.sides, [])[:2])
+            yes, no = (self._sequence(side) for side in (*node.sides, [])[:2])
             return _Keyed(
                 np.where(node.condition, yes.key, no.key),
                 lambda point: (yes if entry(node.condition, point) else no).build(point),
             )
-        body, scope = self.sequence(node.body), node.scope
+        body, scope = self._sequence(node.body), node.scope
         keys, counter = scope.ranked(body.key), scope.ranked(scope.counter())
-        places = mixed(counter.astype(np.uint64)) | np.uint64(1)
-        key = (mixed(keys) * np.where(counter < node.trips, places, np.uint64())).sum(0)
+        key = (mixed(keys) * np.where(counter < node.trips, _places(counter), np.uint64())).sum(0)
 
         def build(point: Point) -> Stream:
-            own = tuple(at if length > 1 else 0 for at, length in zip(point, keys.shape[1:]))
-            row = np.broadcast_to(keys[(slice(None), *own)], scope.shape[0])
+            own: Any = (slice(None), *(at * (n > 1) for at, n in zip(point, keys.shape[1:])))
+            row = np.broadcast_to(keys[own], scope.shape[0])
             return [
                 Repeat([x for at in range(start, stop) for x in body.build((at, *point))], count)
                 for start, stop, count in _periods(row[: entry(node.trips, point)])
@@ -112,6 +116,18 @@ class _Folder:
             np.asarray(keys[which if len(set(numbers)) > 1 else 0]),
             lambda point: list(streams[entry(which, point)]),
         )
+
+
+def _places(numbers: Array) -> Array:
+    return mixed(numbers.astype(np.uint64)) | np.uint64(1)
+
+
+def _settled(outermost: _Keyed) -> _Keyed:
+    """Build each kind of block's stream now, so that the arrays behind it can go."""
+    keys, examples = np.unique(outermost.key, return_index=True)
+    streams = {key: outermost.build((at,)) for key, at in zip(keys.tolist(), examples.tolist())}
+    own = outermost.key
+    return _Keyed(own, lambda point: streams[int(entry(own, point))])
 
 
 def _periods(keys: Array) -> Iterator[tuple[int, int, int]]:
@@ -139,7 +155,7 @@ def surveyed(launch: Launch, surveys: Sequence[Survey], pricer: Pricer) -> Workl
     """The workload of a launch whose control flow does not depend on data."""
     workload = Workload()
     with np.errstate(all="ignore"):
-        cores = {s.core: _Folder(s, pricer, workload).sequence(s.tree()) for s in surveys}
+        cores = {s.core: _Folder(s, pricer, workload).function() for s in surveys}
     keys = np.array([np.broadcast_to(found.key, launch.blocks) for found in cores.values()])
     _, examples, kinds = np.unique(keys, return_index=True, return_inverse=True, axis=1)
     workload.kinds = kinds.ravel().tolist()

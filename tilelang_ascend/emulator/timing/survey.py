@@ -101,9 +101,9 @@ class Survey:
         self._state = _Silent(self._machine, self.core, self._lanes, list(self._initial))
         self._set(function.body.args, self.binding.values)
 
-    def tree(self) -> list[Node]:
-        with np.errstate(all="ignore"):
-            return self._block(self.launch.functions[self.core].body, Scope((self.launch.blocks,)))
+    def tree(self) -> Iterator[Node]:
+        """Yields the outermost nodes one by one, so that each can be dropped before the next."""
+        return self._nodes(self.launch.functions[self.core].body, Scope((self.launch.blocks,)))
 
     def variants(self, leaf: Leaf) -> tuple[Any, list[tuple[int, list[Event], list[Any]]]]:
         """Run the op once for each distinct set of operands.
@@ -149,18 +149,16 @@ class Survey:
         for target, value in zip(targets, values):
             self._state.values[self._decoder.slot(target)] = value
 
-    def _block(self, block: Block, scope: Scope) -> list[Node]:
-        nodes: list[Node] = []
+    def _nodes(self, block: Block, scope: Scope) -> Iterator[Node]:
         for op in block.ops[:-1]:
             if op.name == "scf.for":
-                nodes += self._loop(op, scope)
+                yield from self._loop(op, scope)
             elif op.name == "scf.if":
-                nodes += self._branch(op, scope)
+                yield from self._branch(op, scope)
             elif op in self._steps and not is_pure(op):
-                nodes.append(self._leaf(op, scope))
+                yield self._leaf(op, scope)
             elif op in self._steps and (op.result in self._needed or op.result.is_memref):
                 self._set(op.results, [self._computed(op)])
-        return nodes
 
     def _block_numbers(self) -> Any:
         return squeezed(np.arange(self.launch.blocks))
@@ -197,7 +195,7 @@ class Survey:
         results: list[list[Any]] = []
         for block, taken in zip(op.blocks, (condition, np.logical_not(condition))):
             inner = scope.where(taken)
-            sides.append(self._block(block, inner) if inner.any() else [])
+            sides.append(list(self._nodes(block, inner)) if inner.any() else [])
             results += [self._get(block.terminator.operands)] if inner.any() else []
         both = len(results) == 2
         self._set(
@@ -208,7 +206,7 @@ class Survey:
             return [Branch(condition, sides)]
         return [node for side in sides for node in side]
 
-    def _loop(self, op: Op, scope: Scope) -> list[Node]:
+    def _loop(self, op: Op, scope: Scope) -> Iterator[Node]:
         """Takes the iterations in as few pieces as memory and the carried values allow."""
         start, stop, step = self._get(op.operands[:3])
         if scope.where(step <= 0).any():
@@ -222,7 +220,6 @@ class Survey:
         if self.limits is not None:
             self.limits += [MOST_FOR_ITERATIONS] * (len(scope.shape) - len(self.limits))
             most = min(total, self.limits[len(scope.shape) - 1])
-        nodes: list[Node] = []
         carried, done = self._get(op.group("inits")), 0
         length = 1 if carried and op.find("scf.while") else most
         while done < most:
@@ -242,10 +239,9 @@ class Survey:
             if solved is None:
                 length = 1
                 continue
-            nodes.append(Loop(left, inner, solved[0], most / total))
+            yield Loop(left, inner, solved[0], most / total)
             carried, done = solved[1], done + length
         self._set(op.results, carried)
-        return nodes
 
     def _iterations(
         self, op: Op, scope: Scope, counter: Any, trips: Any, first: list[Any]
@@ -258,7 +254,7 @@ class Survey:
         arguments, guesses = op.body.args[1:], list(first)
         for _ in range(len(arguments) + 2):
             self._set(op.body.args, [counter, *guesses])
-            body = self._block(op.body, scope)
+            body = list(self._nodes(op.body, scope))
             yielded = self._get(op.body.terminator.operands)
             if scope.shape[0] == 1:
                 ran = np.asarray(trips) > 0
