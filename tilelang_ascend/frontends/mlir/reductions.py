@@ -46,7 +46,7 @@ def dependents(body: Block, values: Sequence[Value]) -> list[Op]:
     """The ops of `body`, short of its terminator, that `values` flow into."""
     reached, found = set(values), []
     for op in body.ops[:-1]:
-        if reached.intersection(op.operands):
+        if op.results and reached.intersection(op.operands):
             reached.update(op.results)
             found.append(op)
     return found

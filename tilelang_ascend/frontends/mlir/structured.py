@@ -28,6 +28,7 @@ from .translator import Translator, rule
 
 _MOST_UNROLLED = 64
 _VECTORISED = OPERATIONS | {"arith.constant", "linalg.index", "tensor.extract", "tensor.dim"}
+_UNCHECKED = "cf.assert"  # on each element: it would keep the body from running on whole tensors
 
 Fixed = dict[int, Index]
 
@@ -119,6 +120,8 @@ def _run(
 ) -> None:
     """Evaluate `ops` on whole tensors, adding their results to `fields`."""
     for op in ops:
+        if op.name == _UNCHECKED:
+            continue
         if op.name in ("arith.constant", "tensor.dim"):
             t.values.update({v: fields[v].value for v in op.operands if v in fields})
             t.op(op)
@@ -198,7 +201,7 @@ def run_nest(t: Translator, nest: Nest) -> list[Value]:
     reduced = [axis for axis in range(len(space.sizes)) if axis not in kept[0]]
     unrolled = _mixed_axes(nest, reduced)
     plain = all(node == 0 or (not isinstance(node, int) and len(node) == 2) for node in results)
-    known = all(op.name in _VECTORISED for op in body.ops[:-1])
+    known = all(op.name in _VECTORISED or op.name == _UNCHECKED for op in body.ops[:-1])
     if unrolled is None or not (plain and known and all(axes == kept[0] for axes in kept)):
         return _by_elements(t, nest, space.sizes)
     carried = dependents(body, body.args[count:])
