@@ -70,6 +70,7 @@ def scripts_of(name: str, checkout: Path, listing: Path | None) -> list[str]:
 
 def describe(error: BaseException) -> str:
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    lines = lines or [frame.line or "" for frame in traceback.extract_tb(error.__traceback__)[-1:]]
     return f"{type(error).__name__}: {' | '.join(lines[:4])}"[:500]
 
 
@@ -114,7 +115,7 @@ def run_script(path: Path) -> tuple[str, str]:
     return "passed", ""
 
 
-def run_here(name: str, path: Path, target: str) -> Result:
+def run_here(path: Path, target: str) -> Result:
     result = Result()
 
     def note(report: Any) -> None:
@@ -123,13 +124,13 @@ def run_here(name: str, path: Path, target: str) -> Result:
         result.findings += [finding for finding in found if finding not in result.findings]
 
     has_tests = re.search(r"^(def test|class Test)", path.read_text(errors="replace"), re.M)
-    is_test_file = has_tests and (path.name.startswith("test_") or name == "triton")
+    is_test_file = has_tests and path.name.startswith("test_")
     with overriding(checks="warn", target=target), listening(note):
         result.status, result.cause = (run_tests if is_test_file else run_script)(path)
     return result
 
 
-def run_forked(name: str, path: Path, log: Path, arguments: argparse.Namespace) -> Result:
+def run_forked(path: Path, log: Path, arguments: argparse.Namespace) -> Result:
     """A process of its own for each script, without importing Torch again."""
     log.parent.mkdir(parents=True, exist_ok=True)
     sys.stdout.flush()
@@ -145,7 +146,7 @@ def run_forked(name: str, path: Path, log: Path, arguments: argparse.Namespace) 
                 resource.setrlimit(resource.RLIMIT_CPU, (arguments.limit, arguments.limit + 5))
                 resource.setrlimit(resource.RLIMIT_DATA, (arguments.memory << 30,) * 2)
                 signal.alarm(WAITING_ALLOWANCE * arguments.limit)
-                answer.write_text(json.dumps(asdict(run_here(name, path, arguments.target))))
+                answer.write_text(json.dumps(asdict(run_here(path, arguments.target))))
             except BaseException:
                 traceback.print_exc()
             finally:
@@ -247,7 +248,7 @@ def main() -> None:
         for script in scripts_of(name, checkout, arguments.list):
             if re.search(arguments.only, script) and is_due(found.get(script), arguments):
                 log = out / name / f"{script.replace('/', '__')}.log"
-                found[script] = result = run_forked(name, checkout / script, log, arguments)
+                found[script] = result = run_forked(checkout / script, log, arguments)
                 note = result.cause or (f"{len(result.findings)} findings" * bool(result.findings))
                 print(f"{result.status} {script} {result.cpu_seconds}s {note}")
                 save(results, out)

@@ -84,3 +84,13 @@ def test_what_needs_a_device_is_refused_by_name():
         torch_npu.npu_format_cast(torch.ones(1), 29)
     with pytest.raises(ModuleNotFoundError, match=r"torch_npu\.contrib"):
         import torch_npu.contrib as _  # noqa: F401
+
+
+def test_fused_attention_as_a_reference():
+    q, k, v = torch.randn(3, 1, 2, 5, 8).npu()
+    hidden = torch.ones(5, 5).triu(1).bool()
+    found = torch_npu.npu_fusion_attention(q, k, v, 2, "BNSD", atten_mask=hidden, scale=0.5)[0]
+    scores = (q @ k.mT * 0.5).masked_fill(hidden, -math.inf)
+    torch.testing.assert_close(found, scores.softmax(-1) @ v)
+    with pytest.raises(tile.TileError, match="keep_prob"):
+        torch_npu.npu_fusion_attention(q, k, v, 2, "BNSD", keep_prob=0.5)
