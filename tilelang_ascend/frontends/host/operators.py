@@ -7,6 +7,8 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from ...errors import TileError
+
 
 def npu_gelu(x: Any, approximate: str = "none") -> Any:
     return F.gelu(x.float(), approximate=approximate).to(x.dtype)
@@ -64,6 +66,32 @@ def npu_moe_token_unpermute(permuted_tokens: Any, sorted_indices: Any, probs: An
     if probs is not None:
         rows = (rows.view(*probs.shape, -1) * probs.float()[..., None]).sum(1)
     return rows.to(permuted_tokens.dtype)
+
+
+def npu_fusion_attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    head_num: int,
+    input_layout: str,
+    *,
+    atten_mask: Any = None,
+    scale: float = 1.0,
+    pre_tockens: int = 2**31 - 1,
+    next_tockens: int = 2**31 - 1,
+    **others: Any,
+) -> tuple[Any]:
+    """Only the first result. `atten_mask` is true where a key is hidden."""
+    plain = {"pse": None, "padding_mask": None, "keep_prob": 1.0, "sparse_mode": 0}
+    refused = [name for name, given in others.items() if name not in plain or given != plain[name]]
+    refused += ["input_layout"] * (input_layout not in ("BNSD", "BSND"))
+    q, k, v = (x.float().transpose(1, input_layout.find("N")) for x in (query, key, value))
+    banded = atten_mask is not None and min(pre_tockens, next_tockens) < k.shape[2]
+    if refused := refused + ["pre_tockens and next_tockens"] * banded:
+        raise TileError(f"npu_fusion_attention is not provided with this {', '.join(refused)}")
+    seen = None if atten_mask is None else ~atten_mask.bool()
+    found = F.scaled_dot_product_attention(q, k, v, seen, scale=scale, enable_gqa=True)
+    return (found.transpose(1, input_layout.find("N")).to(query.dtype),)
 
 
 OPERATORS = {name: function for name, function in vars().items() if name.startswith("npu_")}
