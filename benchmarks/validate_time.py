@@ -89,9 +89,6 @@ def main() -> None:
     for kernel in dict.fromkeys(row.kernel for row in free):
         own = {row: time for row, time in free.items() if row.kernel == kernel}
         print(f"- {kernel}: {median_error(own):.1%} over {len(own)} rows")
-    used = {row.source for row in published_rows() if row.fitted == "yes"}
-    if apart := {row: time for row, time in free.items() if row.source not in used}:
-        print(f"- sources with no fitted row: {median_error(apart):.1%} over {len(apart)} rows")
     ordered = list(steps(estimates))
     print(f"\nSteps in the published order: {sum(kept for *_, kept in ordered)} of {len(ordered)}")
     for before, after, kept in ordered:
