@@ -120,6 +120,23 @@ def test_sync_by_hand_is_checked_and_not_completed():
     np.testing.assert_array_equal(repaired(x), 2 * x)
 
 
+def test_memory_planning_orders_only_the_buffers_that_it_overlays():
+    @T.prim_func
+    def main(X: T.Tensor((2, 32768), "float32"), Y: T.Tensor((2, 32768), "float32")):
+        with T.Kernel(1, threads=1, is_npu=True):
+            first = T.alloc_ub(32768, "float")
+            second = T.alloc_ub(32768, "float")
+            for row, x in enumerate([first, second]):
+                T.copy(X[row, :], x)
+                T.barrier_all()
+                T.copy(x, Y[row, :])
+
+    x, planned = normal(2, 32768), {KEYS.TL_ASCEND_MEMORY_PLANNING: True}
+    np.testing.assert_array_equal(tilelang.compile(main, 1, pass_configs=planned)(x), x)
+    with pytest.raises(tile.CapacityError):
+        tilelang.compile(main, 1, target="ascendc")(x)
+
+
 def test_memories_are_inferred_and_two_threads_share_the_rows():
     @T.prim_func
     def main(

@@ -181,7 +181,8 @@ def allocate(shape: Any, dtype: Any, memory: str | None) -> Store:
     lessons, uses = state.lessons, state.lessons.uses[b.loc]
     state.needs_survey |= memory is None
     store = Store(dims, dtype, memory or _inferred(uses, dtype), b.loc)
-    if store.memory == "UB" and state.halves and isinstance(dims[0], int) and dims[0] % 2 == 0:
+    shared_out = state.halves and b.loc not in lessons.staging
+    if store.memory == "UB" and shared_out and isinstance(dims[0], int) and dims[0] % 2 == 0:
         store.halved = True
         store.dims = dims = (dims[0] // 2, *dims[1:])
     if store.memory == "UB" and lessons.as_values and PIECEWISE not in uses:

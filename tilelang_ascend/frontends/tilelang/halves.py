@@ -73,8 +73,15 @@ def check_write(holder: Any) -> None:
 def check_operation(name: str, operands: list[Any]) -> None:
     buffers = [x for x in operands if isinstance(x, Store | Region)]
     stores = [x if isinstance(x, Store) else x.store for x in buffers]
-    if _in_row_loops():
-        for given, store in zip(buffers, stores):
+    staging, in_rows = current().lessons.staging, _in_row_loops()
+    passes_through = name == "copy" and any(store.memory == "GM" for store in stores)
+    for given, store in zip(buffers, stores):
+        if store.site in staging:
+            require(passes_through)
+        elif in_rows and store.memory == "UB" and passes_through and given is store:
+            staging.add(store.site)
+            raise Retrace("")
+        elif in_rows:
             one_row = isinstance(given, Region) and given.points[0]
             require(store.memory == "GM" or (store.halved and one_row))
     if any(store.halved for store in stores):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import sys
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
@@ -16,6 +17,7 @@ from ...runtime.arguments import as_array
 from ...runtime.program import Program
 from ...runtime.settings import override
 from ...target.chips import chip_named
+from .buffers import squeezed
 from .dialects import PassConfigKey, settings_for
 from .scalars import cast
 from .state import NPUIR
@@ -113,8 +115,11 @@ class JITKernel:
         return self._programs[key], arguments
 
     def _shape(self, declared: tuple[int, ...], value: Any) -> tuple[int, ...]:
-        """An npuir copy does not stop at the declared edge, so it can reach all the rows given."""
+        """The declared shape, unless the declaration only stands for a pointer."""
         actual = tuple(getattr(value, "shape", ()))
+        if len(squeezed(declared)) == 1 < len(squeezed(actual)):  # a flat view with an upper limit
+            return tuple(min(size, math.prod(actual)) for size in declared)
+        # An npuir copy does not stop at the declared edge, so it can reach all the rows given.
         longer = len(actual) == len(declared) and actual[1:] == declared[1:] and actual > declared
         return actual if longer and self._settings.dialect == NPUIR else declared
 

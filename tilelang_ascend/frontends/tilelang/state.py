@@ -37,6 +37,7 @@ class Lessons:
     scalar_axes: set[Any] = field(default_factory=set)
     flag_setters: dict[int, str] = field(default_factory=dict)
     row_loops: set[Any] = field(default_factory=set)  # that the two Vector cores share out
+    staging: set[Any] = field(default_factory=set)  # buffers that carry one row from GM to GM
     can_halve: bool = True
     uses_cube: bool = False
     surveyed: bool = False

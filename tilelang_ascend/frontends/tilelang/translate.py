@@ -133,6 +133,7 @@ def translate(
             pair_workspace_copies(function)
         if shorten:
             shorten_lifetimes(function)
+            function.attrs[abi.SHARED_BUFFERS] = UNIT
         module = outline(function)
         for launch in filter(uses_both_vector_cores, abi.functions(module)):
             launch.attrs[abi.BOTH_VECTOR_CORES] = UNIT
