@@ -134,11 +134,18 @@ class Hazards:
         if earlier.unit[0] != later.unit[0]:
             return abi.MANUAL_CROSS_SYNC not in attrs or not _is_the_authors(later)
         ours = abi.SYNCED_TEMPORARIES in attrs and not _is_the_authors(later)
+        ours |= abi.SHARED_BUFFERS in attrs and _were_overlaid(earlier, later)
         if abi.MANUAL_SYNC in attrs and not ours and not _is_out_of_reach(earlier, later):
             return False
         if earlier.unit != later.unit:
             return True
         return later.unit[1] in self.chip.unordered_pipes or may_be_small(later.op)
+
+
+def _were_overlaid(a: Access, b: Access) -> bool:
+    """Whether it was the planner that gave two buffers the same bytes."""
+    fixed = all(x.buffer and abi.ADDRESS in x.buffer.op.attrs for x in (a, b))
+    return a.root is not b.root and not fixed
 
 
 def _is_the_authors(access: Access) -> bool:

@@ -46,7 +46,7 @@ def plan(function: Op, context: Context) -> None:
     chip, ops = context.chip, function.walk()
     first = {op: number for number, op in enumerate(ops)}
     spans = {op: (first[op], first[op.walk()[-1]] if op.regions else first[op]) for op in ops}
-    manual = abi.MANUAL_SYNC in function.attrs
+    manual = abi.MANUAL_SYNC in function.attrs and abi.SHARED_BUFFERS not in function.attrs
     buffers = [buffer for buffer in allocations(function, chip).values() if buffer.users]
     ours = abi.SYNCED_TEMPORARIES in function.attrs
     lasting = {b for b in buffers if manual and (abi.BY_HAND in b.op.attrs or not ours)}
