@@ -229,3 +229,55 @@ def test_a_fixpipe_to_both_cores_cannot_apply_relu(tmp_path):
 )
 def test_the_vendors_register_code_runs(function):
     run(function, 100, options=tile.Options(backend="bishengir", multibuffer=False))
+
+
+def test_a_carried_tile_is_not_stored_after_its_last_use():
+    def function(x, y):
+        total = x
+        for _ in tile.steps(300, 100):
+            total = total + y
+        return (total * 2).astype(tile.float16).astype(tile.float32)
+
+    report, x, _ = run(function, 128)
+    assert report.bytes("REG", "UB") == 4 * x.nbytes
+
+
+COUNTED_GATHER = """
+func.func @main(%x: {gm}, %ids: {gm_ids}) attributes {{hacc.entry}} {{
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %zero = arith.constant 0 : i64
+  %step = arith.constant 32 : i64
+  %far = arith.constant 1024 : i64
+  %address = memref.alloca() : memref<1xi64>
+  memref.store %zero, %address[%c0] : memref<1xi64>
+  %at = hivm.hir.pointer_cast(%far) : {ub_ids}
+  %first = hivm.hir.pointer_cast(%zero) : {ub}
+  hivm.hir.load ins(%ids : {gm_ids}) outs(%at : {ub_ids})
+  hivm.hir.load ins(%x : {gm}) outs(%first : {ub})
+  hivm.hir.pipe_barrier[<PIPE_ALL>]
+  scf.for %i = %c0 to %c3 step %c1 {{
+    %old = memref.load %address[%c0] : memref<1xi64>
+    %new = arith.addi %old, %step : i64
+    memref.store %new, %address[%c0] : memref<1xi64>
+    %from = hivm.hir.pointer_cast(%old) : {ub}
+    %to = hivm.hir.pointer_cast(%new) : {ub}
+    hivm.hir.vgather ins(%from : {ub}) indices(%at : {ub_ids}) outs(%to : {ub}) gather_axis = 0
+  }}
+  %end = memref.load %address[%c0] : memref<1xi64>
+  %last = hivm.hir.pointer_cast(%end) : {ub}
+  hivm.hir.pipe_barrier[<PIPE_ALL>]
+  hivm.hir.store ins(%last : {ub}) outs(%x : {gm})
+  return
+}}
+"""
+
+
+def test_a_counter_on_the_stack_is_not_data(tmp_path):
+    types = {"ub": UB(8), "gm": UB(8).replace("<ub>", "<gm>")}
+    types |= {f"{name}_ids": text.replace("f32", "i32") for name, text in types.items()}
+    x, ids = np.arange(8, dtype=f32), np.roll(np.arange(8, dtype=np.int32), 1)
+    program = load(tmp_path, COUNTED_GATHER.format(**types))
+    assert program(x, ids).seconds == program.estimate().seconds
+    assert_close(x, np.roll(np.arange(8), 3))

@@ -13,7 +13,7 @@ from .simt.calls import threads_call
 
 
 @decodes("func.call")
-def _call(decoder: Decoder, op: Op) -> Step | Suspends:
+def _call(decoder: Decoder, op: Op) -> Step | Suspends | None:
     name = op.attrs["callee"].name
     callee = next((f for f in abi.functions(decoder.module) if f.attrs["sym_name"] == name), None)
     mode = callee and mode_of(callee)

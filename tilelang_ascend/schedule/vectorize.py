@@ -112,11 +112,11 @@ def _is_needed(step: Step, nest: set[Op], buffers: dict[Value, Allocation]) -> b
     kept = buffer.op.attrs.keys() & {abi.BY_HAND, abi.ADDRESS, PINNED}
     if kept or any(LAG in user.attrs for user in place[0].users):
         return True
-    first = users[0]
-    starts_afresh = first.block is block and _replaces(first, place) and not _reads(first, place[0])
-    return not (buffer.op.block is block or starts_afresh) or any(
-        user.block is not block for user in users
-    )
+    if buffer.op.block is block:
+        return False
+    # The buffer outlives this block, which may run again.
+    starts_afresh = _replaces(users[0], place) and not _reads(users[0], place[0])
+    return not starts_afresh or any(user.block is not block for user in users)
 
 
 def _reads(op: Op, root: Value) -> bool:
