@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from flash_attention import attention
+from linear_gelu import linear_gelu
 from matmul import matmul, matmul_pinned
 from softmax import softmax
 from support import TARGETS, matches_eager, normal
@@ -29,6 +30,27 @@ def test_more_blocks_than_cores(target):
     x = normal(f32, 1001, 50)
     report = matches_eager(softmax, x, np.zeros_like(x), target=target, options=VENDOR)
     assert report.to_dict()["launches"][0]["blocks"] == chip_named(target).vector_cores
+
+
+def test_a_pipelined_loop_over_blocks_runs_each_block_once():
+    arguments = normal(f16, 160, 32), normal(f16, 32, 256), normal(f32, 256)
+    out, consts = np.zeros((160, 256), f32), {"BM": 16, "BN": 64, "BK": 32}
+    report = matches_eager(
+        linear_gelu, *arguments, out, tolerance=1e-3, target="950", options=VENDOR, **consts
+    )
+    assert report.bytes("UB", "GM") == out.nbytes
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_product_that_starts_from_a_bias(target):
+    @tile.kernel
+    def linear(X, W, Bias, Out):
+        for m in tile.grid(X.shape[0], 32):
+            Out[m, :] = X[m, :] @ W[:, :] + Bias[:]
+
+    arguments = normal(f16, 96, 32), normal(f16, 32, 48), normal(f32, 48), np.zeros((96, 48), f32)
+    report = matches_eager(linear, *arguments, target=target, options=ONE_TRY)
+    assert report.seconds > 0
 
 
 def test_causal_attention_passes_every_check():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -20,6 +19,7 @@ from .log import CUBE, SECOND_VECTOR, VECTOR
 from .stack_scalars import without_stack
 
 _VENDOR_BLOCK_LOOP = "autoblockify.subloop"
+_VENDOR_BLOCK_COUNT = "logical_block_num"  # marks that loop's bound, even once it is pipelined
 
 
 @dataclass(frozen=True)
@@ -103,17 +103,22 @@ def launches_of(module: Op, chip: Chip, blocks: int = 1) -> list[Launch]:
             }
         attrs = next(iter(functions.values())).attrs
         workspace = attrs.get(abi.WORKSPACE_BYTES) or _declared_workspace(module, name)
-        count = min([attrs.get(abi.BLOCKS, blocks), *_looping_cores(functions.values())])
-        found.append(Launch(name, module, chip, functions, count, workspace))
+        launch = Launch(name, module, chip, functions, attrs.get(abi.BLOCKS, blocks), workspace)
+        if any(map(_loops_over_blocks, functions.values())):
+            launch.blocks = min(launch.blocks, launch.resident)
+        found.append(launch)
         for core in functions:
             found[-1].decoded(core, marks=False)
     return found
 
 
-def _looping_cores(functions: Iterable[Op]) -> list[int]:
-    """The vendor's loop over logical blocks steps by the number of blocks to launch."""
-    loops = [op for f in functions for op in f.find("scf.for") if _VENDOR_BLOCK_LOOP in op.attrs]
-    return [int(step) for op in loops if (step := constant_of(op["step"]))]
+def _loops_over_blocks(function: Op) -> bool:
+    """Whether the vendor's compiler has made each core loop over its share of the grid."""
+    return any(
+        _VENDOR_BLOCK_LOOP in loop.attrs
+        or any(_VENDOR_BLOCK_COUNT in user.attrs for user in loop.operands[1].users)
+        for loop in function.find("scf.for")
+    )
 
 
 def _declared_workspace(module: Op, name: str) -> int:

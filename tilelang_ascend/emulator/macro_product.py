@@ -7,6 +7,8 @@ checks, traffic and time treat it as they treat code that spells them out.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,7 @@ from .core import Core
 from .decoder import Decoder, Step
 from .flags import each_id
 from .log import Event, Instruction
-from .refs import Ref, fractal_axes
+from .refs import Access, Ref, Staged, access_of, fractal_axes
 from .transfers import matrix
 from .views import dense
 
@@ -56,10 +58,25 @@ def _loading(chip: Chip, op: Op, flipped: bool) -> Instruction:
     )
 
 
+def _bias_row(bias: Ref, columns: int) -> Access:
+    return access_of(bias, (1, columns), (columns, 1))
+
+
+def _from_bias(product: Instruction) -> Instruction:
+    """`product` with one more operand: a row that takes the place of the zeros it starts from."""
+
+    def bind(*operands: Any) -> tuple[list[Any], Sequence[Any]]:
+        assert product.bind
+        ins, outs = product.bind(*operands[:-1])
+        return [*ins, Staged(*_bias_row(operands[-1], outs[0].sizes[1]))][:3], outs
+
+    return replace(product, bind=bind)
+
+
 class MacroProduct:
     def __init__(self, decoder: Decoder, op: Op, product: Instruction) -> None:
-        if op.group("bias") or op.group("unit_flag_cond") or "unit_flag_mode" in op.attrs:
-            raise CompileError("the emulator has no bias table or unit flags in mmadL1")
+        if op.group("unit_flag_cond") or "unit_flag_mode" in op.attrs:
+            raise CompileError("the emulator has no unit flags in mmadL1")
         self.op, self.chip, self.product = op, decoder.chip, product
         self.slots = [decoder.slot(value) for value in op.operands[:7]]
         self.slots += [decoder.slot(value) for value in op.group("sync")] or [
@@ -68,6 +85,9 @@ class MacroProduct:
         self.turn = decoder.slot(_TURN) if self.chip.product_keeps_turn else None
         self.flipped = [f"{side}_transpose" in op.attrs for side in "ab"]
         self.loads = [_loading(self.chip, op, flipped) for flipped in self.flipped]
+        self.bias = [decoder.slot(value) for value in op.group("bias")]
+        self.load_bias = Instruction(op, "MTE1", lambda ref, n: ([_bias_row(ref, n)], []))
+        self.biased = _from_bias(product)
         self.barrier = Instruction(op, "M", kind="barrier")
         self.flags = {
             (kind, source, target): Instruction(op, source, kind=kind, target=target)
@@ -151,9 +171,15 @@ class MacroProduct:
                 core.issue(self.loads[at], [source, *place, targets[-1]])
                 last = number == count - 1
                 self._flag(core, "set", "MTE1", "MTE2", released[at] if last else UNUSED)
+            bias = [] if number else [core.values[slot] for slot in self.bias]
+            if bias:
+                core.issue(self.load_bias, [*bias, n])
             self._flag(core, "set", "MTE1", "M", flag)
             self._flag(core, "wait", "MTE1", "M", flag)
-            core.issue(self.product, [*targets, False if number else fresh, m, depth, n, total])
+            core.issue(
+                self.biased if bias else self.product,
+                [*targets, False if number else fresh, m, depth, n, total, *bias],
+            )
             if -(-m // FRACTAL_ROWS) * -(-n // FRACTAL_ROWS) < SMALL_PRODUCT:
                 core.machine.chunk.events.append(
                     Event(self.barrier, core.index, core.lanes, (0,), ())

@@ -73,6 +73,11 @@ class Access(NamedTuple):
         return _reach(self.sizes, self.strides, self.element.bits, self.bit)
 
 
+class Staged(Access):
+    """Stands for a copy of these bytes that an earlier instruction made, in a table that has no
+    address. That instruction's access is the one that can race."""
+
+
 @functools.lru_cache(maxsize=4096)
 def _reach(
     sizes: tuple[int, ...], strides: tuple[int, ...], bits: int, bit: int

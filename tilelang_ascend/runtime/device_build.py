@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,7 +45,7 @@ def units_of(program: Program, route: str = "auto") -> list[Unit]:
     units, chip = [], program._chip
     for function in abi.functions(for_vendor(tiled)):
         lowered = lower_function(function, chip, program._options)
-        (launch,) = launches_of(lowered.module, chip, lowered.blocks)
+        (launch,) = launches_of(lowered.module, chip, math.prod(lowered.grid))
         described = _describe(launch, lowered.grid, "hfusion", lowered.flags)
         units.append(Unit(launch.name, lowered.source, lowered.flags, described))
     return units

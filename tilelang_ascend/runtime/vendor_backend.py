@@ -30,7 +30,6 @@ class Lowered:
     flags: tuple[str, ...]
     module: Op
     grid: tuple[int, ...]
-    blocks: int
 
 
 def flag_sets(options: Options) -> list[tuple[str, ...]]:
@@ -80,7 +79,7 @@ def lower_function(function: Op, chip: Chip, options: Options) -> Lowered:
     found = []
     for text, flags in distinct.items():
         module = parse(text, f"<bishengir {function.attrs['sym_name']}>")
-        found.append(Lowered(source, flags, module, grid, math.prod(grid)))
+        found.append(Lowered(source, flags, module, grid))
     return min(found, key=partial(_seconds, chip=chip)) if found[1:] else found[0]
 
 
@@ -117,4 +116,4 @@ def _fix_grid(function: Op, lowered: Lowered) -> None:
     abi.update_signature(function)
     for stale in (abi.GRID, "func_dyn_memref_args"):
         function.attrs.pop(stale, None)
-    function.attrs[abi.BLOCKS] = lowered.blocks
+    function.attrs[abi.BLOCKS] = math.prod(lowered.grid)  # a launch takes no more than fit the chip
