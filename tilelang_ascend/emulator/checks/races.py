@@ -15,7 +15,7 @@ from ...errors import RaceError
 from ...ir.numerics import Array
 from ...target.chips import Chip
 from ..log import CORE_NAMES, Chunk, Event
-from ..refs import Access, Lanes, Matrix, Space, memory_name
+from ..refs import Access, Lanes, Matrix, Space, Staged, memory_name
 from .clocks import MEETINGS, UNITS, WIDTH, Timeline, unpacked
 from .findings import Findings
 from .footprints import Atoms, Pattern, atoms_of, expand, pattern_of
@@ -105,6 +105,8 @@ class RaceFinder:
                 ]:
                     space, start, line = part.space, part.start, 0
                     if 0 in part.sizes or (type(space) is int and space not in self.watched):
+                        continue
+                    if type(part) is Staged:
                         continue
                     if type(start) is np.ndarray:
                         varying.append((lanes.ids, start))
