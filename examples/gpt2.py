@@ -51,15 +51,16 @@ def main() -> None:
     options = {"target": arguments.target}
     emulated = torch.compile(forward, backend="tilelang_ascend", fullgraph=True, options=options)
 
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), time.process_time()
     with tile.record() as reports:
         logits = emulated(ids)
-    seconds = time.perf_counter() - start
+    seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
     print_kernels(reports)
     expected = forward(ids)
     torch.testing.assert_close(logits, expected, rtol=0, atol=TOLERANCE)
     assert torch.equal(logits.argmax(-1), expected.argmax(-1))
-    print(f"\n{ids.shape[1]} tokens took {seconds:.1f} s on this host, compilation included")
+    took = f"{seconds:.1f} s ({cpu_seconds:.1f} s of CPU)"
+    print(f"\n{ids.shape[1]} tokens took {took} on this host, compilation included")
     print(f"largest difference from eager Torch: {(logits - expected).abs().max():.1e}")
 
     # A token cannot see those after it, so one length serves every step and nothing recompiles.

@@ -169,3 +169,19 @@ def test_control_flow_runs_as_one_block():
     assert launches(report) == [1]
     assert "runs as one block" in said
     assert "if X[0] > 0" in said
+
+
+def test_overflow_says_why_nothing_was_tiled():
+    @tile.kernel
+    def scatter(X, Rows, Out):
+        Out[Rows[...]] = X
+
+    x = tile.Spec((3000, 100), np.float32)
+    with pytest.raises(tile.CapacityError, match="runs as one block, because it holds"):
+        scatter.compile(x, tile.Spec((3000,), np.int32), x)
+
+
+def test_vendor_backend_takes_the_tiles():
+    x, out = normal(300, 1000), normal(300, 1000)
+    softmax(x, out, options=tile.Options(backend="bishengir"))
+    np.testing.assert_allclose(out, np.exp(x) / np.exp(x).sum(1, keepdims=True), rtol=1e-5)

@@ -17,7 +17,7 @@ from ...runtime.settings import override, overriding, record
 from ...target.chips import chip_named
 from .aten import TABLE
 from .nodes import is_on_numbers, location_of, name_of
-from .segment import Segment
+from .segment import Library, Segment
 
 _TORCH_OWN = ("aten", "prims")
 
@@ -50,7 +50,8 @@ class CompiledGraph:
             stretch = place[node] = source or stretches[-1]
             assert isinstance(stretch, list)
             stretch.append(node)
-        self.steps = [Segment(s) if isinstance(s, list) else s for s in stretches]
+        libraries: dict[Any, Library] = {}
+        self.steps = [Segment(s, libraries) if isinstance(s, list) else s for s in stretches]
         self.missing = [
             node
             for stretch in stretches

@@ -109,7 +109,7 @@ def _gelu(x: Any, approximate: str = "none") -> Any:
 
 @pointwise("elu")
 def _elu(x: Any, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Any:
-    return where(x > 0, x, alpha * _primitive("expm1", x * input_scale)) * scale
+    return operate("mul", where(x > 0, x, alpha * _primitive("expm1", x * input_scale)), scale)
 
 
 @aten("where")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -45,8 +45,17 @@ class _Compiled:
     results: dict[Node, Any]
 
 
+@dataclass
+class Library:
+    """The kernels that a graph's segments have compiled, and the tilings found, by kernel key."""
+
+    programs: dict[str, Program] = field(default_factory=dict)
+    tilings: dict[str, int] = field(default_factory=dict)
+
+
 class Segment:
-    def __init__(self, nodes: list[Node]) -> None:
+    def __init__(self, nodes: list[Node], libraries: dict[Any, Library]) -> None:
+        self.libraries = libraries
         self.nodes, inside = nodes, set(nodes)
         sources = (source for node in nodes for source in node.all_input_nodes)
         self.inputs = [node for node in dict.fromkeys(sources) if node not in inside]
@@ -77,11 +86,12 @@ class Segment:
         results = self.trace(inputs, {})[1]
         function = abi.functions(outline(self.trace(inputs, results)[0]))[0]
         judge = partial(estimated_seconds, chip=chip, options=options)
+        library = self.libraries.setdefault((chip.name, options), Library())
         try:
-            schedule = schedule_function(function, Search(chip, judge, _TRIALS))
+            schedule = schedule_function(function, Search(chip, judge, _TRIALS, library.tilings))
         except NotAGraph as why:
             raise CompileError(f"this op cannot be tiled: it needs {why}", why.loc) from None
-        programs: dict[str, Program] = {}
+        programs = library.programs
         for kernel in (kernel for kernel in schedule.kernels if kernel.key not in programs):
             name = f"k{len(programs)}_{_summary(kernel)}"
             names = [buffer.name for buffer in kernel.nest.buffers]
