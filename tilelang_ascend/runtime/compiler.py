@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from ..errors import TileError
+from ..errors import CapacityError, TileError
+from ..ir import abi
 from ..ir.core import Op
 from ..options import Options
 from ..schedule.auto import auto_schedule
@@ -27,7 +28,12 @@ def compile_hfusion(name: str, module: Op, chip: Chip, options: Options) -> Prog
     tiled, account = auto_schedule(
         module, chip, partial(estimated_seconds, chip=chip, options=options)
     )
-    program = _compile_tiled(name, module, tiled, chip, options)
+    try:
+        program = _compile_tiled(name, module, tiled, chip, options)
+    except CapacityError as error:
+        if any(abi.WHOLE in function.attrs for function in abi.functions(tiled)):
+            error._message += f"\nIt was not tiled automatically:\n{account}"
+        raise
     program._explanation = account
     return program
 
