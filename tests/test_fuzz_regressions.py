@@ -138,3 +138,28 @@ def test_branch_on_what_the_block_wrote(
                 continue
             acc6 = In3[3:99:1, k4].T @ In5[:, 3:99:1]
             Out7[m1.index, k4, :, m1.index, m2.index] = acc6
+
+
+@once_failed(target="950", off="blockify")
+def test_both_vector_cores_do_not_both_write_l1(
+    In3: given("float32", 3, 65),
+    Out4: given("float32", 2, 2, 65),
+    In11: given("int8", 36, 3, 101),
+    In12: given("int8", 48, 48, layout="transposed"),
+    In13: given("int32", 36, layout="strided"),
+    Out14: given("int32", 7, 48, layout="strided"),
+):
+    for m1, m2 in tile.grid((65, 36), (32, 20)):
+        for core3 in tile.vector_cores():
+            Out4[core3, m2.index, m1] = In3[1, m1]
+        tile.atomic_add(Out14, np.s_[In13[m2], :], In11[m2, 1, 0:96:2] @ In12[:, :])
+
+
+@once_failed(target="950")
+def test_both_vector_cores_get_a_product(
+    A: given("float16", 16, 16), Out: given("float32", 2, 16, 16)
+):
+    for _ in tile.grid(1):
+        product = A[:, :] @ A[:, :] + 1
+        for core in tile.vector_cores():
+            Out[core] = product
