@@ -73,6 +73,7 @@ class _Placer:
         self.chip = context.chip
         self.manual = abi.MANUAL_SYNC in function.attrs
         self.written = written_roots(function.walk())
+        self.both_cores = any(abi.EACH_VECTOR_CORE in op.attrs for op in function.walk())
         self.carried = dict.fromkeys(accumulators(function), "L0C")
         self.transposes: dict[Value, Value] = {}  # with their operands before those moved to UB
         self.copies: dict[tuple[Value, str], list[Value]] = {}
@@ -257,6 +258,8 @@ class _Placer:
         return self.obtain(self.obtain(value, middle, at), memory, at)
 
     def _has_path(self, value: Value, source: str, target: str) -> bool:
+        if self.both_cores and "UB" in (source, target) and {source, target} & {"L1", "L0C"}:
+            return False  # these paths serve one Vector core, and each needs the whole tile
         # Fixpipe writes L1 in 16-bit fractals only.
         return (source, target) in self.chip.paths and not (
             (source, target) == ("L0C", "L1") and value.element.bits != 16
