@@ -275,3 +275,30 @@ def test_short_rows_that_only_fit_without_padding():
     expected = torch.cat([x[:8000] + 1, x[8000:]])
     add_one[(1,)](x, 8000)
     assert torch.equal(x, expected)
+
+
+def test_cast_modes_and_a_cast_pointer():
+    @triton.jit
+    def casts(x, towards_zero, saturated):
+        lane = tl.arange(0, 2)
+        tl.store(towards_zero + lane, tl.load(x + lane).to(tl.float16, fp_downcast_rounding="rtz"))
+        bits = tl.load(x.to(tl.pointer_type(tl.int32)) + lane)
+        tl.store(saturated + lane, tl.cast(bits, tl.int8, overflow_mode="saturate"))
+
+    towards_zero, saturated = torch.zeros(2).half().npu(), torch.zeros(2).char().npu()
+    casts[(1,)](torch.tensor([1.0009, -1.0009]).npu(), towards_zero, saturated)
+    assert towards_zero.tolist() == [1, -1] and saturated.tolist() == [127, -128]
+
+
+def test_autotune_where_the_data_steers_the_kernel():
+    @triton.autotune([triton.Config({"STEP": step}) for step in (1, 64)], key=[])
+    @triton.jit
+    def increment(x, length, STEP: tl.constexpr):
+        for start in range(0, tl.load(length), STEP):
+            at = x + start + tl.arange(0, STEP)
+            tl.store(at, tl.load(at) + 1)
+
+    x = torch.zeros(64).npu()
+    with tile.record() as reports:
+        increment[(1,)](x, torch.tensor([64], dtype=torch.int32).npu())
+    assert increment.best_config.kwargs == {"STEP": 64} and len(reports) == 1 and (x == 1).all()

@@ -96,7 +96,7 @@ class NpuMode(TorchFunctionMode):
             return _DEVICE if isinstance(found, torch.device) else _marked(found)
         if name in ("backward", "grad"):
             with self:  # a backward pass runs the user's own functions
-                return redispatch_function(func, types, args, keywords)
+                return redispatch_function(func, types, args, keywords)  # type: ignore[no-untyped-call]
         if name in ("to", "cpu") and isinstance(args[0], torch.Tensor):
             return _move(func, args, keywords)
         if name == "__setitem__" and type(args[2]) in (int, float) and on_npu(args[0]):

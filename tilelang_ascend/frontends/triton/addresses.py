@@ -41,6 +41,12 @@ class Addresses:
             self._taken.append(abi.user_arguments(function).index(op["src"]))
             address = self._add_argument(I64, "an address")
             op.replace_with(Builder.before(op).convert("arith.index_cast", address, INDEX))
+        self._retyped: list[tuple[int, DType]] = []  # arguments that are read as another type
+        for op in function.find("builtin.unrealized_conversion_cast", "arith.bitcast"):
+            arguments = abi.user_arguments(function)
+            if op.result.is_memref and op.operands and op.operands[0] in arguments:
+                self._retyped.append((arguments.index(op.operands[0]), op.result.element.numpy))
+                op.replace_with(self._add_argument(op.result.type, "a cast pointer"))
         for op in function.find("hivm.hir.pointer_cast"):
             self._point_into_heap(op)
         self._unused = [not arg.users for arg in abi.user_arguments(function)]
@@ -72,6 +78,9 @@ class Addresses:
     def supplied(self, given: Sequence[Any]) -> Iterator[list[Any]]:
         """All the arguments of a launch. What it writes to the heap then goes back to its place."""
         values = [*given, *(given[at].ctypes.data for at in self._taken)]
+        for at, dtype in self._retyped:
+            raw = values[at].view(np.uint8)
+            values.append(raw[: len(raw) - len(raw) % dtype.itemsize].view(dtype))
         values = [
             x[:0] if unused and isinstance(x, np.ndarray) else x
             for x, unused in zip(values, self._unused)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 from triton.backends.ascend.compiler import AscendBackend
 from triton.compiler.compiler import ASTSource
 
@@ -15,7 +16,7 @@ from ...ir import abi
 from ...options import Options
 from ...runtime.compiler import compile_hfusion
 from ...runtime.program import Program
-from ...runtime.settings import override
+from ...runtime.settings import LISTENERS, override
 from ...target.chips import chip_named
 from .addresses import Addresses
 from .dialect import read_linalg
@@ -69,7 +70,7 @@ class CompiledKernel:
             if estimates is None:
                 program(*values)
             else:
-                estimates.append(program.estimate(*values).seconds)
+                estimates.append(_estimate(program, values))
 
     def _values(self, args: Sequence[Any]) -> list[Any]:
         if len(args) != len(self.src.signature):
@@ -103,6 +104,18 @@ class CompiledKernel:
                 except CompileError:
                     raise overflow from None  # it names the tiles as their author wrote them
         return self._programs[key]
+
+
+def _estimate(program: Program, values: Sequence[Any]) -> float:
+    try:
+        return program.estimate(*values).seconds
+    except TileError:  # the data steers the kernel, so it has to run: on copies, unreported
+        copies = [x.copy() if isinstance(x, np.ndarray) else x for x in values]
+        listeners = LISTENERS.set(())
+        try:
+            return program(*copies).seconds
+        finally:
+            LISTENERS.reset(listeners)
 
 
 def _signed(number: Any) -> Any:

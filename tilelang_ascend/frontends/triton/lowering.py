@@ -16,7 +16,7 @@ from .flatten import flatten
 from .guards import guard_masked_accesses
 from .library import expand_calls
 from .pointers import Aliases, redirect
-from .precision import widen_bfloat16
+from .precision import honour_cast_modes, widen_bfloat16
 
 
 @rule(ROUTINE)
@@ -37,6 +37,7 @@ def to_hfusion(
     redirect(function, aliases)
     for op in function.find("gpu.barrier"):
         op.erase()  # the sync pass orders every dependent access of a block
+    honour_cast_modes(function)
     rewrite_atomics(function)
     guard_masked_accesses(function)
     expand_calls(module, function)

@@ -1,8 +1,8 @@
-"""Computes chains of bfloat16 operations in float32, as Huawei's compiler does.
+"""Where and how a Triton kernel rounds.
 
-The Vector unit has no bfloat16 arithmetic. Triton leaves the precision of intermediates open, and
-libdevice's expansions are only accurate if they are not rounded at each step. A cast that the
-author wrote still rounds.
+Chains of bfloat16 operations are computed in float32: the Vector unit has no bfloat16 arithmetic,
+and libdevice's expansions only pass their own tests if they are not rounded at each step. A cast
+that the author wrote still rounds.
 
     %b = mulf %a, %a : bf16; %c = log %b    =>    %c = truncf (log (mulf (extf %a), (extf %a)))
 """
@@ -11,12 +11,33 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ...errors import CompileError
 from ...ir.builder import Builder
 from ...ir.core import Op, Value
 from ...ir.dialects.arith import CASTS
+from ...ir.hfusion import TensorBuilder
 from ...ir.types import BF16, F32
 
 _MOVES_ONLY = ("arith.constant", "arith.select", *CASTS.split())
+
+
+def honour_cast_modes(function: Op) -> None:
+    """The front end has its own spellings for directed rounding and for saturation."""
+    for op in function.find("hfusion.cast"):
+        if "mode" in op.attrs:
+            op.attrs["round_mode"] = op.attrs.pop("mode")
+    for mark in function.find("annotation.mark"):
+        if "bitwise_mask" in mark.attrs:
+            raise CompileError("the hint `bitwise_mask` is not supported", mark.loc)
+        cast = mark["src"].defined_by("arith.trunci")
+        if cast and mark.attrs.get("overflow_mode") == "saturate":
+            b, x, limit = (
+                TensorBuilder.before(cast),
+                cast["src"],
+                2 ** (cast.result.element.bits - 1),
+            )
+            x = b.apply("max", b.apply("min", x, b.like(limit - 1, x)), b.like(-limit, x))
+            cast.set_operands([x])
 
 
 def widen_bfloat16(function: Op) -> None:
