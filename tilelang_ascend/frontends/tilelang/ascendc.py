@@ -14,7 +14,6 @@ from ...ir.shapes import dense_strides
 from ...target.chips import CUBE_MEMORIES
 from ...tracer import by_hand, functions
 from ...tracer.arithmetic import operate
-from ...tracer.expressions import choice
 from ...tracer.values import ACTIVE, builder, integer
 from . import ascendc_tile, buffers, common, halves, transfers
 from .ascendc_blocks import flat
@@ -204,10 +203,10 @@ def use_swizzle(
     number = index(cid) % (rows * columns)
     band, rest = number // (off * along), number % (off * along)
     thickness: Index = off if across % off == 0 else minimum(off, across - band * off)
-    first, second = band * off + rest % thickness, integer(rest // thickness)
-    second = choice(integer(band % 2) == 1, lambda: integer(along) - 1 - second, lambda: second)
-    row, column = (second, integer(first)) if dir else (integer(first), second)
-    return row * integer(columns) + column
+    first, forward = band * off + rest % thickness, rest // thickness
+    second = forward + band % 2 * (along - 1 - 2 * forward)
+    row, column = (second, first) if dir else (first, second)
+    return integer(row * columns + column)
 
 
 def reinterpretcast(dst: Store, src: Store, casttype: str) -> None:

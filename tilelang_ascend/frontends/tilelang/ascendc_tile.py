@@ -43,8 +43,9 @@ def _map(function: Callable[..., Any], dst: Any, *sources: Any, count: Any = Non
 def _binary(function: Callable[..., Any], dst: Any, src0: Any, src1: Any) -> None:
     counts = [region(x).count for x in (dst, src0, src1) if isinstance(x, Region) and is_array(x)]
     counts += [region(x).count for x in (dst, src0) if is_array(x)]
-    if len({count for count in counts if isinstance(count, int)}) > 1:
-        raise CompileError(f"T.tile operands must have the same size, not {sorted(set(counts))}")
+    known = sorted({count for count in counts if isinstance(count, int)})
+    if len(known) > 1:
+        raise CompileError(f"T.tile operands must have the same size, not {known}")
     _map(function, dst, src0, src1)
 
 
@@ -136,7 +137,7 @@ def gather(dst: Any, src: Any, src_offset: Any, src_base_addr: Any) -> None:
     source = region(src)
     target = flat(dst, minimum(region(dst).count, region(src_offset).count))
     table = read(flat(source, product(source.store.dims)))
-    offsets = functions.astype(read(flat(src_offset, target.count)), dtypes.int32)
+    offsets: Any = functions.astype(read(flat(src_offset, target.count)), dtypes.int32)
     base = scalar(src_base_addr)
     offsets = offsets if isinstance(base, int) and not base else offsets + base
     write(target, take(table, offsets >> table.dtype.itemsize.bit_length() - 1))

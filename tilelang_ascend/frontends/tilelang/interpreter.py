@@ -87,6 +87,10 @@ def if_then_else(test: Any, then: Any, otherwise: Any) -> Any:
     return _select(test, lambda: then, lambda: otherwise)
 
 
+def _truth(value: Any) -> Any:
+    return astype(value, dtypes.bool_)
+
+
 def _select(test: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     if axes_of(test):
         with _masked(test):
@@ -101,7 +105,7 @@ def _select(test: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) ->
 @contextmanager
 def _masked(test: Any) -> Iterator[None]:
     state = current()
-    outer, test = state.mask, astype(test, dtypes.bool_)
+    outer, test = state.mask, _truth(test)
     state.mask = test if outer is None else outer & test
     yield
     state.mask = outer
@@ -221,7 +225,7 @@ class Script(Interpreter):
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
         if isinstance(node.op, ast.Not) and axes_of(value := self.visit(node.operand)):
-            return ~astype(value, dtypes.bool_)
+            return ~_truth(value)
         return super().visit_UnaryOp(node)
 
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:
@@ -231,7 +235,7 @@ class Script(Interpreter):
         for operand in node.values[1:]:
             if has_traced(result):
                 with _masked(result):
-                    left, right = (astype(x, dtypes.bool_) for x in (result, self.visit(operand)))
+                    left, right = (_truth(x) for x in (result, self.visit(operand)))
                 result = left & right if both else left | right
             elif bool(result) == both:
                 result = self.visit(operand)
@@ -283,7 +287,7 @@ class Script(Interpreter):
 
     def _branch(self, test: Any, then: Callable[[], None], otherwise: Callable[[], None]) -> None:
         if axes_of(test):
-            for condition, side in ((test, then), (~astype(test, dtypes.bool_), otherwise)):
+            for condition, side in ((test, then), (~_truth(test), otherwise)):
                 with _masked(condition):
                     self._scoped(side)
         elif has_traced(test):

@@ -127,13 +127,17 @@ def wait_flag(other: str, event_id: Any = 0) -> None:
     by_hand.TABLE["wait_flag"](other, _pipe(), integer(index(event_id)))
 
 
+def show(obj: Any, msg: str = "", hex: bool = False) -> None:
+    common.show(msg, obj)
+
+
 _TWO_NAMES: Table = {  # each is also `npuir_<name>`
     "load_nd2nz": _reformat,
     "store_nz2nd": _reformat,
     "store_fixpipe": store_fixpipe,
     "atomic_add": atomic_add,
     "atomic_addx4": atomic_add,
-    "print": lambda obj, msg="", hex=False: common.show(msg, obj),
+    "print": show,
 }
 TABLE: Table = {
     **common.TABLE,

@@ -62,7 +62,8 @@ def ceildiv(a: Any, b: Any) -> Any:
 
 def _limit(dtype: Any, largest: bool) -> Any:
     element = element_type(dtype)
-    limits = ml_dtypes.finfo(element) if numerics.is_float(element) else np.iinfo(type_name(dtype))
+    describe: Any = ml_dtypes.finfo if numerics.is_float(element) else np.iinfo
+    limits = describe(type_name(dtype))
     return cast(limits.max if largest else limits.min, dtype)
 
 

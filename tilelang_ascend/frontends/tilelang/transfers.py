@@ -19,10 +19,10 @@ from ...lang import dtypes
 from ...schedule.hivm_builder import ATOMIC, COPY, MATMUL, RELU, TRANSPOSE
 from ...target.chips import CUBE_MEMORIES
 from ...tracer.arithmetic import matmul, operate
-from ...tracer.coercion import as_condition, describe
+from ...tracer.coercion import as_condition
 from ...tracer.expressions import choice
 from ...tracer.functions import astype
-from ...tracer.values import Tile, builder, storage
+from ...tracer.values import Tile, builder, describe, storage
 from . import buffers
 from .buffers import ACCUMULATOR, OPERAND, PIECEWISE, Region, Store, region, scalar, squeezed
 from .state import ASCENDC, current
