@@ -242,19 +242,16 @@ def test_a_carried_tile_is_not_stored_after_its_last_use():
     assert report.bytes("REG", "UB") == 4 * x.nbytes
 
 
-COUNTED_GATHER = """
-func.func @main(%x: {gm}, %ids: {gm_ids}) attributes {{hacc.entry}} {{
+COUNTED = """
+func.func @main(%x: {gm}) attributes {{hacc.entry}} {{
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %c3 = arith.constant 3 : index
   %zero = arith.constant 0 : i64
   %step = arith.constant 32 : i64
-  %far = arith.constant 1024 : i64
   %address = memref.alloca() : memref<1xi64>
   memref.store %zero, %address[%c0] : memref<1xi64>
-  %at = hivm.hir.pointer_cast(%far) : {ub_ids}
   %first = hivm.hir.pointer_cast(%zero) : {ub}
-  hivm.hir.load ins(%ids : {gm_ids}) outs(%at : {ub_ids})
   hivm.hir.load ins(%x : {gm}) outs(%first : {ub})
   hivm.hir.pipe_barrier[<PIPE_ALL>]
   scf.for %i = %c0 to %c3 step %c1 {{
@@ -263,7 +260,7 @@ func.func @main(%x: {gm}, %ids: {gm_ids}) attributes {{hacc.entry}} {{
     memref.store %new, %address[%c0] : memref<1xi64>
     %from = hivm.hir.pointer_cast(%old) : {ub}
     %to = hivm.hir.pointer_cast(%new) : {ub}
-    hivm.hir.vgather ins(%from : {ub}) indices(%at : {ub_ids}) outs(%to : {ub}) gather_axis = 0
+    hivm.hir.vadd ins(%from, %from : {ub}, {ub}) outs(%to : {ub})
   }}
   %end = memref.load %address[%c0] : memref<1xi64>
   %last = hivm.hir.pointer_cast(%end) : {ub}
@@ -276,8 +273,7 @@ func.func @main(%x: {gm}, %ids: {gm_ids}) attributes {{hacc.entry}} {{
 
 def test_a_counter_on_the_stack_is_not_data(tmp_path):
     types = {"ub": UB(8), "gm": UB(8).replace("<ub>", "<gm>")}
-    types |= {f"{name}_ids": text.replace("f32", "i32") for name, text in types.items()}
-    x, ids = np.arange(8, dtype=f32), np.roll(np.arange(8, dtype=np.int32), 1)
-    program = load(tmp_path, COUNTED_GATHER.format(**types))
-    assert program(x, ids).seconds == program.estimate().seconds
-    assert_close(x, np.roll(np.arange(8), 3))
+    x = np.arange(8, dtype=f32)
+    program = load(tmp_path, COUNTED.format(**types))
+    assert program(x).seconds == program.estimate().seconds
+    assert_close(x, np.arange(8) * 8)
