@@ -162,18 +162,6 @@ def _transpose(decoder: Decoder, op: Op) -> Step:
     return moving(decoder, op, lambda x: x.transpose(order))
 
 
-@decodes("hivm.hir.vgather")
-def _gather(decoder: Decoder, op: Op) -> Step:
-    axis = op.attrs.get("gather_axis", -1) % op["src"].shaped.rank + 1
-
-    def gather(x: Array, at: Array) -> Array:
-        return np.take_along_axis(x, np.clip(at, 0, x.shape[axis] - 1), axis)
-
-    return vector_instruction(
-        decoder, op, gather, spread=lambda m, data: np.maximum(gather(m[0], data[1]), m[1])
-    )
-
-
 _REDUCERS: dict[str, Any] = {
     "sum": np.add,
     "prod": np.multiply,
