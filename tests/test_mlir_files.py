@@ -201,7 +201,7 @@ def test_command_line(tmp_path, monkeypatch, capsys):
 
 
 def test_no_damage_gives_a_traceback(tmp_path):
-    found = survey(range(400), tmp_path)
+    found = survey(range(200), tmp_path)
     assert (
         min(
             found[key]

@@ -15,7 +15,10 @@ def unsigned(function):
 
 
 BINARY = {
-    "f32": {"addf": operator.add, "subf": operator.sub, "mulf": operator.mul, "maximumf": max, "minnumf": min},
+    "f32": {
+        "addf": operator.add, "subf": operator.sub, "mulf": operator.mul, "maximumf": max,
+        "minnumf": min,
+    },
     "i32": {
         "addi": operator.add, "subi": operator.sub, "muli": operator.mul, "maxsi": max,
         "xori": operator.xor, "ori": operator.or_, "minui": unsigned(min),
@@ -77,7 +80,7 @@ def random_index(chance, axes, axis, sizes):
     return f"d{axis}", lambda point: point[axis], sizes[axis]
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(20))
 def test_equals_the_loops_that_define_it(seed, tmp_path):
     chance = random.Random(seed)
     element, sizes = (

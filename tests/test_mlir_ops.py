@@ -48,3 +48,14 @@ def test_printing_is_stable_and_the_vendor_reads_it(generic):
     texts = [print_mlir(parse(text), generic) for text, _ in CASES.values()]
     assert [print_mlir(parse(text), generic) for text in texts] == texts
     toolchain.optimise("// -----\n".join(texts), chip_named("a2"), ["--split-input-file"])
+
+
+@pytest.mark.parametrize("target", ["a2", "950"])
+def test_the_vendor_reads_compiled_programs_in_generic_form(target, tmp_path):
+    texts = []
+    for name in ("arith_on_tensors", "generic_matmul", "generic_argmax", "embedding", "constants"):
+        (tmp_path / "case.mlir").write_text(CASES[name][0])
+        program = tile.load(tmp_path / "case.mlir", target)
+        texts += [program.mlir(stage, generic=True) for stage in ("hfusion", "hivm")]
+    assert [print_mlir(parse(text), generic=True) for text in texts] == texts
+    toolchain.optimise("// -----\n".join(texts), chip_named(target), ["--split-input-file"])

@@ -18,7 +18,7 @@ from .dialects.linalg import CONTRACTIONS, ELEMENTWISE_OPS, NAMED_OPS, WINDOWED
 from .elementwise import ELEMENTWISE
 from .hfusion import TensorBuilder
 from .registry import OPS
-from .types import I1, INDEX, SCALARS
+from .types import I1, INDEX, SCALARS, Shaped
 
 _SPATIAL = "dhw"
 _TABLE_NAMES = {
@@ -121,6 +121,16 @@ def _function(b: TensorBuilder, spelling: str, values: list[Value]) -> Value:
     return b.insert(Op(full, b.loc, [[value] for value in values], [element])).result
 
 
+def implicit_attributes(op: Op) -> dict[str, Any]:
+    """Those that custom form may leave out, but generic form may not."""
+    if op.name not in ("vector.transfer_read", "vector.transfer_write"):
+        return {}
+    values = (*op.results, *op.operands) if op.name.endswith("read") else op.operands
+    lanes, rank, *_ = *(v.type.rank for v in values if isinstance(v.type, Shaped)), 0, 0
+    axes = tuple(("d", axis) for axis in range(rank - lanes, rank))
+    return {"permutation_map": AffineMap(rank, 0, axes), "in_bounds": [False] * lanes}
+
+
 def has_implicit_body(name: str) -> bool:
     return name in _IMPLICIT
 
@@ -128,6 +138,9 @@ def has_implicit_body(name: str) -> bool:
 def drop_implicit_bodies(module: Op) -> None:
     """Leave a module that was read in generic form as if it had been read in custom form."""
     for op in module.walk():
+        for name, value in implicit_attributes(op).items():
+            if op.attrs.get(name) == value:
+                del op.attrs[name]
         if op.name in _IMPLICIT:
             for inner in op.walk()[1:]:
                 inner.set_operands(())

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from ..errors import Location
 from .attributes import Opaque
-from .scanner import ALIAS, Scanner
+from .scanner import ALIAS, INTEGER, Scanner
 
 _LARGEST_SOURCE = 16 * 2**20  # bytes; a line of anything larger is not quoted
 
@@ -70,7 +70,8 @@ class LocationReader:
                 return self._enclosed() if s.peek("(") else None
             line, column = s.integer(), s.integer() if s.accept(":") else 1
             if s.accept("to"):
-                s.accept(":") or (s.integer(), s.expect(":"))
+                s.match(INTEGER)  # the line on which the range ends, if that is another
+                s.expect(":")
                 s.integer()
             file = self._renamed.get(file, file)
             return Origin(

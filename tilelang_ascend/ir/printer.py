@@ -9,7 +9,7 @@ from .attributes import SUCCESSORS, Opaque, bare_or_quoted, dictionary_text, quo
 from .core import Block, Op, Value
 from .dense import RESOURCES
 from .formats import syntax_of
-from .implicit import has_implicit_body, implicit_body
+from .implicit import has_implicit_body, implicit_attributes, implicit_body
 from .registry import OPS
 from .types import Function
 
@@ -88,7 +88,7 @@ class Printer:
 
     def _generic_form(self, op: Op) -> str:
         attrs = {name: value for name, value in op.attrs.items() if name not in _WRITTEN_APART}
-        inherent = op.properties
+        attrs, inherent = implicit_attributes(op) | attrs, op.properties
         if op.name in OPS and op.definition.has_segment_sizes:
             sizes = ", ".join(map(str, op.segments))
             attrs["operandSegmentSizes"] = Opaque(f"array<i32: {sizes}>")

@@ -116,7 +116,9 @@ def _check_types(op: Op) -> None:
     types = [value.type for value in (*op.operands, *op.results)]
     if any(isinstance(type_, OpaqueType) for type_ in types):
         return
-    if dialect in ("arith", "math"):
+    if op.name.startswith("hivm.hir.get_"):
+        require(types == [I64], op, "gives an i64")
+    elif dialect in ("arith", "math"):
         _check_arithmetic(op, types)
     elif dialect in _CONTAINERS:
         for group in _INDEX_GROUPS:

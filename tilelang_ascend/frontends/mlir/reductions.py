@@ -133,7 +133,7 @@ def _without_nan(space: Space, field: Field, combiner: str) -> Field:
 
 
 def _compare(op: Op, left: float, right: float) -> bool:
-    name = (FLOAT_PREDICATES if op.name == "arith.cmpf" else INTEGER_PREDICATES)[
+    name: str = (FLOAT_PREDICATES if op.name == "arith.cmpf" else INTEGER_PREDICATES)[
         op.attrs["predicate"]
     ]
     if math.isnan(left + right):

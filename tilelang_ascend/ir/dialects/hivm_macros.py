@@ -49,7 +49,7 @@ define_hivm(
 define_hivm(
     "custom_macro",
     "src* dst* temp* sync*",
-    "{attrs} {name:attr}" + INS_OUTS + _listed("tmps", "temp") + _SYNC + RESULTS,
+    "{attrs} {name:attr}" + INS_OUTS + _listed("tmps", "temp") + RESULTS + _SYNC,
     **STRUCTURED,
 )
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...errors import Location
 from ..attributes import DYNAMIC
@@ -126,6 +126,7 @@ def _parse_forall(parser: Parser, name: str, loc: Location) -> Op:
         )
 
     counters = parser.enclosed("()", parser.new_name)
+    lists: list[list[Any]]
     if parser.peek("in"):
         lists = [[0] * len(counters), bounds("in"), [1] * len(counters)]
     else:
