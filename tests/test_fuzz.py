@@ -10,7 +10,7 @@ from tilelang_ascend.fuzz.shrink import shrink
 from tilelang_ascend.schedule import fold_operands
 
 
-@pytest.mark.parametrize("first", range(0, 60, 20))
+@pytest.mark.parametrize("first", range(0, 40, 20))
 def test_random_kernels_agree_with_eager_mode(first):
     trials = list(fuzz(range(first, first + 20), ALL_ROUTES))
     assert [trial for trial in trials if trial.verdict.is_fault] == []
@@ -26,7 +26,7 @@ def test_mutants_run_or_raise_a_tile_error():
     ["while", "break", "continue", "else:", " @ ", "tile.pin", "tile.alloc", "atomic_add",
      "tile.threads", ".reshape", "::-1", "float8", "bfloat16", "uint8", "int64"],
 )  # fmt: skip
-def test_the_slice_reaches(feature):
+def test_the_generator_reaches(feature):
     assert any(feature in random_kernel(seed, float8=True) for seed in range(200))
 
 

@@ -278,7 +278,8 @@ class Expressions:
         source, inner = self.pick(narrow) if dtype in FLOATS else "int8", self.dim(dims[:-2])
         known = [v.dims[-1] for v in self.scope.variables if v.dims and v.dims[:-1] == dims[:-1]]
         inner, bound = self.pick([inner, *known]), 1.0
-        left, right = (*dims[:-1], inner), (inner, dims[-1])
+        left: Dims = (*dims[:-1], inner)
+        right: Dims = (inner, dims[-1])
         right = (dims[0], *right) if len(dims) == 3 and self.chance(0.6) else right
         sides = []
         for shape, feed in ((left, "L0A"), (right, "L0B")):
@@ -324,7 +325,7 @@ class Expressions:
             back = tuple(order.index(axis) for axis in range(len(dims)))
             return Term(x.text + (".T" if len(dims) == 2 else f".transpose{back}"), x.bound)
         fixed = [dim for dim in dims if isinstance(dim, int)]
-        merged = (*(dim for dim in other if isinstance(dim, Span)), math.prod(fixed))
+        merged: Dims = (*(dim for dim in other if isinstance(dim, Span)), math.prod(fixed))
         x = self.term(self.pick([other, merged[-3:] if fixed else other]), dtype, depth)
         return Term(f"{x.text}.reshape({dims})", x.bound)
 

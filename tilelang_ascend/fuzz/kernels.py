@@ -70,7 +70,8 @@ class _Kernel(Expressions):
         return [f"for {tuple(spans)} in tile.grid({extents}, {tuple(blocks)}):", *_indented(body)]
 
     def block(self, level: int) -> Lines:
-        older, lines = len(self.scope.variables), []
+        older = len(self.scope.variables)
+        lines: Lines = []
         while not lines or (self.budget > 0 and (level == 0 or self.chance(0.55))):
             self.budget -= 1
             forms: list[Callable[[int], Lines]] = [self.define, self.store, self.effect]

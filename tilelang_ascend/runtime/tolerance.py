@@ -18,9 +18,9 @@ from ..ir.core import Op, Value
 from ..ir.numerics import Array, DType, is_float, is_narrow_float
 from .program import Program
 
+float_limits: Callable[[DType], Any] = ml_dtypes.finfo
 _FLOAT32 = 2.0**-24
 _ROUNDINGS = 4  # that one value may plausibly go through
-_PROBES = 3
 _MULTIPLIERS = (0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93)
 _ROUNDING_OPS = ("elemwise_unary", "elemwise_binary", "cast", "truncf", "addf", "subf", "mulf")
 
@@ -36,7 +36,7 @@ class Precision:
 
 
 def half_ulp(dtype: DType) -> float:
-    return float(ml_dtypes.finfo(dtype).eps) / 2 if is_float(dtype) else 0.0
+    return float(float_limits(dtype).eps) / 2 if is_float(dtype) else 0.0
 
 
 def precision_of(program: Program, longest_axis: int, strict: bool) -> Precision:
@@ -55,7 +55,7 @@ def precision_of(program: Program, longest_axis: int, strict: bool) -> Precision
         max([wide, *(half_ulp(op.result.element.numpy) for op in x)]) for x in (counted, shifted)
     ]
     types = [np.dtype(np.float32), *(op.result.element.numpy for op in counted)]
-    underflow = max(float(ml_dtypes.finfo(dtype).smallest_subnormal) for dtype in types)
+    underflow = max(float(float_limits(dtype).smallest_subnormal) for dtype in types)
     return Precision(errors[0], errors[1], underflow, sums[0] if sums else None)
 
 
@@ -103,7 +103,7 @@ def sensitivity(
 ) -> list[Array]:
     """How far each expected element moves when the inputs move by a few roundings."""
     moved = [np.zeros(np.shape(array)) for array in expected]
-    for multiplier in _MULTIPLIERS[:_PROBES]:
+    for multiplier in _MULTIPLIERS:
         nudged = [_nudged(x, multiplier, _ROUNDINGS * precision.relative) for x in inputs]
         for total, exact, other in zip(moved, expected, reference(nudged)):
             change = np.abs(np.asarray(other, np.float64) - np.asarray(exact, np.float64))
@@ -139,7 +139,7 @@ def allowance(
     floats = [x for x in inputs if isinstance(x, np.ndarray) and is_float(x.dtype)]
     scale = max([_typical(x) for x in (size, *floats)])
     floor = _ROUNDINGS * (precision.absolute * scale + precision.underflow * (1 + scale))
-    floor += float(ml_dtypes.finfo(dtype).smallest_subnormal)
+    floor += float(float_limits(dtype).smallest_subnormal)
     relative = _ROUNDINGS * precision.relative + half_ulp(dtype) * (2 if moved is None else 1)
     if moved is None:
         spread = _ROUNDINGS * (precision.relative * size.max(initial=0) + 4 * _FLOAT32 * scale**2)

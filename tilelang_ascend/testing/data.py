@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from ..errors import TileError
 from ..ir.numerics import Array, DType, is_float
+from ..runtime.tolerance import float_limits
 
 # Simplest first. One sign exposes a wrong identity, and makes long sums large; whole numbers tie.
 ORDINARY = ("normal", "positive", "negative", "whole", "wide")
@@ -34,11 +34,11 @@ def filled(random: np.random.Generator, shape: tuple[int, ...], dtype: DType, va
         low, high = (limits.min, limits.max) if values == "large" else span.get(values, (-4, 4))
         low, high = (0, high - low) if low < limits.min else (low, high)
         return np.asarray(random.integers(low, high, shape, dtype, endpoint=True))
-    info, x = ml_dtypes.finfo(dtype), random.standard_normal(shape)
+    info, x = float_limits(dtype), random.standard_normal(shape)
     # The share varies, so that some arrays hold nothing else.
     some = random.random(shape) < random.choice([0.02, 0.3, 1])
     sign, size = np.sign(x), random.random(shape)
-    made = {
+    makers: dict[str, Callable[[], Any]] = {
         "normal": lambda: x,
         "positive": lambda: 1 + np.abs(x),
         "negative": lambda: -1 - np.abs(x),
@@ -49,8 +49,8 @@ def filled(random: np.random.Generator, shape: tuple[int, ...], dtype: DType, va
         "large": lambda: np.where(some, sign * size * float(info.max), x),
         "inf": lambda: np.where(some, sign * np.inf, x),
         "nan": lambda: np.where(some, np.nan, x),
-    }[values]()
-    return np.asarray(made, np.float32).astype(dtype)
+    }
+    return np.asarray(makers[values](), np.float32).astype(dtype)
 
 
 def unwritten(shape: tuple[int, ...], dtype: DType) -> Array:

@@ -73,7 +73,8 @@ def _data(
         if is_float(layout.dtype):  # the caller's own may be zeros, or uninitialised
             made[name] = np.asarray(random.standard_normal(shape), np.float32).astype(layout.dtype)
         elif isinstance(given, np.ndarray):
-            corner = given[(*map(slice, shape), ...)].copy()
+            window: Any = (*map(slice, shape), ...)
+            corner = given[window].copy()
             is_index = (
                 layout.dtype.itemsize >= 4 and shape and any(a != b for a, b in sizes.items())
             )
