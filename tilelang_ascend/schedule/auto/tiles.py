@@ -33,6 +33,8 @@ def _ceil(a: int, b: int) -> int:
 def tilings(nest: Nest, chip: Chip) -> list[Tiling]:
     """Tilings that hold whole rows come before those that load them again."""
     grid, room = grid_loops(nest), chip.capacity["UB"]
+    if chip.register_bytes and nest.find("matmul"):
+        room *= 2  # an epilogue's temporaries stay in registers
     proposed = _cube_tilings(nest, chip) if nest.find("matmul") else _vector_tilings(nest, chip)
     unique = list({tuple(s[loop] for loop in nest.all_loops): s for s in proposed}.values())
     reused = _reused_loops(nest)
