@@ -7,6 +7,7 @@ rhythm, the rest of it is skipped by moving the clocks on.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,7 +19,8 @@ from .tasks import UNITS, Repeat, Task
 
 Prices = Mapping[int, tuple[float, float]]  # cycles and latency, by the identity of a task
 _PIPES = {unit: at for at, unit in enumerate(UNITS)} | {"SIMT": UNITS.index("V"), "ALL": -1}
-_WARM_UP, _MEASURED = 2, 4  # periods of a loop
+_WARM_UP = 2  # periods of a loop
+_RHYTHMS, _MEASURED = (1, 2, 3), 12  # periods in which slots come round, and a multiple of them
 _LONG_PERIOD = 50_000  # cycles; what a loop starts with is forgotten within one such period
 
 
@@ -155,14 +157,9 @@ class Player:
         )
         history = frame.seen.setdefault(place, [])
         history.append(now)
-        if len(history) < 2:
+        if not (periods := _settled(history)):
             return
-        before = history[-2]
-        long = max(map(max, now.clocks)) - max(map(max, before.clocks)) > _LONG_PERIOD
-        if not long and len(history) <= _WARM_UP + _MEASURED:
-            return
-        periods = 1 if long else _MEASURED
-        then, strides = history[-1 - periods], _strides(before, now)
+        then, strides = history[-1 - periods], _strides(history[-2], now)
         if not strides or _strides(then, now) != {f: n * periods for f, n in strides.items()}:
             return
         times = min((f.repeat.count - 1 - f.round) // stride for f, stride in strides.items())
@@ -174,7 +171,7 @@ class Player:
 
     def _move_on(self, then: _Moment, now: _Moment, times: float) -> None:
         """The slowest pipe sets the pace. Clocks that stood still stay as they are."""
-        gains = [[new - old for old, new in zip(*pair)] for pair in zip(then.clocks, now.clocks)]
+        gains = _gains(then, now)
         shift, count = times * max(map(max, gains)), len(UNITS)
         for core, gained in zip(self._cores, gains):
             for pipe in range(count):
@@ -208,6 +205,23 @@ class Recorder(Player):
                 each.stack.clear()
             return len(body)
         return super()._issue(core, body, first)
+
+
+def _gains(then: _Moment, now: _Moment) -> list[list[float]]:
+    return [[new - old for old, new in zip(*pair)] for pair in zip(then.clocks, now.clocks)]
+
+
+def _settled(history: list[_Moment]) -> int:
+    """How many of the last periods stand for all that follow; 0 while it is too early to tell."""
+    now = history[-1]
+    if history[2:] and max(map(max, now.clocks)) - max(map(max, history[-2].clocks)) > _LONG_PERIOD:
+        return 1
+    for periods in _RHYTHMS:
+        if len(history) > _WARM_UP + periods:
+            gains = [gain for core in _gains(history[-1 - periods], now) for gain in core if gain]
+            if not gains or math.isclose(min(gains), max(gains), rel_tol=1e-3):
+                return periods
+    return _MEASURED * (len(history) > _WARM_UP + _MEASURED)
 
 
 def _strides(then: _Moment, now: _Moment) -> dict[_Frame, int] | None:
