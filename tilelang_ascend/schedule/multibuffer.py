@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from ..ir import abi
 from ..ir.core import Op
-from ..target.chips import EVENT_IDS
 from .buffers import WANTED, allocations
 from .context import Context
 from .effects import core_of, pipe_of
@@ -21,7 +20,6 @@ _MOST_SLOTS = 3
 def multibuffer(function: Op, context: Context) -> None:
     if not context.options.multibuffer:
         return
-    operands = []
     for buffer in allocations(function, context.chip).values():
         attrs = buffer.op.attrs
         placed = attrs.keys() & {abi.BUFFERS, abi.ADDRESS, abi.BY_HAND}
@@ -32,7 +30,3 @@ def multibuffer(function: Op, context: Context) -> None:
             pipes = [pipe for _, pipe in units]
             if len(units) > 1 and set(pipes) - {"S", "V"} and all(core for core, _ in units):
                 attrs[WANTED] = max(attrs.get(WANTED, 1), min(len(units), _MOST_SLOTS))
-                operands += [attrs] if buffer.memory == "L1" else []
-    # A third slot in L1 hides the latency of GM, as long as there is an event id for each slot.
-    for attrs in operands if len(operands) * _MOST_SLOTS < EVENT_IDS else ():
-        attrs[WANTED] = max(attrs[WANTED], _MOST_SLOTS)
