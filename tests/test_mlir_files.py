@@ -129,6 +129,7 @@ def test_several_functions(load):
 def test_errors_point_at_the_original_source(load, tmp_path):
     (source := tmp_path / "model.py").write_text("import x\ny = count_bits(x)\n")
     text = EXP.replace("exp %x : tensor<256xf32>", "ctpop %x : tensor<256xf32> loc(#a)")
+    text = text.replace("f32", "i32")
     aliases = f'#a = loc(callsite("y"(#b) at "gone.py":7:1))\n#b = loc("{source}":2:5)'
     with pytest.raises(tile.CompileError) as caught:
         load(text + aliases)
@@ -151,7 +152,7 @@ def test_errors_point_at_the_original_source(load, tmp_path):
             "`a.b` is not",
         ),
         ("exp %x", "exp %z", "`%z` is used but not defined"),
-        ("math.exp %x", "arith.andi %x, %x", "`and` does not take f32"),
+        ("math.exp %x", "arith.andi %x, %x", "arith.andi does not take f32"),
         ("math.exp %x", "arith.constant dense<[1.0, 2.0]>", "data is not a tensor<256xf32>"),
         ("math.exp %x", "arith.constant dense_resource<w>", "does not hold the data"),
         (

@@ -40,6 +40,7 @@ _BY_HAND: dict[str, tuple[int, dict[str, Any]]] = {
     "affine.for": (1, {"lowerBoundMap": AffineMap, "upperBoundMap": AffineMap, "step": Number}),
 }
 _INDEX_GROUPS = ("offsets", "sizes", "strides", "output_shape", "low", "high", "indices")
+_MATH_ON_INTEGERS = ("absi", "ipowi", "ctlz", "cttz", "ctpop")
 _CONTAINERS = {"memref": MemRef, "tensor": Tensor}
 
 
@@ -144,6 +145,11 @@ def _check_types(op: Op) -> None:
 def _check_arithmetic(op: Op, types: list[Type]) -> None:
     proper = all(isinstance(t, Scalar | Shaped) for t in types)
     require(proper or op.name == "arith.select", op, "takes numbers or tensors of them")
+    if op.name not in ("arith.constant", "arith.select", "arith.bitcast"):
+        kind, element = op.name.partition(".")[2], op.operands[0].element
+        floats = kind.endswith("f") or kind.startswith("fp") or op.name.startswith("math.")
+        floats &= kind not in _MATH_ON_INTEGERS
+        require(element.is_float == floats, op, f"does not take {element}")
     if op.name == "arith.constant":
         value = op.attrs["value"]
         own = (

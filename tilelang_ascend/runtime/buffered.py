@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 from ..emulator.launches import _declared_workspace
 from ..errors import CompileError, locate
@@ -105,7 +106,11 @@ def _place_workspace(function: Op) -> None:
         kernel = name.removesuffix("_mix_aic").removesuffix("_mix_aiv")
         block = expr_of(b.op("hivm.hir.get_block_idx", [I64]).result)
         start = block * _declared_workspace(function.block.op, kernel) + expr_of(op["offsets"])
-        operands = {"src": op["src"], "shift": b.index(start), "sizes": op.group("sizes")}
+        operands: dict[str, Any] = {
+            "src": op["src"],
+            "shift": b.index(start),
+            "sizes": op.group("sizes"),
+        }
         view = b.op("memref.view", [op.result.type], None, (), **operands).result
         op.replace_with(view)
         set_memory(view, "GM")

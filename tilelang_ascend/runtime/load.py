@@ -6,7 +6,6 @@ import math
 import os
 import warnings
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 from ..errors import CompileError, TileError, entry_point
@@ -28,7 +27,7 @@ from ..schedule.convert import RULES
 from ..target.chips import Chip, chip_named
 from .buffered import complete
 from .compiler import check_options, compile_hfusion
-from .loaded import DynamicProgram, HivmProgram, blaming
+from .loaded import DynamicProgram, LoadedProgram, blaming
 from .program import Program
 from .settings import override
 
@@ -131,7 +130,9 @@ def _program(
     chip: Chip,
     options: Options,
 ) -> Program:
-    build = partial(compile_hfusion, name, chip=chip, options=options)
+    def build(hfusion: Op) -> Program:
+        return LoadedProgram(compile_hfusion(name, hfusion, chip, options))
+
     if all(map(_is_buffered, functions)):
         return _from_buffers(name, module, functions, grid, chip, options)
     if abi.FORMAT in module.attrs and abi.TARGET in module.attrs:
@@ -240,6 +241,6 @@ def _from_buffers(
     for function in functions if not ours else ():
         complete(function, chip, options)
     blocks = math.prod(grid or ())
-    return HivmProgram(
-        name, module, chip, options, None, grid if grid and takes_grid else (), blocks
+    return LoadedProgram(
+        Program(name, module, chip, options, None, grid if grid and takes_grid else (), blocks)
     )

@@ -42,8 +42,11 @@ def _innermost_op(error: BaseException) -> Op | None:
     return found
 
 
-class HivmProgram(Program):
-    """HIVM that the emulator runs much as it was written."""
+class LoadedProgram(Program):
+    """A program whose ops reach the emulator much as the file wrote them."""
+
+    def __init__(self, program: Program) -> None:
+        vars(self).update(vars(program))
 
     @entry_point
     def mlir(self, stage: str = "hivm", *, generic: bool = False, locations: bool = False) -> str:

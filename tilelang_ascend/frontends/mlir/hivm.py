@@ -182,7 +182,7 @@ def _product(t: Translator, op: Op) -> list[Value]:
 def _block(t: Translator, op: Op) -> Value:
     grid = t.function.attrs[abi.GRID]
     x, y, z = map(expr_of, t.function.body.args[-3:])
-    number = (x * grid[1] + y) * grid[2] + z if product(grid) > 1 else 0
+    number = (x * grid[1] + y) * grid[2] + z if product(grid) != 1 else 0
     return t.b.index(number if op.name.endswith("idx") else product(grid), I64)
 
 
