@@ -28,6 +28,7 @@ from workloads import IRREGULAR, PEERS, Array, Workload, normal
 import tilelang_ascend as tile
 
 REPEATS = 5
+ENOUGH_SECONDS = 1
 
 
 def seconds(call: Callable[[], Any], repeats: int = REPEATS) -> float:
@@ -36,6 +37,8 @@ def seconds(call: Callable[[], Any], repeats: int = REPEATS) -> float:
         start = time.process_time()
         call()
         times.append(time.process_time() - start)
+        if len(times) > 1 and sum(times) > ENOUGH_SECONDS:
+            break
     return min(times)
 
 
@@ -62,13 +65,15 @@ def measure(work: Workload) -> dict[str, float]:
     times = {"numpy": seconds(lambda: work.numpy(*next(turns)[:-1]), 2 * REPEATS)}
     for checks, suffix in ((True, ""), (False, " unchecked")):
         fresh = [compiled(work, sets[0][0], checks) for _ in range(3)]
-        program = fresh[0]
+        program = fresh[-1]
         times["first" + suffix] = seconds(lambda f=fresh: f.pop()(*next(turns)), len(fresh))
+        program(*next(turns))  # so that the first timed call has other data than the one before
         for arguments, _ in sets:
             arguments[-1].fill(np.nan)
         times["warm" + suffix] = seconds(lambda p=program: p(*next(turns)), 2 * REPEATS)
         for arguments, expected in sets:
             check(work, arguments[-1], expected)
+    program(*sets[0][0])
     times["same data"] = seconds(lambda: program(*sets[0][0]))
     return times
 

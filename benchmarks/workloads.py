@@ -86,8 +86,11 @@ def scale_rows(X, Scales, Out, ROWS: tile.Const = 16):  # type: ignore[no-untype
             Out[row, :] = X[row, :] * Scales[row]
 
 
-def _ragged(rng: np.random.Generator) -> list[Array]:
-    return [*normal(np.float32, (2048, 2048))(rng), rng.integers(0, 2049, 2048, np.int32)]
+def _with_lengths(unit: int) -> Callable[[np.random.Generator], list[Array]]:
+    return lambda rng: [
+        rng.standard_normal((2048, 2048), np.float32),
+        unit * rng.integers(0, 2048 // unit + 1, 2048, np.int32),
+    ]
 
 
 _LOGITS = normal(np.float32, (4096, 1024))
@@ -121,7 +124,10 @@ IRREGULAR = {
         1e-3,
         PEERS["matmul"].consts,
     ),
-    "trip counts from data": Workload(prefix_sums, _ragged, whole_prefix_sums, 1e-3),
+    "trip counts from data": Workload(prefix_sums, _with_lengths(256), whole_prefix_sums, 1e-3),
+    "the same, each row with its own tail": Workload(
+        prefix_sums, _with_lengths(1), whole_prefix_sums, 1e-3
+    ),
     "scalar loop over rows": Workload(
         scale_rows, normal(np.float32, (4096, 1024), (4096,)), lambda x, s: x * s[:, None], 0
     ),
