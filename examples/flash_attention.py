@@ -42,7 +42,7 @@ def main():
     q, k, v = np.random.default_rng(0).standard_normal((3, 2, 500, 64)).astype(np.float16)
     for causal in (False, True):
         out = np.empty_like(q)
-        print(attention(q, k, v, out, CAUSAL=causal))
+        print(attention(q, k, v, out, CAUSAL=causal, BM=64))
         np.testing.assert_allclose(out, reference(q, k, v, causal), 2e-3, 2e-3)
 
 

@@ -125,6 +125,12 @@ def last_value_of_a_loop(X, N, Out):
 
 
 @case
+def pages_from_data(X, N, Out):
+    for row in tile.grid(45):
+        Out[row, :4] = X[row, N[row] * 4 : (N[row] + 1) * 4] + tile.arange(4)
+
+
+@case
 def slices_from_data(X, N, Out):
     for row in tile.grid(45):
         start = N[row]

@@ -1,6 +1,7 @@
 """Every example checks itself on every target, and Huawei's compiler accepts its MLIR."""
 
 import runpy
+import sys
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,8 @@ UNPINNED = ["add", "softmax", "layernorm", "matmul", "linear_gelu", "flash_atten
 
 def programs_of(example, target):
     programs = []
+    for name in EXAMPLES:  # an imported kernel would keep what it compiled for another test
+        sys.modules.pop(name.removesuffix(".py"), None)
     with overriding(target=target, on_compile=programs.append):
         runpy.run_path(str(FOLDER / example), run_name="__main__")
     return programs

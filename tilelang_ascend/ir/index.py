@@ -269,6 +269,26 @@ def _floored_remainder(op: Op) -> Op | None:
     return division if same else None
 
 
+def without_wrapping(index: Index, depth: int = _SPLIT_DEPTH) -> Index:
+    """`index`, if the 32- and 64-bit arithmetic that `expr_of` leaves opaque does not wrap."""
+    if isinstance(index, int) or not depth:
+        return index
+    total: Index = index.constant
+    for atom, factor in index.terms:
+        term: Index = _atom(atom)
+        op = (
+            atom.defined_by("arith.addi", "arith.subi", "arith.muli")
+            if isinstance(atom, Value)
+            else None
+        )
+        if op and op.result.element.bits >= 32:
+            term = _READERS[op.name](
+                *(without_wrapping(expr_of(v), depth - 1) for v in op.operands)
+            )
+        total = total + term * factor
+    return total
+
+
 def expr_of(value: Value | int, memo: dict[Value, Index] | None = None, depth: int = 0) -> Index:
     """Read an integer value back as an `Index`. Narrow arithmetic may wrap, so it stays opaque."""
     if isinstance(value, int):

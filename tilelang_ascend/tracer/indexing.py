@@ -12,12 +12,14 @@ from ..ir.attributes import UNIT
 from ..ir.core import Value
 from ..ir.index import Index, Shape, expr_of
 from ..ir.shapes import shape_of
+from ..ir.simplify import has_effect
 from ..ir.types import scalar_for
 from .coercion import aligned, fit, read, scalar_of, to_dtype
 from .subscripts import Selection, position, select
 from .values import Array, Buffer, Tile, builder, storage
 
 Selections = Sequence[Selection | None]
+_LOOK_BACK = 32  # ops
 
 
 def _axes(selections: Selections) -> list[Selection]:
@@ -44,6 +46,19 @@ def view(buffer: Buffer, selections: Selections) -> Buffer:
     return Buffer(builder().subview(buffer.value, *_window(axes), drop), buffer.dtype)
 
 
+def _load(source: Value, indices: list[Index]) -> Value:
+    """Reuses a load of the same element, so that `X[S[i] : S[i] + 16]` has a known length."""
+    b = builder()
+    earlier = b.block.ops[: b.block.ops.index(b.next_op)] if b.next_op else b.block.ops
+    for op in reversed(earlier[-_LOOK_BACK:]):
+        if op.regions or has_effect(op):
+            break
+        same_buffer = op.name == "memref.load" and op["src"] is source
+        if same_buffer and list(map(expr_of, op.group("indices"))) == indices:
+            return op.result
+    return b.load(source, indices)
+
+
 def getitem(array: Array, subscript: Any) -> Tile:
     b, selections = builder(), select(array.dims, subscript)
     axes, shape = _axes(selections), _result_shape(selections)
@@ -52,7 +67,7 @@ def getitem(array: Array, subscript: Any) -> Tile:
     one_element = all(axis.point for axis in axes)
     if isinstance(array, Buffer):
         if one_element:
-            value = b.cast(b.load(array.value, _window(axes)[0]), scalar_for(array.dtype))
+            value = b.cast(_load(array.value, _window(axes)[0]), scalar_for(array.dtype))
         else:
             value = read(view(array, selections)).value
     elif not array.value.is_tensor:

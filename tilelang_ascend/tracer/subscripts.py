@@ -8,7 +8,17 @@ from typing import Any
 
 from ..errors import CompileError
 from ..ir.core import Value
-from ..ir.index import Index, Shape, ceil_div, expr_of, lower, maximum, minimum, upper
+from ..ir.index import (
+    Index,
+    Shape,
+    ceil_div,
+    expr_of,
+    lower,
+    maximum,
+    minimum,
+    upper,
+    without_wrapping,
+)
 from ..lang.dtypes import int32
 from ..lang.eager import Span
 from .coercion import as_index, as_tile, to_dtype
@@ -92,7 +102,7 @@ def _range(item: slice, extent: Index) -> Selection:
     )
     length = maximum(stop - start if step > 0 else start - stop, 0)
     if given[0] is not None and given[1] is not None and step > 0:
-        asked = given[1] - given[0]
+        asked = without_wrapping(given[1] - given[0])  # as in `X[i * 16 : (i + 1) * 16]`
         if lower(asked) >= 0 and upper(asked) < upper(length):
             length = builder().below(minimum(length, int(upper(asked))), int(upper(asked)) + 1)
     size = ceil_div(length, abs(step))

@@ -8,10 +8,11 @@ import re
 import torch
 from torch.fx import Node
 
+from ... import errors
 from ...errors import Location
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
-_TORCH = os.path.dirname(torch.__file__) + os.sep
+_LIBRARIES = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (torch, errors))
 _NUMBERS = (int, float, bool, torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
@@ -27,7 +28,7 @@ def is_on_numbers(node: Node) -> bool:
 
 
 def location_of(node: Node) -> Location:
-    """The innermost line of the model that is not Torch's own."""
+    """The innermost line of the model that is neither Torch's nor ours."""
     frames = _FRAME.findall(node.meta.get("stack_trace") or "")
-    own = [frame for frame in frames if not frame[0].startswith(_TORCH)] or frames
+    own = [frame for frame in frames if not frame[0].startswith(_LIBRARIES)] or frames
     return Location(own[-1][0], int(own[-1][1])) if own else Location(f"<{node.name}>", 0)
