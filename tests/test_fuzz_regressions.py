@@ -163,3 +163,13 @@ def test_both_vector_cores_get_a_product(
         product = A[:, :] @ A[:, :] + 1
         for core in tile.vector_cores():
             Out[core] = product
+
+
+@once_failed(target="950")
+def test_the_cube_fills_a_buffer_that_was_allocated_by_hand(
+    A: given("float16", 16, 16), Out: given("int32", 16, 16)
+):
+    for _ in tile.grid(1):
+        product = tile.alloc((16, 16), tile.float32)
+        product[...] = A[:, :] @ A[:, :]
+        Out[:, :] = product[...]

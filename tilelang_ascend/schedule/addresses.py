@@ -13,14 +13,16 @@ from ..ir.simplify import simplify
 from ..ir.types import I64
 from .buffers import LAG, OFFSET, allocations, slot_bytes
 from .context import Context
-from .effects import memory_of
+from .effects import core_of, memory_of
 from .loops import counter, loops_around
 
 
 def assign_addresses(function: Op, context: Context) -> None:
     for buffer in allocations(function, context.chip).values():
         alloc = buffer.op
-        first_use = buffer.users[0].ancestor_in(alloc.block) if buffer.users else None
+        # Where another core writes the buffer, it may do so before this one gets to a first use.
+        one_core = len({core_of(user) for user in buffer.users}) == 1
+        first_use = buffer.users[0].ancestor_in(alloc.block) if one_core else None
         lagging = [user for user in alloc.result.users if LAG in user.attrs]
         for op in (*lagging, alloc) if OFFSET in alloc.attrs else ():
             _replace(op, alloc, function, context, first_use)

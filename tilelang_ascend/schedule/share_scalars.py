@@ -24,6 +24,7 @@ SYNCED = "tile.synced"  # on an allocation that the sync pass must leave alone
 
 
 def share_scalars(function: Op, context: Context) -> None:
+    _assign_barriers(function)
     needed, _ = live_ops(function, lambda op: core_of(op) == "cube")
     # The second Vector core follows the Cube's path, and cannot see what the first has written.
     own = written_roots(op for op in function.walk() if core_of(op) == "vector")
@@ -33,6 +34,17 @@ def share_scalars(function: Op, context: Context) -> None:
             _share(op)
             return share_scalars(function, context)
     return None
+
+
+def _assign_barriers(function: Op) -> None:
+    """A barrier among Vector work alone is not the Cube's, which could not follow the branch."""
+    for barrier in function.find("hivm.hir.pipe_barrier"):
+        if not core_of(barrier):
+            around = (
+                {core_of(op) for op in outer.walk()} - {None} for outer in barrier.ancestors()
+            )
+            if next(filter(None, around), None) == {"vector"}:
+                barrier.attrs[abi.CORE] = "vector"
 
 
 def _share(load: Op) -> None:
