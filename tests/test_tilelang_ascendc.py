@@ -310,3 +310,62 @@ def test_operations_on_blocks_and_repeats(operation, reference):
     x = normal(2, 1, 64)
     wanted = reference(x[1, 0]).ravel()
     np.testing.assert_allclose(on_rows(operation, x, (1, wanted.size))[1, 0], wanted, atol=1e-5)
+
+
+def test_parts_that_answer_each_other_meet_in_every_iteration():
+    @T.prim_func
+    def main(
+        A: T.Tensor((3, 16, 16), "float16"),
+        C: T.Tensor((3, 16, 16), "float32"),
+        there: T.Tensor((16, 16), "float16"),
+        back: T.Tensor((16, 16), "float32"),
+    ):
+        with T.Kernel(1, is_npu=True) as (_, core):
+            a, total = T.alloc_L1((16, 16), "float16"), T.alloc_L0C((16, 16), "float32")
+            row, half = T.alloc_ub((16,), "float16"), T.alloc_ub((8, 16), "float32")
+            for _ in T.serial(3):
+                T.copy(there, a)
+                T.gemm_v0(a, a, total, init=True)
+                T.copy(total, back)
+            for step in T.serial(3):
+                for at in T.serial(8):
+                    T.copy(A[step, core * 8 + at, :], row)
+                    T.copy(row, there[core * 8 + at, :])
+                T.copy(back[core * 8, 0], half)
+                T.copy(half, C[step, core * 8, 0])
+
+    a = normal(3, 16, 16, dtype=np.float16)
+    c = tilelang.compile(main, out_idx=[1], workspace_idx=[2, 3], pass_configs=AUTO)(a)
+    np.testing.assert_allclose(c, a.astype("f") @ a.astype("f"), atol=1e-4)
+
+
+@T.prim_func
+def double_rows(
+    X: T.Tensor((10**6, 16), "float32"), Y: T.Tensor((10**6, 16), "float32"), rows: T.int32
+):
+    with T.Kernel(rows // 2, is_npu=True) as (block, core):
+        x = T.alloc_ub((16,), "float32")
+        T.copy(X[block * 2 + core, :], x)
+        T.tile.mul(x, x, 2.0)
+        T.copy(x, Y[block * 2 + core, :])
+
+
+def test_a_tensor_may_have_fewer_rows_than_declared():
+    kernel, x = tilelang.compile(double_rows, pass_configs=AUTO), normal(6, 16)
+    kernel(x, y := np.zeros_like(x), 6)
+    np.testing.assert_array_equal(y, 2 * x)
+    with pytest.raises(tile.AccessError, match="out of bounds"):
+        kernel(x, y, 8)
+    with pytest.raises(tile.TileError, match=r"declared with shape \(1000000, 16\), but has"):
+        kernel(normal(6, 15), y, 6)
+
+
+def test_arguments_may_share_memory():
+    kernel, x = tilelang.compile(double_rows, pass_configs=AUTO), normal(8, 16)
+    before = x.copy()
+    kernel(x, x, 8)
+    np.testing.assert_array_equal(x, 2 * before)
+    kernel(x[4:], x, 4)
+    np.testing.assert_array_equal(x[:4], 4 * before[4:])
+    with pytest.raises(tile.RaceError):
+        kernel(x[1:], x, 4)

@@ -13,7 +13,7 @@ from ...ir import abi
 from ...ir.attributes import UNIT
 from ...ir.core import Value
 from ...ir.index import Index, Shape, maximum, minimum, product
-from ...ir.shapes import dense_strides, largest, root_of
+from ...ir.shapes import dense_strides, largest, placement_of, root_of
 from ...ir.types import MemRef, Scalar, scalar_for
 from ...lang import dtypes
 from ...target.chips import CUBE_MEMORIES
@@ -213,7 +213,8 @@ def strided(source: Region, dims: Shape, strides: Shape, dtype: Any = None) -> R
         raise CompileError(f"this needs a buffer in UB or GM, but this one is in {old.memory}")
     old.note(PIECEWISE)
     new = Store(dims, dtype or old.dtype, old.memory, old.site)
-    offset = source.offset * old.element.itemsize // new.element.itemsize
+    start = placement_of(old.value).offset + source.offset
+    offset = start * old.element.itemsize // new.element.itemsize
     base = retyped(old, storage(new.element)) if new.element != old.element else old.value
     new.value = builder().reinterpret(base, offset, dims, strides)
     return region(new)

@@ -23,7 +23,7 @@ _FLAGS = 14  # the last two are the compiler's
 
 
 def _loops(op: Op) -> list[Op]:
-    return [outer for outer in op.ancestors() if outer.name == "scf.for"]
+    return [outer for outer in op.ancestors() if outer.name == "scf.for" and outer is not op]
 
 
 def _runs(op: Op) -> Index:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
-import sys
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -13,42 +11,17 @@ import numpy as np
 
 from ...errors import TileError, entry_point
 from ...options import Options
-from ...runtime.arguments import as_array
 from ...runtime.program import Program
 from ...runtime.settings import override
 from ...target.chips import chip_named
-from .buffers import squeezed
+from .arguments import Pointer, as_declared, share_storage, zeros
 from .dialects import PassConfigKey, settings_for
 from .scalars import cast
 from .state import NPUIR
-from .symbols import WIDE_UNSIGNED, Symbolic, Tensor, as_sizes, element_type, type_name
-from .translate import PrimFunc, shape_for, translate
+from .symbols import Symbolic, Tensor, as_sizes
+from .translate import Call, PrimFunc, shape_for, translate
 
 PLATFORMS = {"A2": "a2", "A3": "a3", "A5": "950"}
-
-
-def _bits(value: Any, name: str) -> Any:
-    """An argument as a NumPy array on the same bytes."""
-    if not hasattr(value, "shape"):
-        raise TileError(f"argument `{name}` must be a tensor, not a {type(value).__name__}")
-    given = type_name(value.dtype)
-    if given in WIDE_UNSIGNED:
-        owner = np if isinstance(value, np.ndarray) else sys.modules["torch"]
-        value = value.view(getattr(owner, given[1:]))
-    return as_array(value, name)
-
-
-def _as_declared(array: Any, shape: tuple[int, ...], declared: Tensor, name: str) -> Any:
-    """A device kernel gets a pointer: it sees the bytes through its own declaration."""
-    dtype, count = element_type(declared.dtype), int(np.prod(shape))
-    if array.dtype == dtype and array.shape == shape:
-        return array
-    same_bits = array.dtype.kind in "iub" and dtype.kind in "iub"
-    if array.dtype != dtype and not (same_bits and array.itemsize == dtype.itemsize):
-        raise TileError(f"argument `{name}` is declared {declared.dtype}, but is {array.dtype}")
-    if array.size < count or not array.flags.c_contiguous:
-        raise TileError(f"argument `{name}` is declared with shape {shape}, but has {array.shape}")
-    return array.reshape(-1)[:count].view(dtype).reshape(shape)
 
 
 class JITKernel:
@@ -89,7 +62,8 @@ class JITKernel:
             )
         return dict(zip(inputs if len(args) == len(inputs) else names, args))
 
-    def _program(self, given: dict[str, Any]) -> tuple[Program, dict[str, Any]]:
+    def _sizes(self, given: dict[str, Any]) -> dict[str, Any]:
+        """The value of each scalar parameter and each symbolic size."""
         sizes: dict[str, Any] = {}
         scalars: dict[str, Any] = {}
         for name, value in given.items():
@@ -100,44 +74,44 @@ class JITKernel:
             for size, actual in zip(declared.shape, getattr(value, "shape", ())):
                 if isinstance(size, Symbolic) and not size.function:
                     sizes.setdefault(size.name, int(actual))
-        sizes = scalars | sizes
-        arguments = scalars | {
-            name: self._shape(shape_for(declared, sizes), given.get(name))
-            for name, declared in self.prim_func.parameters.items()
-            if isinstance(declared, Tensor)
-        }
+        return sizes | scalars
+
+    def _program(
+        self,
+        sizes: dict[str, Any],
+        owners: dict[str, tuple[int, ...]],
+        pointers: dict[str, Pointer],
+    ) -> Program:
         chip = chip_named(override("target", self._platform))
-        key = (chip, repr(sizes), repr(arguments))
+        key = (chip, repr((sizes, owners, pointers)))
         if key not in self._programs:
+            call = Call(sizes, owners, pointers)
             self._programs[key] = translate(
-                self.prim_func, self._settings, sizes, arguments, chip, self._options
+                self.prim_func, self._settings, call, chip, self._options
             )
-        return self._programs[key], arguments
+        return self._programs[key]
 
     def _shape(self, declared: tuple[int, ...], value: Any) -> tuple[int, ...]:
-        """The declared shape, unless the declaration only stands for a pointer."""
+        """An npuir copy does not stop at the declared edge, so it can reach all the rows given."""
         actual = tuple(getattr(value, "shape", ()))
-        if len(squeezed(declared)) == 1 < len(squeezed(actual)):  # a flat view with an upper limit
-            return tuple(min(size, math.prod(actual)) for size in declared)
-        # An npuir copy does not stop at the declared edge, so it can reach all the rows given.
         longer = len(actual) == len(declared) and actual[1:] == declared[1:] and actual > declared
-        return actual if longer and self._settings.dialect == NPUIR else declared
+        return (actual if longer and self._settings.dialect == NPUIR else declared) or (1,)
 
     @entry_point
     def __call__(self, *args: Any) -> Any:
         given = self._named(args)
-        program, shapes = self._program(given)
-        on_numpy = any(isinstance(arg, np.ndarray) for arg in args)
-        arrays = []
-        for name, declared in self.prim_func.parameters.items():
-            if isinstance(declared, Tensor):
-                shape = shapes[name]
-                if name in given and given[name] is None:  # a null pointer, which must stay unused
-                    given[name] = np.broadcast_to(_zeros((), declared.dtype, True), shape)
-                elif name not in given:
-                    given[name] = _zeros(shape, declared.dtype, on_numpy)
-                arrays.append(_as_declared(_bits(given[name], name), shape or (1,), declared, name))
-        self.report = program(*arrays)
+        sizes, on_numpy = self._sizes(given), any(isinstance(arg, np.ndarray) for arg in args)
+        arrays, shapes = {}, {}
+        for name, declared in self.prim_func.tensors.items():
+            shapes[name] = self._shape(shape_for(declared, sizes), given.get(name))
+            if name in given and given[name] is None:  # a null pointer, which must stay unused
+                given[name] = np.broadcast_to(zeros((), declared.dtype, True), shapes[name])
+            elif name not in given:
+                given[name] = zeros(shape_for(declared, sizes), declared.dtype, on_numpy)
+            arrays[name] = as_declared(given[name], shapes[name], declared.dtype, name)
+        owners, pointers = share_storage(arrays, shapes)
+        program = self._program(sizes, {name: a.shape for name, a in owners.items()}, pointers)
+        self.report = program(*owners.values())
         results = [given[list(self.prim_func.parameters)[at]] for at in self.out_idx]
         return results[0] if len(results) == 1 else results or None
 
@@ -149,7 +123,8 @@ class JITKernel:
             isinstance(p, Tensor) and not any(isinstance(size, Symbolic) for size in p.shape)
             for p in parameters
         ):
-            self._program({})
+            shapes = {name: shape_for(p, {}) or (1,) for name, p in self.prim_func.tensors.items()}
+            self._program({}, shapes, {name: Pointer(shapes[name], name) for name in shapes})
         latest = list(self._programs.values())[-1:]
         return latest[0].mlir() if latest else str(self.prim_func)
 
@@ -200,14 +175,6 @@ class Profiler:
         inputs = input_tensors or self._kernel.example_inputs()
         found, wanted = self._kernel(*inputs), reference_program(*inputs)
         torch.testing.assert_close(found, wanted, atol=atol, rtol=rtol)
-
-
-def _zeros(shape: tuple[int, ...], dtype: str, on_numpy: bool) -> Any:
-    if on_numpy:
-        return np.zeros(shape, dtype if dtype in WIDE_UNSIGNED else element_type(dtype))
-    import torch
-
-    return torch.zeros(shape, dtype=getattr(torch, dtype))
 
 
 def jit(func: Any = None, **options: Any) -> Any:

@@ -6,7 +6,7 @@ import inspect
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...errors import CapacityError, CompileError
 from ...ir import abi
@@ -22,6 +22,8 @@ from ...tracer.expressions import Frame
 from ...tracer.outline import outline
 from ...tracer.source import source_of
 from ...tracer.trace import ArrayKind, tracing
+from ...tracer.values import builder
+from .arguments import Pointer
 from .buffers import Store
 from .dialects import TABLES
 from .handover import pair_workspace_copies
@@ -51,11 +53,20 @@ class PrimFunc:
                     self.source.location(self.source.tree),
                 )
             self.parameters[name] = declared
+        self.tensors = {name: p for name, p in self.parameters.items() if isinstance(p, Tensor)}
 
     def __str__(self) -> str:
         return "".join(self.source.lines)
 
     script = __str__
+
+
+class Call(NamedTuple):
+    """What a kernel is compiled for."""
+
+    sizes: Mapping[str, Any]  # symbolic sizes and scalar parameters
+    arrays: Mapping[str, tuple[int, ...]]
+    pointers: Mapping[str, Pointer]
 
 
 def prim_func(function: Any = None, **_: Any) -> Any:
@@ -68,20 +79,22 @@ def shape_for(declared: Tensor, sizes: Mapping[str, Any]) -> tuple[int, ...]:
     return tuple(int(settled(size, sizes)) for size in declared.shape)
 
 
-def _trace(kernel: PrimFunc, state: Translation, arguments: Mapping[str, Any]) -> Op:
-    arrays = {name: p for name, p in kernel.parameters.items() if isinstance(p, Tensor)}
-    shapes = {name: arguments[name] or (1,) for name in arrays}
+def _trace(kernel: PrimFunc, state: Translation, call: Call) -> Op:
     kinds = {
-        name: ArrayKind(shape, row_major(shape), element_type(arrays[name].dtype))
-        for name, shape in shapes.items()
+        name: ArrayKind(shape, row_major(shape), element_type(kernel.tensors[name].dtype))
+        for name, shape in call.arrays.items()
     }
     source, token = kernel.source, CURRENT.set(state)
     try:
         with tracing(kernel.name, kinds, source.location(source.tree)) as (trace, given):
-            variables = dict(arguments)
-            for name, buffer in given.items():
-                variables[name] = Store(shapes[name], arrays[name].dtype, "GM")
-                variables[name].value = buffer.value
+            variables = {name: call.sizes.get(name) for name in kernel.parameters}
+            for name, (shape, owner, offset) in call.pointers.items():
+                variables[name] = store = Store(shape, kernel.tensors[name].dtype, "GM")
+                store.value = given[owner].value
+                if offset or shape != call.arrays[owner]:
+                    store.value = builder().reinterpret(
+                        store.value, offset, shape, row_major(shape)
+                    )
             attrs = trace.function.attrs
             attrs[abi.SYNCED_TEMPORARIES] = UNIT
             attrs |= {abi.MANUAL_SYNC: UNIT} if state.settings.manual_sync else {}
@@ -93,17 +106,11 @@ def _trace(kernel: PrimFunc, state: Translation, arguments: Mapping[str, Any]) -
     return trace.function
 
 
-def _settled_trace(
-    kernel: PrimFunc,
-    settings: Settings,
-    sizes: Mapping[str, Any],
-    arguments: Mapping[str, Any],
-    lessons: Lessons,
-) -> Op:
+def _settled_trace(kernel: PrimFunc, settings: Settings, call: Call, lessons: Lessons) -> Op:
     while True:
-        state = Translation(settings, TABLES[settings.dialect], sizes, lessons)
+        state = Translation(settings, TABLES[settings.dialect], call.sizes, lessons)
         try:
-            function = _trace(kernel, state, arguments)
+            function = _trace(kernel, state, call)
         except Retrace:
             continue
         except CompileError:
@@ -117,18 +124,12 @@ def _settled_trace(
 
 
 def translate(
-    kernel: PrimFunc,
-    settings: Settings,
-    sizes: Mapping[str, Any],
-    arguments: Mapping[str, Any],
-    chip: Chip,
-    options: Options,
+    kernel: PrimFunc, settings: Settings, call: Call, chip: Chip, options: Options
 ) -> Program:
-    """`arguments` holds the value of each scalar parameter, and the shape of each tensor."""
     lessons = Lessons()
 
     def attempt(shorten: bool) -> Program:
-        function = _settled_trace(kernel, settings, sizes, arguments, lessons)
+        function = _settled_trace(kernel, settings, call, lessons)
         if settings.dialect != NPUIR and abi.MANUAL_CROSS_SYNC not in function.attrs:
             pair_workspace_copies(function)
         if shorten:
