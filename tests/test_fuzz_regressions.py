@@ -173,3 +173,74 @@ def test_the_cube_fills_a_buffer_that_was_allocated_by_hand(
         product = tile.alloc((16, 16), tile.float32)
         product[...] = A[:, :] @ A[:, :]
         Out[:, :] = product[...]
+
+
+@once_failed(target="950", off="multibuffer")
+def test_a_tile_in_l1_is_not_halved(
+    In3: given("float8_e4m3", 22, 128),
+    In4: given("float32", 272, 100),
+    In5: given("float32", 302, 113),
+    In6: given("float32", 302, 128),
+    Out7: given("float32", 3, 101, 121, 128),
+):
+    for m1, m2 in tile.grid((302, 121), (3, 60)):
+        for k5 in tile.steps(22, 12):
+            x6: tile.L1 = (tile.full((m2, k5), 1, tile.float8_e4m3) @ In3[k5, :]).astype(
+                tile.float16
+            )
+            Out7[k5.index, m1.index, m2, :] = (x6.astype(tile.float32) @ In4[16:272:2, :]).astype(
+                tile.float16
+            ) @ (In5[m1, 8:108:1].T @ In6[m1, :]).astype(tile.float16)
+
+
+@once_failed(target="950", off="cv_pipeline")
+def test_each_block_reads_its_own_bit(In2: given("bool", 3, 3, 114), Out4: given("float32", 3, 29)):
+    for (m1,) in tile.grid((114,), (4,)):
+        x3 = tile.max(In2[m1.index % 3, :, m1], axis=1)[m1.index % 3]
+        Out4[m1.index % 3, m1.index] = x3
+
+
+@once_failed(target="950")
+def test_only_a_launch_with_threads_loses_ub(
+    In1: given("int32", 3, layout="transposed"),
+    In3: given("int32", 40),
+    In4: given("float8_e5m2", 8, 3, 209),
+    Out6: given("float32", 3, 3, 40, 209),
+    In13: given("int8", 400, 3, 9),
+    In14: given("int8", 9, 3, 9),
+    Out16: given("int32", 803, 9),
+):
+    for m1, m2 in tile.grid((209, 51), (4, 24)):
+        for i3 in range(int(In1[m1.index % 3]), 0, 1):
+            Out6[m2.index, m2.index, :, m1] = In4[:, i3, m1][In3[:]]
+    for m7, m8 in tile.grid((113, 9), (4, 3)):
+        tile.atomic_add(Out16, np.s_[3:803:2, m8], (In13[:, :, m8] @ In14[m8, m8.index, m8])[:, 2])
+
+
+@once_failed(target="950", route="hivm")
+def test_each_vector_core_has_its_own_workspace(
+    In3: given("float32", 53), Out4: given("int32", 3, 53, 2)
+):
+    for (m1,) in tile.grid((53,), (1,)):
+        for core5 in tile.vector_cores():
+            Out4[core5, m1, core5] = tile.pin(tile.cumsum(In3[m1], axis=0), tile.GM)
+
+
+@once_failed(target="950", off="in_place")
+def test_both_vector_cores_get_a_tile_from_l1(
+    In0: given("float16", 404, 1), Out12: given("float32", 3, 404, 1, 2)
+):
+    for (m1,) in tile.grid((404,), (4,)):
+        x2: tile.L1 = In0[m1, :]
+        for core7 in tile.vector_cores():
+            Out12[m1.index % 3, m1, :, core7] = x2
+
+
+@once_failed(target="a3", off="blockify", route="hfusion")
+def test_a_ragged_tile_is_padded_before_its_pin(
+    In1: given("int8", 10, 10), In2: given("int8", 10, 211), Out6: given("int8", 3, 1, 10, 211)
+):
+    for m1, m2 in tile.grid((211, 1), (4, 1)):
+        for k4 in tile.steps(10, 3):
+            x5 = tile.pin(In1[k4, k4], tile.L0A) @ In2[k4, m1]
+            Out6[m1.index % 3, m2.index, k4, m1] = x5

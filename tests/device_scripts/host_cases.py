@@ -94,3 +94,14 @@ def test_fused_attention_as_a_reference():
     torch.testing.assert_close(found, scores.softmax(-1) @ v)
     with pytest.raises(tile.TileError, match="keep_prob"):
         torch_npu.npu_fusion_attention(q, k, v, 2, "BNSD", keep_prob=0.5)
+
+
+def test_a_tensor_may_be_assigned_a_view_of_itself():
+    x = torch.arange(6).npu()
+    x[1:] = x[:-1]
+    assert x.tolist() == [0, 0, 1, 2, 3, 4]
+
+
+def test_a_product_of_mixed_types_is_promoted():
+    product = torch.ones(2, 3).npu() @ torch.ones(3, 2).half().npu()
+    assert product.dtype == torch.float32 and product.eq(3).all()

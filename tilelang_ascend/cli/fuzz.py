@@ -27,7 +27,9 @@ def _executor(arguments: argparse.Namespace, stack: ExitStack) -> Any:
         try:
             from distributed import Client
         except ImportError:
-            raise TileError('--dask needs pip install "tilelang-ascend-py[dask]"') from None
+            raise TileError(
+                '--dask needs the extra `dask`: pip install ".[dask]" in the checkout'
+            ) from None
         return stack.enter_context(Client(arguments.dask))  # type: ignore[no-untyped-call]
     return stack.enter_context(ProcessPoolExecutor(arguments.jobs)) if arguments.jobs > 1 else None
 

@@ -82,8 +82,7 @@ def entry_functions(module: Op) -> list[Op]:
 def launches_of(module: Op, chip: Chip, blocks: int = 1) -> list[Launch]:
     """`blocks` is for functions that do not say how many they are launched with."""
     module = without_stack(module)
-    if any(mode_of(function) == SIMT for function in abi.functions(module)):
-        chip = chip.beside_threads()
+    threaded = {f.attrs["sym_name"] for f in abi.functions(module) if mode_of(f) == SIMT}
     groups: dict[str, dict[int, Op]] = {}
     for function in entry_functions(module):
         name = function.attrs["sym_name"].removesuffix("_mix_aic").removesuffix("_mix_aiv")
@@ -103,7 +102,9 @@ def launches_of(module: Op, chip: Chip, blocks: int = 1) -> list[Launch]:
             }
         attrs = next(iter(functions.values())).attrs
         workspace = attrs.get(abi.WORKSPACE_BYTES) or _declared_workspace(module, name)
-        launch = Launch(name, module, chip, functions, attrs.get(abi.BLOCKS, blocks), workspace)
+        called = {op.attrs["callee"].name for f in functions.values() for op in f.find("func.call")}
+        own = chip.beside_threads() if called & threaded else chip
+        launch = Launch(name, module, own, functions, attrs.get(abi.BLOCKS, blocks), workspace)
         if any(map(_loops_over_blocks, functions.values())):
             launch.blocks = min(launch.blocks, launch.resident)
         found.append(launch)

@@ -12,7 +12,7 @@ from ..ir import numerics
 from ..ir.core import Op, Value
 from ..ir.elementwise import COMPARISONS, ELEMENTWISE, of_hivm
 from ..ir.numerics import Array
-from ..ir.types import Scalar
+from ..ir.types import SCALARS, Scalar
 from .core import Core
 from .decoder import RULES, Decoder, Rule, Step, decodes
 from .log import Instruction
@@ -246,8 +246,12 @@ def _load(decoder: Decoder, op: Op) -> Step:
         values, machine = core.values, core.machine
         machine.depends_on_data(op)
         ref = core.own(element_of(values[source], [values[slot] for slot in indices]))
+        bit = ref.offset % 8 if ref.element.bits == 1 else None
+        if bit is not None:  # lanes may want different bits of their bytes
+            ref = ref._replace(offset=ref.offset // 8, element=SCALARS["ui8"])
         found = machine.issue(core, instruction, [ref])
         found = np.zeros(core.lanes.count, ref.element.numpy) if found is None else found
+        found = found if bit is None else (found >> bit & 1).astype(np.bool_)
         values[result] = from_array(found[0, ...] if len(found) == 1 else core.widen(found))
         if decoder.marks:
             values[result + 1] = core.widen(machine.loaded_marks)

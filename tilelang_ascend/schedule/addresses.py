@@ -11,7 +11,7 @@ from ..ir.core import Op
 from ..ir.index import Index, expr_of
 from ..ir.simplify import simplify
 from ..ir.types import I64
-from .buffers import LAG, OFFSET, allocations, slot_bytes
+from .buffers import DOUBLED, LAG, OFFSET, allocations, slot_bytes
 from .context import Context
 from .effects import core_of, memory_of
 from .loops import counter, loops_around
@@ -38,6 +38,9 @@ def _replace(op: Op, alloc: Op, function: Op, context: Context, first_use: Op | 
         address += expr_of(slot) * slot_bytes(alloc, context.chip)
     if memory_of(op.result) == "GM":
         block = expr_of(b.op("hivm.hir.get_block_idx", [I64]).result)
+        if DOUBLED in alloc.attrs:
+            core = expr_of(b.op("hivm.hir.get_sub_block_idx", [I64]).result)
+            address += core * (slot_bytes(alloc, context.chip) // 2)
         shift = b.index(block * function.attrs[abi.WORKSPACE_BYTES] + address)
         new = b.op("memref.view", [op.result.type], src=function.body.args[0], shift=shift)
     else:

@@ -15,6 +15,7 @@ from .effects import accesses, memory_of
 
 WANTED = "tile.wanted_buffers"  # slots that the planner may cut down; `abi.BUFFERS` it may not
 OFFSET = "tile.offset"  # the planned address of the first slot
+DOUBLED = "tile.doubled"  # on workspace: each slot has a half for each Vector core
 LAG = "tile.lag"  # on a cast of an allocation: the slot of that many rotations ago
 
 
@@ -36,7 +37,8 @@ class Allocation:
 def slot_bytes(alloc: Op, chip: Chip) -> int:
     type_, memory = alloc.result.memref, memory_of(alloc.result)
     bits = math.prod(size or 0 for size in type_.shape) * type_.element.bits
-    return round_up(-(-bits // 8), 512 if memory == "GM" else chip.alignment(memory))
+    size = round_up(-(-bits // 8), 512 if memory == "GM" else chip.alignment(memory))
+    return size * (2 if DOUBLED in alloc.attrs else 1)
 
 
 def allocations(function: Op, chip: Chip) -> dict[Value, Allocation]:

@@ -18,6 +18,7 @@ from ..ir.shapes import dense_strides, index_list, largest, placement_of, root_o
 from ..ir.simplify import simplify
 from ..ir.types import Tensor
 from .convert import combiner_of
+from .hivm_builder import PIN
 
 
 def pad_tiles(module: Op) -> Op:
@@ -80,6 +81,9 @@ class _Padder:
         """`value` with `identity` beyond its true size along `axes`."""
         if all(isinstance(self.shape(value)[axis], int) for axis in axes):
             return value
+        if pin := value.defined_by(PIN):  # the Cube's memories cannot be changed in place
+            source = self.filled(b, pin["copy"], identity, axes)
+            return b.insert(pin.clone({pin["copy"]: source})).result
         buffer = self.whole.get(value)
         if buffer is not None and buffer.op and len(value.users) == 1:
             self._fill_if_short(TensorBuilder.after(buffer.op), buffer, identity, self.shape(value))

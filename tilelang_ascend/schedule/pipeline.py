@@ -26,6 +26,7 @@ from .fold_operands import fold_operands
 from .hoist import hoist
 from .legalize import legalize
 from .multibuffer import multibuffer
+from .own_workspace import own_workspace
 from .place import place
 from .plan import plan
 from .share_scalars import share_scalars
@@ -50,6 +51,7 @@ PASSES: list[Pass] = [
     subtile,  # on tensors, where an axis is easy to follow
     bufferize,
     route_halves,
+    own_workspace,  # before share_scalars, whose workspace is common on purpose
     share_scalars,
     cv_pipeline,  # on buffers, which carry values from stage to stage
     feed_l0,

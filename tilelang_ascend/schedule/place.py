@@ -249,6 +249,12 @@ class _Placer:
             (m for m in ("GM", "UB") if m not in (home, memory) and (home, m) in self.chip.paths),
             None,
         )
+        if middle is None and home == "L1" and op and op.name == COPY:  # back to where it came from
+            if op["src"].is_memref or op["src"].element is not value.element:
+                return self._direct_copy(op, memory, at)
+            return self.obtain(op["src"], memory, at)
+        if middle is None and home == "L1":
+            raise CompileError("this tile is in L1, from where it cannot reach both Vector cores")
         if middle is None:
             raise CompileError(
                 f"this tile is in {home}, which only feeds the "

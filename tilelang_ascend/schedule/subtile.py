@@ -77,6 +77,8 @@ def subtile(function: Op, context: Context) -> None:
     for op in function.find(COPY):
         sides = [op["src"], op.result if op.results else op["dst"]]
         memories = [homes.get(side) or memory_of(side) for side in sides]
+        if memories == ["L1", "UB"]:  # that path serves one Vector core
+            return
         if memories.count("UB") == 1:
             borders[op] = sides[memories[1] == "UB"], memories[memories[0] == "UB"]
             if len(op.group("src")) > 1 or shape_of(sides[0]) != shape_of(sides[1]):

@@ -3,7 +3,7 @@
 import importlib.util
 
 if importlib.util.find_spec("hypothesis") is None:
-    raise ImportError('tile.testing needs Hypothesis: pip install "tilelang-ascend-py[testing]"')
+    raise ImportError("tile.testing needs Hypothesis, the extra `testing`")
 
 from .assertions import assert_fits, assert_reads_once, assert_traffic, assert_writes_once
 from .case import Case, Counterexample

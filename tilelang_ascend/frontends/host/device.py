@@ -34,6 +34,10 @@ def on_npu(value: object) -> bool:
     return _has_storage(value) and hasattr(value.untyped_storage(), _MARK)  # type: ignore[attr-defined]
 
 
+def _on_one_npu_storage(a: Any, b: Any) -> bool:
+    return on_npu(a) and on_npu(b) and a.untyped_storage() is b.untyped_storage()
+
+
 def _has_storage(value: object) -> bool:
     return isinstance(value, torch.Tensor) and torch._C._has_storage(value)
 
@@ -63,11 +67,13 @@ def _through_float32(function: Callable[..., Any], args: Any, keywords: dict[str
         return value.float() if tensors(value) else value
 
     types = {tensor.dtype for tensor in tensors([*args, *keywords.values()])}
-    if types not in ({torch.float16}, {torch.bfloat16}) or "out_dtype" in keywords:
+    narrow = types & {torch.float16, torch.bfloat16}
+    if not narrow or torch.float64 in types or "out_dtype" in keywords:
         return function(*args, **keywords)
     out = keywords.pop("out", None)
     wide = function(*widened(args), **{name: widened(value) for name, value in keywords.items()})
-    return wide.to(*types) if out is None else out.resize_(wide.shape).copy_(wide)
+    wide = wide if len(types) > 1 else wide.to(*types)  # the device promotes mixed operands
+    return wide if out is None else out.resize_(wide.shape).copy_(wide)
 
 
 class NpuMode(TorchFunctionMode):
@@ -103,6 +109,8 @@ class NpuMode(TorchFunctionMode):
             # The device casts a number that does not fit, where the CPU refuses it.
             wide = torch.float64 if type(args[2]) is float else torch.int64
             args = (*args[:2], torch.tensor(args[2], dtype=wide, device="cpu").to(args[0].dtype))
+        if name in ("__setitem__", "copy_") and _on_one_npu_storage(args[0], args[-1]):
+            args = (*args[:-1], args[-1].clone())  # the CPU alone refuses a copy that may overlap
         device = keywords.get("device")
         if is_npu(device):
             keywords["device"] = "cpu"

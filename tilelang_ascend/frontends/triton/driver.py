@@ -57,7 +57,7 @@ class Driver:
         if not importlib.util.find_spec("triton.backends.ascend"):
             raise TileError(
                 "the installed Triton has no Ascend front end. Uninstall it, then install "
-                "tilelang-ascend-py[triton]."
+                "our extra `triton`."
             )
         return GPUTarget("npu", current_chip().name, 0)
 
