@@ -369,3 +369,22 @@ def test_arguments_may_share_memory():
     np.testing.assert_array_equal(x[:4], 4 * before[4:])
     with pytest.raises(tile.RaceError):
         kernel(x[1:], x, 4)
+
+
+def test_the_ascendc_compiler_orders_vector_and_scalar_work():
+    @T.prim_func
+    def main(X: T.Tensor((2, 8), "float32"), Y: T.Tensor((2, 8), "float32")):
+        with T.Kernel(1, is_npu=True) as (_, core):
+            x, y = T.alloc_ub((8,), "float32"), T.alloc_ub((8,), "float32")
+            T.copy(X[core, :], x)
+            T.barrier_all()
+            T.tile.mul(y, x, x)
+            T.tile.add(y, y, x)
+            y[0] = y[1]
+            T.copy(y, Y[core, :])
+
+    x = normal(2, 8)
+    expected = (x * x + x)[:, [1, *range(1, 8)]]
+    np.testing.assert_array_equal(tilelang.compile(main, out_idx=[1])(x), expected)
+    with pytest.raises(tile.RaceError, match="pipe V writes"):
+        tilelang.compile(main, out_idx=[1], target="pto")(x)

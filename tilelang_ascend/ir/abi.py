@@ -27,6 +27,7 @@ BLOCKS = "tile.blocks"  # in HIVM: how many blocks to launch
 WORKSPACE_BYTES = "tile.workspace_bytes"  # for each block
 MANUAL_SYNC = "tile.manual_sync"  # add no flags inside a core
 SYNCED_TEMPORARIES = "tile.synced_temporaries"  # manual sync covers only the author's buffers
+BACK_END_SYNC = "tile.back_end_sync"  # under manual sync: V to V, and the scalar unit, are ours
 SHARED_BUFFERS = "tile.shared_buffers"  # the author's buffers may share bytes, which we then order
 MANUAL_CROSS_SYNC = "tile.manual_cross_sync"  # add no flags between cores
 BOTH_VECTOR_CORES = "tile.both_vector_cores"  # the Vector code runs on both cores as written

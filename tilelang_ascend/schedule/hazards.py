@@ -135,6 +135,8 @@ class Hazards:
             return abi.MANUAL_CROSS_SYNC not in attrs or not _is_the_authors(later)
         ours = abi.SYNCED_TEMPORARIES in attrs and not _is_the_authors(later)
         ours |= abi.SHARED_BUFFERS in attrs and _were_overlaid(earlier, later)
+        pipes = {earlier.unit[1], later.unit[1]}
+        ours |= abi.BACK_END_SYNC in attrs and (pipes == {"V"} or "S" in pipes)
         if abi.MANUAL_SYNC in attrs and not ours and not _is_out_of_reach(earlier, later):
             return False
         if earlier.unit != later.unit:

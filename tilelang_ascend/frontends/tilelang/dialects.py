@@ -108,4 +108,5 @@ def settings_for(source: Source, target: Any, pass_configs: Mapping[Any, Any]) -
         manual_sync=not is_on(PassConfigKey.TL_ASCEND_AUTO_SYNC),
         manual_cross_sync=not is_on(PassConfigKey.TL_ASCEND_AUTO_CV_SYNC),
         shares_memory=is_on(PassConfigKey.TL_ASCEND_MEMORY_PLANNING),
+        back_end_sync=target != "pto",
     )

@@ -29,6 +29,7 @@ class Settings:
     manual_sync: bool
     manual_cross_sync: bool
     shares_memory: bool  # whether buffers that are not live together may have the same bytes
+    back_end_sync: bool = False  # what the AscendC compiler orders by default, whatever the script
 
 
 @dataclass

@@ -99,6 +99,7 @@ def _trace(kernel: PrimFunc, state: Translation, call: Call) -> Op:
             attrs[abi.SYNCED_TEMPORARIES] = UNIT
             attrs |= {abi.MANUAL_SYNC: UNIT} if state.settings.manual_sync else {}
             attrs |= {abi.MANUAL_CROSS_SYNC: UNIT} if state.settings.manual_cross_sync else {}
+            attrs |= {abi.BACK_END_SYNC: UNIT} if state.settings.back_end_sync else {}
             outside = Frame(source, kernel.outside, kernel.function)
             Script(Frame(source, variables, outside)).run(source.tree.body)
     finally:
