@@ -244,3 +244,18 @@ def test_a_ragged_tile_is_padded_before_its_pin(
         for k4 in tile.steps(10, 3):
             x5 = tile.pin(In1[k4, k4], tile.L0A) @ In2[k4, m1]
             Out6[m1.index % 3, m2.index, k4, m1] = x5
+
+
+@once_failed(target="a3")
+def test_a_core_that_skips_a_branch_does_not_run_far_ahead(
+    In0: given("int32", 3),
+    In3: given("float32", 16, 16),
+    In4: given("float32", 401, 16),
+    Out5: given("uint8", 16, 401, layout="strided"),
+):
+    for (m1,) in tile.grid((401,), (4,)):
+        for k4 in tile.steps(21, 8):
+            if In0[m1.index % 3]:
+                pass
+            else:
+                Out5[:, m1] = In3[:, :] @ In4[m1, 0:16].T

@@ -14,12 +14,15 @@ from collections import defaultdict
 
 from ..ir import abi
 from ..ir.core import Block, Op
+from ..ir.simplify import LOOPS
+from ..target.chips import CROSS_CORE_COUNT
 from .context import Context
 from .flags import emit_flags
 from .hazards import Access, Hazards, Unit
-from .loops import loops_around
+from .loops import loops_around, trip_counts
 from .ordering import Edge, Ordering
 
+_LEAD = 4  # how many runs of a block one core may be ahead of the other
 _PRUNING_BUDGET = 200_000  # attempts times accesses; beyond it the remaining flags stay
 
 
@@ -40,7 +43,27 @@ def insert_sync(function: Op, context: Context) -> None:
         if not ordering.orders_each_pipe():
             ordering.barriers[op][unit] = access
     kept = [edge for edge in edges if edge not in ordering.dropped]
-    emit_flags(function, kept, ordering.barriers, context)
+    emit_flags(function, kept + _answers(kept), ordering.barriers, context)
+
+
+def _answers(edges: list[Edge]) -> list[Edge]:
+    """Flags back to a core that could otherwise run so far ahead that a counter overflows."""
+    crossing = [edge for edge in edges if edge.crosses]
+    senders = {(edge.after.block, edge.source[0]) for edge in crossing}
+    found = []
+    for edge in crossing:
+        block, receiver, runs = edge.after.block, edge.target[0], 1.0
+        while (block, receiver) not in senders and block.op.name != "func.func":
+            runs *= trip_counts(block.op)[1] if block.op.name in LOOPS else 1
+            block = block.op.block
+        if (
+            runs > 1
+            and runs * (1 if block.op.name == "func.func" else _LEAD) + edge.distance
+            > CROSS_CORE_COUNT
+        ):
+            senders.add((edge.after.block, receiver))
+            found.append(Edge(edge.before, edge.after, edge.target, edge.source, _LEAD))
+    return found
 
 
 def _doubtful(barriers: list[tuple[Op, Unit]], hazards: Hazards) -> list[tuple[Op, Unit]]:
