@@ -268,3 +268,15 @@ def test_a_pin_decides_where_products_are_summed(memory, trips):
     a, b, c = normal(f16, 50, 96), normal(f16, 96, 40), np.zeros((50, 40), f32)
     report = matches_eager(summed_in, a, b, c, tolerance=1e-4, MEMORY=memory)
     assert report.bytes("L0C", "GM") == trips * c.nbytes
+
+
+def test_a_guarded_loop_body_keeps_its_two_slots_busy():
+    def copy_rows(X, Out, GUARDED: tile.Const):
+        for m in tile.grid(X.shape[0], 64):
+            for row in range(m.start, m.stop):
+                if not GUARDED or row != 5:
+                    Out[row, :] = X[row, :]
+
+    kernel, rows = tile.kernel(copy_rows), [spec(3072, 1024)] * 2
+    guarded, plain = (kernel.compile(*rows, GUARDED=g).estimate().seconds for g in (True, False))
+    assert guarded < 1.1 * plain

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from embedding import embedding
 from flash_attention import attention
 from linear_gelu import linear_gelu
 from matmul import matmul, matmul_pinned
@@ -152,3 +153,9 @@ def test_build_refuses_pins_that_cannot_survive(tmp_path, capsys):
     )
     assert "Remove its pins" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("count", [32, 37])
+def test_a_gather_with_and_without_a_tail(count):
+    ids, out = np.arange(count, dtype=np.int32) % 9, np.zeros((count, 16), f32)
+    matches_eager(embedding, normal(f32, 9, 16), ids, out, options=VENDOR)

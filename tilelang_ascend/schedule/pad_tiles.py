@@ -28,6 +28,7 @@ def pad_tiles(module: Op) -> Op:
         _flatten_views(function)
         _Padder(function).run()
         _stage_atomics(function)
+        _restrict_tensors(function)
         simplify(function)
     return module
 
@@ -51,6 +52,21 @@ def _stage_atomics(function: Op) -> None:
             staging = b.corner(b.alloc(largest(shape), op["src"].element, None), shape)
             b.write(op["src"], staging)
             op.set_group("src", [staging])
+
+
+def _restrict_tensors(function: Op) -> None:
+    """The vendor only makes a tensor of a buffer that nothing else will use."""
+    for op in function.find("bufferization.to_tensor"):
+        if "restrict" in op.attrs:
+            continue
+        source, ops = op["src"], op.block.ops
+        own = source.defined_by("memref.alloc") and source.block is op.block
+        others = [user.ancestor_in(op.block) for user in source.users if user is not op]
+        if not (own and all(u and u.regions and ops.index(u) < ops.index(op) for u in others)):
+            b = TensorBuilder.before(op)
+            op.set_group("src", [b.alloc(shape_of(source), source.element, None)])
+            b.copy(source, op["src"])
+        op.attrs |= {"restrict": UNIT, "writable": UNIT}
 
 
 class _Padder:

@@ -107,6 +107,7 @@ def _nearest(
     block = nodes[at].block
     repeats = loops_around(block) and not (access.private and abi.BLOCK_LOOP in block.op.attrs)
     rotates = access.buffer is not None and access.buffer.op.block is block
+    elsewhere = _in_other_blocks(access, nodes[at], hazards)
     for distance in range(access.slots + 1 if repeats else 1):
         mask = access.conflicts | access.same_buffer
         if rotates and access.same_buffer:
@@ -115,10 +116,17 @@ def _nearest(
                 a.bit() for a in peers if a.bit(distance) & access.conflicts
             )
         for earlier in reversed(range(len(nodes) if distance else at)):
-            # What a loop or a lone branch does to itself is ordered inside it.
-            if issued[earlier] & mask and (earlier != at or len(nodes[at].blocks) == 2):
+            if issued[earlier] & mask & (elsewhere if earlier == at else -1):
                 return earlier, distance
     return None
+
+
+def _in_other_blocks(access: Access, node: Op, hazards: Hazards) -> int:
+    """What a block of a loop or a branch does to itself is ordered inside that block."""
+    others = (block for block in node.blocks if not access.op.ancestor_in(block))
+    return sum(
+        a.bit() for block in others for op in block.walk() for a in hazards.of_op.get(op, ())
+    )
 
 
 def _implies(tight: tuple[int, int, int], loose: tuple[int, int, int], length: int) -> bool:
