@@ -259,3 +259,24 @@ def test_a_core_that_skips_a_branch_does_not_run_far_ahead(
                 pass
             else:
                 Out5[:, m1] = In3[:, :] @ In4[m1, 0:16].T
+
+
+@once_failed(off="multibuffer", route="hfusion")
+def test_a_branch_on_each_blocks_own_bit(
+    In0: given("int32", 3), In4: given("float32", 3, 11, 11), Out5: given("float32", 3, 11, 11)
+):
+    for (m1,) in tile.grid((11,), (4,)):
+        if tile.arange(3).astype(tile.bool)[In0[m1.index]]:
+            Out5[m1.index, m1, m1] = In4[1, m1, m1]
+
+
+@once_failed(target="a3", route="hfusion")
+def test_a_product_leaves_l0c_before_the_vector_cores_part(
+    In6: given("float32", 7, 14),
+    In7: given("float32", 3, 14, 40, layout="strided"),
+    Out8: given("int32", 2, 7, 48, 2),
+):
+    for m6, m7 in tile.grid((7, 14), (3, 9)):
+        x8 = In6[m6, m7] @ In7[m6.index, m7, :]
+        for core9 in tile.vector_cores():
+            Out8[core9, m6, 8:48:1, m7.index] = x8

@@ -70,7 +70,8 @@ class Machine:
     def __init__(
         self, launch: Launch, binding: Binding, settings: Settings, written: Set[int] | None = None
     ) -> None:
-        self.launch, self.binding, self.settings = launch, binding, settings
+        self.launch: Launch = launch
+        self.binding, self.settings = binding, settings
         self.lanes = lanes_of(launch)
         self._memories = Memories(binding.memory or {}, launch.chip.capacity, self.lanes)
         forwarding = settings.forwarding and not settings.nan_check and binding.memory is not None

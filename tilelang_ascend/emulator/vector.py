@@ -12,7 +12,7 @@ from ..ir import numerics
 from ..ir.core import Op, Value
 from ..ir.elementwise import COMPARISONS, ELEMENTWISE, of_hivm
 from ..ir.numerics import Array
-from ..ir.types import SCALARS, Scalar
+from ..ir.types import Scalar
 from .core import Core
 from .decoder import RULES, Decoder, Rule, Step, decodes
 from .log import Instruction
@@ -242,19 +242,29 @@ def _load(decoder: Decoder, op: Op) -> Step:
         op, "S", lambda ref: ((access_of(ref),), ()), lambda x: x.copy(), alignment="any"
     )
 
-    def step(core: Core) -> None:
-        values, machine = core.values, core.machine
-        machine.depends_on_data(op)
-        ref = core.own(element_of(values[source], [values[slot] for slot in indices]))
-        bit = ref.offset % 8 if ref.element.bits == 1 else None
-        if bit is not None:  # lanes may want different bits of their bytes
-            ref = ref._replace(offset=ref.offset // 8, element=SCALARS["ui8"])
-        found = machine.issue(core, instruction, [ref])
+    def load(core: Core, ref: Ref) -> tuple[Array, Any]:
+        found = core.machine.issue(core, instruction, [core.own(ref)])
         found = np.zeros(core.lanes.count, ref.element.numpy) if found is None else found
-        found = found if bit is None else (found >> bit & 1).astype(np.bool_)
+        return found, core.widen(core.machine.loaded_marks) if decoder.marks else 0
+
+    def load_bits(core: Core, ref: Ref) -> tuple[Array, Any]:
+        """One access serves only the lanes that want the same bit of their bytes."""
+        bits, marks = np.zeros(core.everyone.count, np.bool_), np.zeros(core.everyone.count, int)
+        for _ in core.agreeing([ref.offset % 8]):
+            found, own = load(core, ref)
+            bits |= core.widen(np.broadcast_to(found, core.lanes.count))
+            marks += own
+        return core.own(bits), marks
+
+    def step(core: Core) -> None:
+        values = core.values
+        core.machine.depends_on_data(op)
+        ref = element_of(values[source], [values[slot] for slot in indices])
+        scattered = ref.element.bits == 1 and type(ref.offset) is np.ndarray
+        found, marks = (load_bits if scattered else load)(core, ref)
         values[result] = from_array(found[0, ...] if len(found) == 1 else core.widen(found))
         if decoder.marks:
-            values[result + 1] = core.widen(machine.loaded_marks)
+            values[result + 1] = marks
 
     return step
 

@@ -89,7 +89,7 @@ def _describe(
         if parameter.role == "grid":
             arguments[-1]["value"] = next(extents)
         offset += size
-    cores = {(CUBE,): "cube", (VECTOR,): "vector"}.get(launch.cores, "mix")
+    cores = "mix" if launch.cores[1:] else {CUBE: "cube", VECTOR: "vector"}[launch.cores[0]]
     return {
         "format": FORMAT_VERSION,
         "symbol": launch.name,

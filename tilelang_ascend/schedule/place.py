@@ -322,5 +322,5 @@ def _outside_loops(user: Op, value: Value) -> Op:
     for op in user.ancestors():
         if op is value.block.op:
             break
-        at = op if op.name in LOOPS else at
+        at = op if op.name in LOOPS or abi.EACH_VECTOR_CORE in op.attrs else at
     return at

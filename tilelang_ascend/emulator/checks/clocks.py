@@ -28,7 +28,7 @@ MEETINGS = 3  # components that count barriers over all Cube cores, all Vector c
 WIDTH = len(UNITS) + MEETINGS
 SMALL_PRODUCT = 10  # fractals of L0C below which back-to-back accumulation needs a barrier
 _BITS = 32
-_FIELD = 2**_BITS - 1
+_FIELD = (1 << _BITS) - 1
 _TOP_BITS = sum(1 << _BITS * (component + 1) - 1 for component in range(WIDTH))
 
 

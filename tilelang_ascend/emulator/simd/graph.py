@@ -137,7 +137,10 @@ class Program:
     def spread(self, given: list[Array], arrays: list[Array]) -> tuple[Array, ...]:
         """The outputs' marks, from those of the inputs."""
         values: list[Any] = [*arrays, *self.constants]
-        marks: list[Any] = [*given, *(np.zeros(np.shape(c), np.uint8) for c in self.constants)]
+        marks: list[Any] = [
+            *given,
+            *(np.zeros(np.shape(c), np.uint8) for c in values[len(arrays) :]),
+        ]
         for node, target, function, cuts, _ in self.steps:
             data, own = ([x[s][..., :n] if n else x[s] for s, n in cuts] for x in (values, marks))
             values[target] = function(*data)

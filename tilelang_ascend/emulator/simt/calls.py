@@ -114,7 +114,7 @@ def _work(memory: ThreadMemory) -> Iterator[tuple[Array, Work]]:
 
 def _distinct(keys: Array) -> Array:
     keys = np.sort(keys)
-    return keys[np.diff(keys, prepend=-1) != 0]
+    return np.compress(np.diff(keys, prepend=-1) != 0, keys)
 
 
 def _footprints(core: Core, touches: list[Touch], parts: dict[Op, Any]) -> Iterator[Event]:

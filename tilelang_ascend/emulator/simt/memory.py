@@ -20,7 +20,12 @@ from ..views import element_of
 from .races import race_among
 from .threads import Threads
 
-_UPDATES = {"addf": np.add, "addi": np.add, "andi": np.bitwise_and, "ori": np.bitwise_or}
+_UPDATES: dict[str, np.ufunc] = {
+    "addf": np.add,
+    "addi": np.add,
+    "andi": np.bitwise_and,
+    "ori": np.bitwise_or,
+}
 _UPDATES |= {"maximumf": np.maximum, "maxs": np.maximum, "minimumf": np.minimum, "mins": np.minimum}
 _SCRAMBLE = 2654435761
 
@@ -84,7 +89,7 @@ class ThreadMemory:
         values = np.broadcast_to(typed(value, ref.element), threads.count)[inside]
         elements, at = self._elements(self.machine.memories, touch, values.dtype)
         if kind:
-            _UPDATES[kind].at(elements, at, values)  # type: ignore[attr-defined]
+            _UPDATES[kind].at(elements, at, values)
         else:
             elements[at] = values
         if self.marks and not self._is_tracked(ref.space):
