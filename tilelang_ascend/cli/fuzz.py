@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import warnings
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
@@ -40,6 +41,7 @@ def execute(arguments: argparse.Namespace) -> int:
     seeds = range(arguments.seed, arguments.seed + arguments.count)
     kinds: Counter[str] = Counter()
     faults: set[str] = set()
+    warnings.simplefilter("ignore", SyntaxWarning)  # Python's own remarks on damaged kernels
     with ExitStack() as stack:
         routes = MUTANTS if arguments.mutate else ALL_ROUTES if arguments.vendor else OWN_ROUTES
         for trial in fuzz(seeds, routes, _executor(arguments, stack)):
