@@ -102,6 +102,6 @@ def entry_point(function: Callable[_P, _R]) -> Callable[_P, _R]:
         except TileError as error:
             error.__suppress_context__ = True
             error.__traceback__ = None
-            raise
+            raise error  # on Python 3.10, a bare `raise` would put the frames back
 
     return guarded
