@@ -125,6 +125,13 @@ def last_value_of_a_loop(X, N, Out):
 
 
 @case
+def a_column_from_data_is_broadcast(X, N, Out):
+    for m in tile.grid(45, 8):
+        at = N[m.start]
+        Out[m, :] = X[m, :] - X[m, at : at + 1]
+
+
+@case
 def pages_from_data(X, N, Out):
     for row in tile.grid(45):
         Out[row, :4] = X[row, N[row] * 4 : (N[row] + 1) * 4] + tile.arange(4)

@@ -219,3 +219,13 @@ def test_scatter_and_indexed_atomics(target):
     out = np.zeros_like(x)
     matches_eager(permute, x, order, out, np.zeros(3, np.int32), target=target)
     assert_close(out[order], x)
+
+
+def test_methods_are_numpys():
+    def function(x, y):
+        places = x.argmax(1, keepdims=True) - y.argmin(axis=1)[:, None]
+        return x.clip(-1, 1).cumsum(1) + places + y.flatten().clip(max=0).reshape(y.shape)
+
+    x, y = normal(np.float32, 20, 9), normal(np.float32, 20, 9, seed=1)
+    out, _ = run(function, x, y, x)
+    np.testing.assert_allclose(out, function(x, y), atol=1e-5)

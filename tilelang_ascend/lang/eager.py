@@ -158,6 +158,15 @@ class EagerTile(np.ndarray[Any, Any]):
     def min(self, *args: Any, **keywords: Any) -> Any:
         return self._reduced("min", *args, **keywords)
 
+    def argmax(self, *args: Any, **keywords: Any) -> Any:
+        return self._reduced("argmax", *args, **keywords)
+
+    def argmin(self, *args: Any, **keywords: Any) -> Any:
+        return self._reduced("argmin", *args, **keywords)
+
+    def cumsum(self, *args: Any, **keywords: Any) -> Any:
+        return self._reduced("cumsum", *args, **keywords)
+
     def __repr__(self) -> str:
         return repr(np.asarray(self))
 

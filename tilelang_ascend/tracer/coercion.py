@@ -131,11 +131,16 @@ def require_equal(a: Index, b: Index) -> None:
         builder().op("cf.assert", (), attrs, condition=builder().compare("eq", a, b))
 
 
+def _stretches(size: Index, others: Sequence[Index]) -> bool:
+    """A slice such as `i : i + 1` might be empty, but is meant to be broadcast."""
+    return size == 1 or (upper(size) == 1 and any(upper(other) > 1 for other in others))
+
+
 def common_shape(shapes: Sequence[Shape]) -> Shape:
     rank = max(map(len, shapes))
     result: list[Index] = []
     for sizes in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes)):
-        stretched = [size for size in sizes if size != 1] or [1]
+        stretched = [size for size in sizes if not _stretches(size, sizes)] or [1]
         result.append(min(stretched, key=lambda size: not isinstance(size, int)))
         if not all(could_match(size, result[-1]) for size in stretched):
             listed = " and ".join(describe(shape) for shape in shapes)
@@ -152,9 +157,9 @@ def fit(value: Value, shape: Shape) -> Value:
     while len(own) > len(shape) and own[0] == 1:
         own = own[1:]
     wanted = shape[len(shape) - len(own) :]
-    if len(own) > len(shape) or not all(a == 1 or could_match(a, w) for a, w in zip(own, wanted)):
+    sizes = [1 if _stretches(size, [other]) else other for size, other in zip(own, wanted)]
+    if len(own) > len(shape) or not all(map(could_match, own, sizes)):
         raise CompileError(f"a tile of shape {describe(given)} does not fit {describe(shape)}")
-    sizes = [1 if size == 1 else other for size, other in zip(own, wanted)]
     for size, other in zip(own, sizes):
         require_equal(size, other)
     return b.broadcast(b.slice(b.reshape(value, own), [0] * len(own), sizes), shape)

@@ -17,7 +17,7 @@ from ..ir.index import Expr, Index, Shape, product, upper
 from ..ir.numerics import DType
 from ..ir.shapes import shape_of
 from ..ir.types import I8, Scalar, scalar_for
-from ..lang import dtypes
+from ..lang import dtypes, functions
 from ..lang.dispatch import TRACED
 
 _BIRTHS = itertools.count()
@@ -178,6 +178,21 @@ class Array(Traced):
 
     def min(self, axis: Any = None, keepdims: bool = False) -> Any:
         return _call("min", self, axis, keepdims)
+
+    def argmax(self, axis: Any = None, keepdims: bool = False) -> Any:
+        return _call("argmax", self, axis, keepdims)
+
+    def argmin(self, axis: Any = None, keepdims: bool = False) -> Any:
+        return _call("argmin", self, axis, keepdims)
+
+    def cumsum(self, axis: Any = None) -> Any:
+        return _call("cumsum", self, axis)
+
+    def clip(self, min: Any = None, max: Any = None) -> Any:
+        return functions.clip(self, min, max)
+
+    def flatten(self) -> Any:
+        return self.reshape(-1).copy()
 
     def any(self, axis: Any = None, keepdims: bool = False) -> Any:
         return self.astype(np.bool_).max(axis, keepdims)
