@@ -312,7 +312,8 @@ def test_operations_on_blocks_and_repeats(operation, reference):
     np.testing.assert_allclose(on_rows(operation, x, (1, wanted.size))[1, 0], wanted, atol=1e-5)
 
 
-def test_parts_that_answer_each_other_meet_in_every_iteration():
+@pytest.mark.parametrize("outer, inner", [(1, 3), (3, 1)])
+def test_parts_that_answer_each_other_meet_in_every_iteration(outer, inner):
     @T.prim_func
     def main(
         A: T.Tensor((3, 16, 16), "float16"),
@@ -323,16 +324,17 @@ def test_parts_that_answer_each_other_meet_in_every_iteration():
         with T.Kernel(1, is_npu=True) as (_, core):
             a, total = T.alloc_L1((16, 16), "float16"), T.alloc_L0C((16, 16), "float32")
             row, half = T.alloc_ub((16,), "float16"), T.alloc_ub((8, 16), "float32")
-            for _ in T.serial(3):
-                T.copy(there, a)
-                T.gemm_v0(a, a, total, init=True)
-                T.copy(total, back)
-            for step in T.serial(3):
-                for at in T.serial(8):
-                    T.copy(A[step, core * 8 + at, :], row)
-                    T.copy(row, there[core * 8 + at, :])
-                T.copy(back[core * 8, 0], half)
-                T.copy(half, C[step, core * 8, 0])
+            for i in T.serial(outer):
+                for _ in T.serial(inner):
+                    T.copy(there, a)
+                    T.gemm_v0(a, a, total, init=True)
+                    T.copy(total, back)
+                for j in T.serial(inner):
+                    for at in T.serial(8):
+                        T.copy(A[i + j, core * 8 + at, :], row)
+                        T.copy(row, there[core * 8 + at, :])
+                    T.copy(back[core * 8, 0], half)
+                    T.copy(half, C[i + j, core * 8, 0])
 
     a = normal(3, 16, 16, dtype=np.float16)
     c = tilelang.compile(main, out_idx=[1], workspace_idx=[2, 3], pass_configs=AUTO)(a)

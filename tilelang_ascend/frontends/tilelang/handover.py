@@ -48,10 +48,9 @@ def _pairs(function: Op) -> list[tuple[Op, Op]]:
 
 
 def _is_out_of_order(writer: Op, reader: Op, order: list[Op]) -> bool:
-    own = [loop for loop in _loops(writer) if loop not in _loops(reader)]
-    shared = [loop for loop in _loops(writer) if loop not in own]
     if order.index(reader) < order.index(writer):
-        return not shared
+        return True
+    own = [loop for loop in _loops(writer) if loop not in _loops(reader)]
     moves = leaves(placement_of(writer["dst"]).offset)
     return any(not any(map(loop.contains, moves)) for loop in own) and _runs(writer) == _runs(
         reader
