@@ -4,7 +4,8 @@ import numpy as np
 
 import tilelang_ascend as tile
 
-TARGETS = ["a2", "950"]
+TARGETS = ["a2", "950"]  # A3 has the same cores as A2
+ALL_TARGETS = ["a2", "a3", "950"]
 
 
 def normal(dtype, *shape, seed=0):

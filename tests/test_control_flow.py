@@ -132,6 +132,23 @@ def a_column_from_data_is_broadcast(X, N, Out):
 
 
 @case
+def jumps_in_the_else_of_a_loop(X, N, Out):
+    for row in tile.grid(45):
+        x = X[row, :]
+        for i in range(4):
+            for j in range(3):
+                if j + i == N[row]:
+                    break
+                x = x + 1
+            else:
+                if i == 0:
+                    continue
+                break
+            x = x * 2
+        Out[row, :] = x
+
+
+@case
 def pages_from_data(X, N, Out):
     for row in tile.grid(45):
         Out[row, :4] = X[row, N[row] * 4 : (N[row] + 1) * 4] + tile.arange(4)

@@ -9,13 +9,13 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from matmul import matmul
 from softmax import softmax
-from support import TARGETS, assert_close, by_rows, integers, normal
+from support import ALL_TARGETS, TARGETS, assert_close, by_rows, integers, normal
 
 import tilelang_ascend as tile
 
 f16, f32, bf16 = tile.float16, tile.float32, tile.bfloat16
 few = settings(max_examples=12)
-sizes, targets = st.integers(1, 70), st.sampled_from(TARGETS)
+sizes, targets = st.integers(1, 70), st.sampled_from(ALL_TARGETS)
 types = st.sampled_from([f32, f16, bf16, tile.int8, tile.int16, tile.int64])
 
 

@@ -280,3 +280,22 @@ def test_a_product_leaves_l0c_before_the_vector_cores_part(
         x8 = In6[m6, m7] @ In7[m6.index, m7, :]
         for core9 in tile.vector_cores():
             Out8[core9, m6, 8:48:1, m7.index] = x8
+
+
+@once_failed()
+def test_a_scalar_for_the_cube_has_workspace_of_its_own(
+    In0: given("bool", 3, 1, 1),
+    In4: given("float16", 1, 12),
+    In5: given("float16", 12, 1),
+    Out6: given("float32", 3, 1, 1),
+    In8: given("int8", 1, 3),
+    Out9: given("int32", 7, 1),
+):
+    for (m1,) in tile.grid((1,), (1,)):
+        acc2 = In0[1, m1, m1]
+        Out6[m1.index, m1, m1] = (
+            In4[m1, :] @ In5[:, m1] @ tile.pin(acc2.astype(tile.float32), tile.L1)
+        )
+        acc5 = tile.zeros((m1, m1), tile.int32)
+        for i6 in range(int(tile.full((), 0, tile.int32))):
+            Out9[In8[m1, m1.index] @ acc5.astype(tile.int8), m1] = acc5

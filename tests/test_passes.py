@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from layernorm import layernorm
 from linear_gelu import linear_gelu
 from matmul import matmul
-from support import TARGETS, by_rows, matches_eager, normal
+from support import ALL_TARGETS, by_rows, matches_eager, normal
 
 import tilelang_ascend as tile
 
@@ -211,7 +211,7 @@ def _memories(*names):
         _memories("GM", "UB", "L1"),
     ),
     dtype=st.sampled_from([tile.float16, tile.bfloat16, tile.float32]),
-    target=st.sampled_from(["a3", *TARGETS]),
+    target=st.sampled_from(ALL_TARGETS),
     without=st.sets(
         st.sampled_from(["multibuffer", "subtile", "cv_pipeline", "hoist", "in_place"]), max_size=1
     ),

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import TARGETS, assert_close, integers, normal
+from linear_gelu import linear_gelu
+from support import ALL_TARGETS, TARGETS, assert_close, integers, normal
 
 import tilelang_ascend as tile
 from tilelang_ascend.emulator.timing import pipes, reuse, streams, survey
@@ -79,7 +80,7 @@ def assert_agrees_with_every_event(program, *args):
 
 
 @settings(max_examples=6)
-@given(st.integers(1, 200), st.integers(1, 200), st.integers(1, 700), st.sampled_from(TARGETS))
+@given(st.integers(1, 200), st.integers(1, 200), st.integers(1, 700), st.sampled_from(ALL_TARGETS))
 def test_a_product_of_any_shape_agrees_with_its_run(m, n, k, target):
     args = normal(f16, m, k), normal(f16, k, n), np.empty((m, n), f32)
     assert_agrees_with_every_event(matmul.compile(*args, target=target, BM=16, BN=32, BK=16), *args)
@@ -257,3 +258,13 @@ def test_the_vendors_product_keeps_both_halves_of_l0_busy():
     spans, _ = time.schedule.spans(0, 100)
     loads, products = ([s for s in spans if s.task.unit == unit] for unit in ("MTE1", "M"))
     assert any(p.start < load.start < p.end for p in products for load in loads)
+
+
+def test_skipping_a_settled_loop_changes_no_time(monkeypatch):
+    def seconds():
+        x, bias = tile.Spec((4096, 4096), f16), tile.Spec((4096,), f32)
+        return tile.kernel(linear_gelu.__wrapped__).compile(x, x, bias, x).estimate().seconds
+
+    skipped = seconds()
+    monkeypatch.setattr(pipes.Player, "_skip", lambda self, frame: None)
+    assert skipped == pytest.approx(seconds(), rel=1e-3)

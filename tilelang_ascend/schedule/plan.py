@@ -20,6 +20,7 @@ from .buffers import LAG, OFFSET, WANTED, Allocation, allocations
 from .context import Context
 from .effects import pipe_of, uses_both_vector_cores
 from .loops import loops_around
+from .share_scalars import SYNCED
 
 LEAST = "tile.least_buffers"  # slots without which a pipelined loop would be wrong
 
@@ -50,6 +51,7 @@ def plan(function: Op, context: Context) -> None:
     buffers = [buffer for buffer in allocations(function, chip).values() if buffer.users]
     ours = abi.SYNCED_TEMPORARIES in function.attrs
     lasting = {b for b in buffers if manual and (abi.BY_HAND in b.op.attrs or not ours)}
+    lasting |= {b for b in buffers if SYNCED in b.op.attrs}  # nothing would order its reuse
     for memory in ("GM", *ON_CHIP):
         # Nothing orders the two Vector cores against each other, so they reuse no workspace.
         unshared = memory == "GM" and uses_both_vector_cores(function)

@@ -118,11 +118,10 @@ class Interpreter(Evaluator):
         self.frame.variables[JUMPED] = False
 
     def _after_loop(self, node: ast.For | ast.While, variables: Variables) -> None:
-        self.frame.variables = variables
-        if node.orelse:
-            self._unless(STOPPED, lambda: self.block(node.orelse))
-        returned = self.frame.variables[RETURNED]
-        self.frame.variables |= {JUMPED: returned, STOPPED: returned}
+        stopped, returned = variables[STOPPED], variables[RETURNED]
+        self.frame.variables = variables | {JUMPED: returned, STOPPED: returned}
+        if node.orelse:  # a jump in there is one of the loop outside
+            self._branch(stopped, lambda: None, lambda: self.block(node.orelse))
 
     def visit_For(self, node: ast.For) -> None:
         def enter(item: Any) -> None:
