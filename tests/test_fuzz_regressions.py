@@ -299,3 +299,16 @@ def test_a_scalar_for_the_cube_has_workspace_of_its_own(
         acc5 = tile.zeros((m1, m1), tile.int32)
         for i6 in range(int(tile.full((), 0, tile.int32))):
             Out9[In8[m1, m1.index] @ acc5.astype(tile.int8), m1] = acc5
+
+
+@once_failed(off="multibuffer")
+def test_halves_of_a_sliding_store_would_overlap(Out0: given("bool", 3, 206, 60)):
+    for (m1,) in tile.grid((60,), (60,)):
+        for k3 in tile.steps(192, 48):
+            acc4 = tile.pin(tile.zeros((200, m1), tile.float32), tile.L0C)
+            i5 = 0
+            while i5 < k3.index:
+                i5 += 1
+                for i7 in range(i5):
+                    x9 = acc4
+                    Out0[m1.index, i7 % 3 * 3 : i7 % 3 * 3 + 200, m1] = x9

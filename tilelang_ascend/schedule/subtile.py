@@ -16,8 +16,20 @@ from ..ir.attributes import UNIT
 from ..ir.builder import Builder, static
 from ..ir.core import Op, Value
 from ..ir.elementwise import of_hivm
-from ..ir.index import Index, Shape, expr_of, maximum, minimum, round_up, upper
-from ..ir.shapes import root_of, shape_of
+from ..ir.index import (
+    Expr,
+    Index,
+    Shape,
+    constant_of,
+    expr_of,
+    leaves,
+    lower,
+    maximum,
+    minimum,
+    round_up,
+    upper,
+)
+from ..ir.shapes import placement_of, root_of, shape_of
 from ..ir.simplify import feeders, simplify
 from ..ir.types import I64, Tensor
 from ..target.chips import FRACTAL_ROWS
@@ -25,6 +37,7 @@ from .context import Context
 from .effects import accesses, memory_of, uses_both_vector_cores
 from .fold_cube import accumulators
 from .hivm_builder import ATOMIC, COPY, MATMUL, RESHAPES, HivmBuilder
+from .loops import loops_around
 from .place import home_of
 from .transfers import DUAL, SUB_BLOCK
 
@@ -83,6 +96,8 @@ def subtile(function: Op, context: Context) -> None:
             borders[op] = sides[memories[1] == "UB"], memories[memories[0] == "UB"]
             if len(op.group("src")) > 1 or shape_of(sides[0]) != shape_of(sides[1]):
                 classes.fix(borders[op][0])
+            if not op.results and ATOMIC not in op.attrs:
+                classes.fixed += [(op["src"], axis) for axis in _sliding_axes(op)]
             stored = op["src"].defined_by(COPY)
             if stored in borders and memories[0] == "GM":  # each core reads back its own half
                 classes.tie(op.result, stored["src"])
@@ -103,6 +118,23 @@ def _is_shareable(function: Op) -> bool:
     found = [(root_of(v), w, ATOMIC in op.attrs) for op in function.walk() for v, w in accesses(op)]
     uses = Counter(root for root, _, atomic in found if not atomic)
     return all(uses[root] == (not atomic) for root, writes, atomic in found if writes)
+
+
+def _sliding_axes(store: Op) -> list[int]:
+    """Those along which a loop moves a store by less than its size, into the other core's half."""
+    loops = [loop for loop in loops_around(store.block) if abi.BLOCK_LOOP not in loop.attrs]
+    steps = {op.body.args[0]: constant_of(op["step"]) or 1 for op in loops if op.name == "scf.for"}
+    place, shape = placement_of(store["dst"]), shape_of(store["dst"])
+    moves = [
+        abs(factor) * (steps.get(atom, 1) if isinstance(atom, Value) else 1)
+        for atom, factor in (place.offset.terms if isinstance(place.offset, Expr) else ())
+        if loops and any(map(loops[-1].contains, leaves(Expr(((atom, 1),)))))
+    ]
+    return [
+        axis
+        for axis, (size, stride) in enumerate(zip(shape, place.strides))
+        if any(lower(stride) <= move < upper(size) * upper(stride) for move in moves)
+    ]
 
 
 def _classes(ops: list[Op], in_ub: list[Value]) -> _Classes:
