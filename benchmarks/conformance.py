@@ -14,6 +14,7 @@ import gc
 import importlib
 import json
 import os
+import random
 import re
 import resource
 import runpy
@@ -117,6 +118,7 @@ def run_script(path: Path) -> tuple[str, str]:
 
 def run_here(path: Path, target: str) -> Result:
     result = Result()
+    random.seed(0)  # a fork reseeds it
 
     def note(report: Any) -> None:
         result.launches += 1

@@ -102,6 +102,6 @@ def test_a_tensor_may_be_assigned_a_view_of_itself():
     assert x.tolist() == [0, 0, 1, 2, 3, 4]
 
 
-def test_a_product_of_mixed_types_is_promoted():
-    product = torch.ones(2, 3).npu() @ torch.ones(3, 2).half().npu()
-    assert product.dtype == torch.float32 and product.eq(3).all()
+def test_a_product_of_mixed_types_has_the_first_type():
+    product = torch.ones(2, 3).half().npu() @ torch.ones(3, 2).npu()
+    assert product.dtype == torch.float16 and product.eq(3).all()

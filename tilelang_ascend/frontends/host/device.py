@@ -66,13 +66,13 @@ def _through_float32(function: Callable[..., Any], args: Any, keywords: dict[str
             return [widened(item) for item in value]
         return value.float() if tensors(value) else value
 
-    types = {tensor.dtype for tensor in tensors([*args, *keywords.values()])}
-    narrow = types & {torch.float16, torch.bfloat16}
+    types = [tensor.dtype for tensor in tensors([*args, *keywords.values()])]
+    narrow = torch.float16 in types or torch.bfloat16 in types
     if not narrow or torch.float64 in types or "out_dtype" in keywords:
         return function(*args, **keywords)
     out = keywords.pop("out", None)
     wide = function(*widened(args), **{name: widened(value) for name, value in keywords.items()})
-    wide = wide if len(types) > 1 else wide.to(*types)  # the device promotes mixed operands
+    wide = wide.to(types[0])  # the device takes mixed operands too, and the first sets the type
     return wide if out is None else out.resize_(wide.shape).copy_(wide)
 
 
