@@ -20,7 +20,7 @@ from .tasks import UNITS, Repeat, Task
 Prices = Mapping[int, tuple[float, float]]  # cycles and latency, by the identity of a task
 _PIPES = {unit: at for at, unit in enumerate(UNITS)} | {"SIMT": UNITS.index("V"), "ALL": -1}
 _WARM_UP = 2  # periods of a loop
-_RHYTHMS, _MEASURED = (1, 2, 3), 12  # periods in which slots come round, and a multiple of them
+_RHYTHMS, _MEASURED = (1, 2, 3), 6  # periods in which slots come round, and a multiple of them
 _LONG_PERIOD = 50_000  # cycles; what a loop starts with is forgotten within one such period
 
 
