@@ -36,7 +36,7 @@ def print_kernels(reports: list[tile.Report]) -> None:
 @torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--target", default="a2")
+    parser.add_argument("--target", help="by default a2, or that of `tile-ascend run`")
     parser.add_argument("--tokens", type=int, default=32, help="the length of a forward pass")
     parser.add_argument("--generate", type=int, default=3, help="how many of them to generate")
     arguments = parser.parse_args()
@@ -48,7 +48,7 @@ def main() -> None:
     def forward(ids: torch.Tensor) -> torch.Tensor:
         return model(ids, use_cache=False).logits
 
-    options = {"target": arguments.target}
+    options = {"target": arguments.target} if arguments.target else {}
     emulated = torch.compile(forward, backend="tilelang_ascend", fullgraph=True, options=options)
 
     start, cpu_start = time.perf_counter(), time.process_time()

@@ -1,18 +1,21 @@
 """Every example checks itself on every target, and Huawei's compiler accepts its MLIR."""
 
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from support import ALL_TARGETS
 
 from tilelang_ascend.ir.parser import parse
 from tilelang_ascend.ir.printer import print_mlir
 from tilelang_ascend.runtime.settings import overriding
 from tilelang_ascend.target import toolchain
+from tilelang_ascend.target.chips import chip_named
 
 FOLDER = Path(__file__).parent.parent / "examples"
-# These have tests of their own, beside their front ends'.
+# These change Torch for good, so they run in processes of their own.
 ELSEWHERE = ("gpt2.py", "triton_", "tilelang_")
 EXAMPLES = sorted(path.name for path in FOLDER.glob("*.py") if not path.name.startswith(ELSEWHERE))
 UNPINNED = ["add", "softmax", "layernorm", "matmul", "linear_gelu", "flash_attention", "embedding"]
@@ -27,7 +30,7 @@ def programs_of(example, target):
     return programs
 
 
-@pytest.mark.parametrize("target", ["a2", "a3", "950"])
+@pytest.mark.parametrize("target", ALL_TARGETS)
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_example(example, target):
     programs = programs_of(example, target)
@@ -40,3 +43,14 @@ def test_example(example, target):
         if example.removesuffix(".py") in UNPINNED and "pinned" not in program._name:
             lowered = toolchain.lower(program.mlir("hfusion"), program._chip)
             assert "hivm.hir.pointer_cast" in lowered
+
+
+@pytest.mark.parametrize("target", ALL_TARGETS)
+@pytest.mark.parametrize(
+    "example", sorted(p.name for p in FOLDER.glob("*.py") if p.name not in EXAMPLES)
+)
+def test_example_of_a_front_end(example, target):
+    command = [sys.executable, "-m", "tilelang_ascend", "run", "--target", target, FOLDER / example]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert chip_named(target).name in done.stdout + done.stderr
