@@ -16,8 +16,7 @@ import numpy as np
 from ..errors import AccessError, CompileError
 from ..ir.core import Block, Op, Value
 from ..ir.types import INDEX, Scalar
-from ..target.chips import FRACTAL_ROWS, Chip, fractal_columns, fractal_shape
-from .checks.clocks import SMALL_PRODUCT
+from ..target.chips import FRACTAL_ROWS, SMALL_PRODUCT, Chip, fractal_columns, fractal_shape
 from .core import Core
 from .decoder import Decoder, Step
 from .flags import each_id

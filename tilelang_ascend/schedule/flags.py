@@ -14,9 +14,9 @@ from ..ir import abi, sync
 from ..ir.builder import Builder
 from ..ir.core import Op
 from ..ir.index import Index, expr_of
-from ..target.chips import EVENT_IDS
+from ..target.chips import EVENT_IDS, SMALL_PRODUCT
 from .context import Context
-from .hazards import SMALL_PRODUCT, Access, Unit, fractal_count
+from .hazards import Access, Unit, fractal_count
 from .loops import counter, loops_around
 from .ordering import Edge
 from .share_scalars import MEETING_FLAG

@@ -14,7 +14,7 @@ from ..ir.core import Block, Op, Value
 from ..ir.index import Expr, Index, constant_of, expr_of, leaves, lower, upper
 from ..ir.shapes import index_list, kept_axes, root_of, shape_of
 from ..ir.simplify import LOOPS, has_effect, live_ops
-from ..target.chips import Chip
+from ..target.chips import SMALL_PRODUCT, Chip
 from .buffers import OFFSET, Allocation, allocations, lag_of
 from .effects import accesses, core_of, memory_of, pipe_of
 from .feed_l0 import CUT
@@ -23,7 +23,6 @@ from .loops import loops_around, trip_counts
 from .share_scalars import SYNCED
 
 Unit = tuple[str, str]  # a core and one of its pipes
-SMALL_PRODUCT = 10  # fractals of L0C below which back-to-back accumulation needs a barrier
 _TRANSFER_PIPES = {"MTE2", "MTE3", "FIX"}
 
 

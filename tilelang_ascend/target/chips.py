@@ -12,6 +12,7 @@ from ..ir.types import BF16, F8E4M3, F8E5M2, F16, F32, I8, I16, I32, I64, Scalar
 KB = 1024
 ROW_BYTES = 32  # the unit in which UB and L1 are addressed
 FRACTAL_ROWS = 16
+SMALL_PRODUCT = 10  # fractals of L0C below which back-to-back accumulation needs a barrier
 EVENT_IDS = 8
 CROSS_CORE_IDS = 16
 CROSS_CORE_COUNT = 15  # the most that a cross-core counter holds

@@ -41,6 +41,10 @@ def find(name: str) -> Path:
     return Path(found).absolute()
 
 
+def optimiser(chip: Chip) -> Path:
+    return find(f"bishengir-opt{chip.tool_suffix}")
+
+
 def verify(text: str, chip: Chip) -> None:
     """Raise `CompileError` unless the vendor's parser and verifier accept `text`."""
     optimise(text, chip)
@@ -48,7 +52,7 @@ def verify(text: str, chip: Chip) -> None:
 
 def optimise(text: str, chip: Chip, flags: Sequence[str] = ()) -> str:
     """What `bishengir-opt` makes of `text`."""
-    return _run(find(f"bishengir-opt{chip.tool_suffix}"), flags, text=text).stdout
+    return _accepted(run_tool(optimiser(chip), flags, text)).stdout
 
 
 def lower(text: str, chip: Chip, flags: Sequence[str] = TILE_LEVEL) -> str:
@@ -92,18 +96,21 @@ def _drive(
     path = os.pathsep.join([*first_on_path, str(driver.parent), os.environ.get("PATH", "")])
     # With a space in place of `=`, a 950 target would go through the A2 compiler.
     arguments = ["kernel.mlir", f"--target={chip.name}", *flags, "-o", "kernel.o"]
-    return _run(driver, arguments, folder=folder, environment={**os.environ, "PATH": path})
+    environment = {**os.environ, "PATH": path}
+    return _accepted(run_tool(driver, arguments, folder=folder, environment=environment))
 
 
-def _run(
+def run_tool(
     tool: Path,
     arguments: Sequence[str],
     text: str = "",
     folder: Path | None = None,
     environment: dict[str, str] | None = None,
+    seconds: float = _LONGEST_RUN,
 ) -> subprocess.CompletedProcess[str]:
+    """Run an MLIR tool on `text`. What its exit status means is left to the caller."""
     try:
-        done = subprocess.run(
+        return subprocess.run(
             [tool, *arguments],
             input=text,
             cwd=folder,
@@ -111,15 +118,20 @@ def _run(
             capture_output=True,
             encoding="utf-8",
             errors="surrogateescape",
-            timeout=_LONGEST_RUN,
+            timeout=seconds,
             check=False,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise CompileError(f"{tool.name} did not run to its end: {error}") from None
+
+
+def _accepted(done: subprocess.CompletedProcess[str]) -> subprocess.CompletedProcess[str]:
     if done.returncode:
         lines = done.stderr.splitlines()
         errors = [line for line in lines if re.search(r"(?i)\berror\b|assert", line)]
         quoted = list(dict.fromkeys(errors or lines))[:_QUOTED_LINES]
         ending = "crashed" if done.returncode < 0 else "refused this module"
-        raise CompileError("\n".join([f"{tool.name} {ending}:", *(q[:400] for q in quoted)]))
+        raise CompileError(
+            "\n".join([f"{Path(done.args[0]).name} {ending}:", *(q[:400] for q in quoted)])
+        )
     return done

@@ -15,7 +15,14 @@ import numpy as np
 from ...errors import SyncError
 from ...ir.numerics import Array
 from ...ir.sync import PIPES
-from ...target.chips import CORE_PIPES, CROSS_CORE_COUNT, CROSS_CORE_IDS, EVENT_IDS, Chip
+from ...target.chips import (
+    CORE_PIPES,
+    CROSS_CORE_COUNT,
+    CROSS_CORE_IDS,
+    EVENT_IDS,
+    SMALL_PRODUCT,
+    Chip,
+)
 from ..flags import BARRIER_ID, parties
 from ..log import CORE_NAMES, CUBE, Event, Instruction
 from .findings import Findings
@@ -26,7 +33,6 @@ UNITS = [(core, pipe) for core in range(3) for pipe in (*PIPES, "read")]
 UNIT_NUMBER = {unit: number for number, unit in enumerate(UNITS)}
 MEETINGS = 3  # components that count barriers over all Cube cores, all Vector cores, or both
 WIDTH = len(UNITS) + MEETINGS
-SMALL_PRODUCT = 10  # fractals of L0C below which back-to-back accumulation needs a barrier
 _BITS = 32
 _FIELD = (1 << _BITS) - 1
 _TOP_BITS = sum(1 << _BITS * (component + 1) - 1 for component in range(WIDTH))

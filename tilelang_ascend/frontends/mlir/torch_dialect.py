@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import importlib.util
 import re
-import subprocess
 from pathlib import Path
 
 from ...errors import CompileError, Location
+from ...target.toolchain import run_tool
 
 _PIPELINE = (
     "builtin.module(torchdynamo-export-to-torch-backend-pipeline,"
@@ -36,23 +36,9 @@ def _tool(file: str) -> Path:
 
 def to_linalg(text: str, file: str) -> tuple[str, dict[str, str]]:
     """The lowered text, and the real name of the file that its locations call by another."""
-    try:
-        done = subprocess.run(
-            [
-                _tool(file),
-                f"--pass-pipeline={_PIPELINE}",
-                "--mlir-print-debuginfo",
-                "--allow-unregistered-dialect",
-            ],
-            input=_SHAPE_NOTES.sub("", text.removeprefix("\ufeff")),
-            capture_output=True,
-            encoding="utf-8",
-            errors="surrogateescape",
-            timeout=_LONGEST_RUN,
-            check=False,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise CompileError(f"torch-mlir did not run to its end: {error}") from None
+    flags = f"--pass-pipeline={_PIPELINE}", "--mlir-print-debuginfo", "--allow-unregistered-dialect"
+    source = _SHAPE_NOTES.sub("", text.removeprefix("\ufeff"))
+    done = run_tool(_tool(file), flags, source, seconds=_LONGEST_RUN)
     if done.returncode:
         found = re.search(rf"(?m)^(?:{_INPUT}:(\d+):\d+|.*?): error: (.*)", done.stderr)
         where = Location(file, int(found[1])) if found and found[1] else None

@@ -24,7 +24,6 @@ from .symbols import WIDE_UNSIGNED, DataType, as_sizes, element_type, settled, t
 
 # How a buffer is used, which decides the memory of one that the author left open.
 OPERAND, ACCUMULATOR, READ, WRITTEN, PIECEWISE = "operand", "sum", "read", "written", "piecewise"
-FEEDS = {"a": "L0A", "b": "L0B"}
 
 
 def index(value: Any) -> Index:
