@@ -14,8 +14,8 @@ import tilelang_ascend as tile
 from tilelang_ascend.ir import abi
 from tilelang_ascend.ir.attributes import UNIT, Enum
 from tilelang_ascend.ir.core import Block, Op
-from tilelang_ascend.ir.printer import print_mlir
 from tilelang_ascend.ir.simplify import simplify
+from tilelang_ascend.ir.text.printer import print_mlir
 from tilelang_ascend.ir.types import Function
 from tilelang_ascend.target import toolchain
 

@@ -31,7 +31,7 @@ import pytest
 from _pytest import config as pytest_config
 
 from tilelang_ascend import emulate_npu
-from tilelang_ascend.runtime.settings import listening, overriding
+from tilelang_ascend.runtime.session import listening, overriding
 
 FORMAT_VERSION = 1
 # Where each set keeps its scripts, and what marks a file as one.
@@ -227,7 +227,7 @@ def is_due(earlier: Result | None, arguments: argparse.Namespace) -> bool:
 def preload(arguments: argparse.Namespace) -> None:
     """Import, once, what every script would."""
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    names = ["torch", "xdist.plugin", "tilelang_ascend.runtime.load"]
+    names = ["torch", "xdist.plugin", "tilelang_ascend.frontends.mlir.load"]
     names += [f"_pytest.{plugin}" for plugin in pytest_config.default_plugins]
     names += ["triton"] * bool(arguments.triton)
     names += ["tilelang"] * bool(arguments.npuir or arguments.ascendc_pto)

@@ -17,9 +17,9 @@ import subprocess
 from pathlib import Path
 
 from tilelang_ascend.errors import TileError
-from tilelang_ascend.ir.parser import parse
-from tilelang_ascend.ir.printer import print_mlir
-from tilelang_ascend.ir.wellformed import check
+from tilelang_ascend.ir.text.parser import parse
+from tilelang_ascend.ir.text.printer import print_mlir
+from tilelang_ascend.ir.verifier.parsed import check
 from tilelang_ascend.target.toolchain import find
 
 FOLDERS = ("bishengir/test/Dialect/HFusion", "bishengir/test/Dialect/HIVM")

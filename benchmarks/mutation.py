@@ -13,8 +13,8 @@ from unittest import mock
 import numpy as np
 
 import tilelang_ascend as tile
-from tilelang_ascend.ir.parser import parse
-from tilelang_ascend.schedule import flags
+from tilelang_ascend.ir.text.parser import parse
+from tilelang_ascend.schedule.sync import flags
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "examples"))
 

@@ -76,14 +76,14 @@ from .lang.loops import grid, steps, threads, vector_cores
 from .lang.markers import GM, L0A, L0B, L0C, L1, UB, Const, Spec
 from .options import Options
 from .runtime.kernel import Kernel, kernel
-from .runtime.settings import record
+from .runtime.session import record
 
 if TYPE_CHECKING:
     from . import testing as testing
-    from .emulator.report import Report
+    from .emulator.report.report import Report
     from .frontends.host import emulate_npu
+    from .frontends.mlir.load import load
     from .lang.dtypes import bfloat16, float8_e4m3, float8_e5m2
-    from .runtime.load import load
     from .runtime.program import Program
     from .tuning.tuner import tune
 
@@ -95,9 +95,9 @@ _LAZY = {
     "float8_e4m3": "lang.dtypes",
     "float8_e5m2": "lang.dtypes",
     "emulate_npu": "frontends.host",
-    "Report": "emulator.report",
+    "Report": "emulator.report.report",
     "Program": "runtime.program",
-    "load": "runtime.load",
+    "load": "frontends.mlir.load",
     "tune": "tuning.tuner",
 }
 

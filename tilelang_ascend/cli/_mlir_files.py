@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from ..errors import TileError
+from ..frontends.mlir.load import load
+from ..frontends.mlir.loaded import DynamicProgram
 from ..ir.numerics import Array, DType, is_float
-from ..runtime.load import load
-from ..runtime.loaded import DynamicProgram
 from ..runtime.signature import Parameter
 
 _DYNAMIC_SIZE = 64

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..emulator.pictures.files import save
-from ..emulator.pictures.page import page
-from ..emulator.pictures.trace import trace
-from ..emulator.report import FORMAT_VERSION, Report
+from ..emulator.report.files import save
+from ..emulator.report.page import page
+from ..emulator.report.report import FORMAT_VERSION, Report
+from ..emulator.report.trace import trace
 from ..errors import TileError
-from ..runtime.settings import record
+from ..runtime.session import record
 
 _MOST_SECTIONS = 20
 

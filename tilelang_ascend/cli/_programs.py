@@ -8,11 +8,11 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from ..errors import TileError
+from ..frontends.mlir.load import load
+from ..frontends.mlir.loaded import DynamicProgram
 from ..lang.markers import Spec
 from ..runtime.kernel import Kernel
-from ..runtime.load import load
-from ..runtime.loaded import DynamicProgram
-from ..runtime.settings import overriding
+from ..runtime.session import overriding
 from ._mlir_files import grid_of
 from ._scripts import exit_status, run_file
 

@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from ..runtime.device_build import units_of
+    from ..backends.bishengir import units_of
     from ..target import toolchain
 
     with contextlib.redirect_stdout(sys.stderr):

@@ -6,7 +6,7 @@ import argparse
 from typing import Any
 
 from ..frontends.host import emulate_npu
-from ..runtime.settings import listening, overriding
+from ..runtime.session import listening, overriding
 from ..target.chips import chip_named
 from ._outputs import add_options, writing
 from ._scripts import exit_status

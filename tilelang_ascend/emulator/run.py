@@ -15,14 +15,14 @@ import numpy as np
 from ..errors import CheckError, TileError
 from .checks.findings import Findings
 from .checks.races import RaceFinder
-from .forwarding import Diverged
-from .launches import Launch
-from .log import Chunk
-from .machine import Binding, Machine, Settings, Stuck, lanes_of
-from .memory import Memories
-from .progress import Progress
-from .tape import Script
-from .traffic import Traffic
+from .executable import Launch
+from .interpreter import Binding, Machine, Settings, Stuck, lanes_of
+from .machine.log import Chunk
+from .machine.memory import Memories
+from .machine.progress import Progress
+from .machine.traffic import Traffic
+from .replay.forwarding import Diverged
+from .replay.tape import Script
 
 _MOST_KEPT_EVENTS = 400_000
 

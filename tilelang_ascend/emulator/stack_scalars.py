@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 
 from ..errors import CompileError
-from ..ir.builder import Builder
+from ..ir.builders.base import Builder
 from ..ir.core import Block, Op, Value
 
 

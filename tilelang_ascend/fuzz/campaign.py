@@ -8,7 +8,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, fields
 
 from ..options import Options
-from ..runtime.jobs import Lost, results
+from ..support.jobs import Lost, results
 from .judge import Setting, Verdict, judge_source
 from .kernels import random_kernel
 from .mutate import judge_mutant, mutant

@@ -18,7 +18,7 @@ import numpy as np
 import tilelang_ascend as tile
 
 from ..lang.dtypes import as_dtype
-from ..runtime.settings import overriding
+from ..runtime.session import overriding
 from .vendor import verifier_complaint
 
 # "run" is the usual way. "hivm" and "hfusion" print that stage, read it back and run it.

@@ -9,7 +9,7 @@ from typing import Any
 
 import tilelang_ascend as tile
 
-from ..runtime.settings import overriding
+from ..runtime.session import overriding
 from .judge import Verdict, arguments_of, defined
 from .kernels import random_kernel
 

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from .attributes import AffineMap, Dense
+from .builders.hfusion import TensorBuilder
 from .core import Block, Op, Value
 from .dense import array_of
 from .dialects.hfusion import HFUSION_NAMED_OPS
 from .dialects.linalg import CONTRACTIONS, ELEMENTWISE_OPS, NAMED_OPS, WINDOWED
 from .elementwise import ELEMENTWISE
-from .hfusion import TensorBuilder
 from .registry import OPS
 from .types import I1, INDEX, SCALARS, Shaped
 

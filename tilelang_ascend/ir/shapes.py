@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from ..errors import CompileError
 from .core import Op, Value
 from .dialects.memref import VIEWS
-from .formats import mixed
 from .index import Index, Shape, expr_of, product, upper
+from .text.formats import mixed
 
 
 def index_list(op: Op, name: str) -> Shape:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .abi import EACH_VECTOR_CORE
-from .builder import Builder
+from .builders.base import Builder
 from .core import Block, Op, Value
 from .dialects.arith import INTEGER_PREDICATES
 from .index import constant_of, expr_of, lower, upper

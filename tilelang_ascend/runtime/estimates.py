@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..emulator.launches import Launch
-from ..emulator.machine import Binding
+from ..emulator.executable import Launch
+from ..emulator.interpreter import Binding
 from ..emulator.run import Outcome
 from ..emulator.timing.launch import LaunchTime
 from ..errors import TileError

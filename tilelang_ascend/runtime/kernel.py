@@ -14,10 +14,10 @@ from ..lang.eager import array_in_gm
 from ..lang.markers import Const
 from ..options import Options
 from .arguments import Layout, as_array, kind_of
-from .settings import override
+from .session import override
 
 if TYPE_CHECKING:
-    from ..emulator.report import Report
+    from ..emulator.report.report import Report
     from .program import Program
 
 _MOST_PROGRAMS = 128
@@ -140,9 +140,9 @@ class Kernel:
     def _build(
         self, kinds: dict[str, Any], consts: dict[str, Any], target: str, options: Options | None
     ) -> tuple[Program, list[Any]]:
+        from ..driver.compile import check_options, compile_hfusion
         from ..target.chips import chip_named
         from ..tracer.trace import ArrayKind, trace_kernel
-        from .compiler import check_options, compile_hfusion
 
         chip, options = chip_named(target), check_options(options)
         traced = {

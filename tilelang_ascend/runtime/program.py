@@ -10,21 +10,21 @@ from typing import Any
 import numpy as np
 
 from ..emulator.checks.findings import Findings
-from ..emulator.launches import Launch, launches_of
-from ..emulator.machine import LANES, Binding, Settings
-from ..emulator.memory import POISON
-from ..emulator.refs import Ref
-from ..emulator.report import Report
+from ..emulator.executable import Launch, launches_of
+from ..emulator.interpreter import LANES, Binding, Settings
+from ..emulator.machine.memory import POISON
+from ..emulator.machine.refs import Ref
+from ..emulator.report.report import Report
 from ..emulator.run import Outcome, replay, run
 from ..errors import TileError, entry_point
 from ..ir.core import Op
 from ..ir.numerics import Array
-from ..ir.printer import print_mlir
+from ..ir.text.printer import print_mlir
 from ..options import Options
 from ..target.chips import Chip
 from .arguments import Layout, as_array, bytes_of, in_layout, overlaps_itself, span_of
 from .estimates import Estimates, compiled_layouts, require_no_scalars
-from .settings import LISTENERS, override
+from .session import LISTENERS, override
 from .signature import Parameter, actual_layout, parameters_of, scalar_value
 
 _REMEMBERED_RUNS = 8

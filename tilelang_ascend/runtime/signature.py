@@ -12,10 +12,10 @@ from ..ir import abi
 from ..ir.core import Op, Value
 from ..ir.dense import DATA, array_of
 from ..ir.dialects.memref import VIEWS
+from ..ir.effects import accesses
 from ..ir.numerics import Array, is_float
 from ..ir.registry import OPS
 from ..ir.types import Scalar
-from ..schedule.effects import accesses
 from .arguments import Layout, element_type, row_major
 
 

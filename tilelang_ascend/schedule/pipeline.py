@@ -10,32 +10,32 @@ from ..errors import CapacityError, CompileError, TileError
 from ..ir import abi
 from ..ir.attributes import Opaque
 from ..ir.core import Op
-from ..ir.verifier import verify
+from ..ir.verifier.structure import verify
 from ..options import Options
 from ..target.chips import Chip
-from .accumulate import accumulate
-from .addresses import assign_addresses
-from .blockify import blockify
-from .bufferize import bufferize
 from .context import Context
-from .convert import convert
-from .cv_pipeline import cv_pipeline
-from .feed_l0 import feed_l0
-from .fold_cube import fold_cube
-from .fold_operands import fold_operands
-from .hoist import hoist
-from .legalize import legalize
-from .multibuffer import multibuffer
-from .own_workspace import own_workspace
-from .place import place
-from .plan import plan
-from .share_scalars import share_scalars
-from .simt import simt
-from .split import split
-from .subtile import route_halves, subtile
-from .sync import insert_sync
-from .transfers import select_transfers
-from .vectorize import vectorize
+from .finalize.assign_addresses import assign_addresses
+from .finalize.select_transfers import select_transfers
+from .finalize.split_cores import split
+from .memory.bufferize import bufferize
+from .memory.cv_pipeline import cv_pipeline
+from .memory.multibuffer import multibuffer
+from .memory.plan_memory import plan
+from .memory.privatize_workspace import own_workspace
+from .memory.share_scalars import share_scalars
+from .memory.tile_k_to_l0 import feed_l0
+from .sync.insert_sync import insert_sync
+from .tensor.accumulate import accumulate
+from .tensor.assign_memory_spaces import place
+from .tensor.blockify import blockify
+from .tensor.convert_to_hivm import convert
+from .tensor.fold_cube import fold_cube
+from .tensor.fold_operands import fold_operands
+from .tensor.hoist import hoist
+from .tensor.legalize import legalize
+from .tensor.subtile import route_halves, subtile
+from .vector.simt import simt
+from .vector.vectorize import vectorize
 
 Pass = Callable[[Op, Context], None]
 

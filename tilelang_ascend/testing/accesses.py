@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..emulator.report import Report
+from ..emulator.report.report import Report
 from ..errors import Location, TileError
 from ..ir.numerics import Array
 from ..runtime.arguments import span_of

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..emulator.report import Report
+from ..emulator.report.report import Report
 from ..errors import CapacityError, TileError
 from ..options import Options
 from ..runtime.kernel import Kernel

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from ..emulator.report import Report
+from ..emulator.report.report import Report
 from ..errors import CompileError, TileError
 from ..ir.numerics import Array, is_float
 from ..lang.dtypes import as_dtype
 from ..options import Options
-from ..runtime import tolerance as limits
 from ..runtime.arguments import as_array
 from ..runtime.kernel import Kernel
 from ..runtime.program import Program
+from ..support import tolerance as limits
 from . import accesses, data
 from .notation import Argument, axis_names, parse, size_of
 

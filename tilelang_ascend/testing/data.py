@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import TileError
 from ..ir.numerics import Array, DType, is_float
-from ..runtime.tolerance import float_limits
+from ..support.tolerance import float_limits
 
 # Simplest first. One sign exposes a wrong identity, and makes long sums large; whole numbers tie.
 ORDINARY = ("normal", "positive", "negative", "whole", "wide")

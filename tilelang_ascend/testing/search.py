@@ -11,12 +11,12 @@ from typing import Any
 
 import hypothesis
 
-from ..emulator.report import Report
+from ..emulator.report.report import Report
 from ..errors import CapacityError, CheckError, CompileError, TileError, entry_point
 from ..options import Options
-from ..runtime.block_sizes import block_sizes
 from ..runtime.kernel import Kernel
-from ..runtime.settings import overriding
+from ..runtime.session import overriding
+from ..support.block_sizes import block_sizes
 from . import data
 from .case import Case, Counterexample, Reference, Undefined
 from .strategies import Limit, cases, limit_of

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from ..errors import TileError
 from ..ir.numerics import Array
 from ..lang.dtypes import as_dtype
-from ..runtime.block_sizes import block_sizes
 from ..runtime.kernel import Kernel
+from ..support.block_sizes import block_sizes
 from ..target.chips import ROW_BYTES, chip_named
 from . import data
 from .case import Case

@@ -8,8 +8,9 @@ from functools import partial
 from typing import Any
 
 from ..errors import CompileError
-from ..ir import abi, sync
+from ..ir import abi
 from ..ir.attributes import UNIT
+from ..ir.builders import sync
 from ..ir.index import GRID, expr_of, minimum, product
 from ..ir.shapes import dense_strides, largest
 from ..ir.types import MemRef

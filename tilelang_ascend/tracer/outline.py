@@ -6,7 +6,7 @@ from __future__ import annotations
 from ..errors import CompileError
 from ..ir import abi
 from ..ir.attributes import UNIT
-from ..ir.builder import Builder
+from ..ir.builders.base import Builder
 from ..ir.core import Op, Value
 from ..ir.index import GRID
 from ..ir.registry import OPS

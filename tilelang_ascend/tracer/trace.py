@@ -10,8 +10,8 @@ from typing import Any
 from ..errors import CompileError, Location
 from ..ir import abi
 from ..ir.attributes import UNIT
+from ..ir.builders.hfusion import TensorBuilder
 from ..ir.core import Op, Value
-from ..ir.hfusion import TensorBuilder
 from ..ir.index import expr_of
 from ..ir.numerics import DType
 from ..ir.types import F32, I1, I64, MemRef, Type, scalar_for

@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ..errors import CompileError
+from ..ir.builders.hfusion import TensorBuilder
 from ..ir.core import Op, Value
-from ..ir.hfusion import TensorBuilder
 from ..ir.index import Expr, Index, Shape, product, upper
 from ..ir.numerics import DType
 from ..ir.shapes import shape_of

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..errors import TileError
-from ..runtime.block_sizes import block_constants
 from ..runtime.kernel import Kernel
+from ..support.block_sizes import block_constants
 
 _MOST_TRIALS = 100
 _MOST_VALUES = 8

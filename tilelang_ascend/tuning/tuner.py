@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from ..driver.compile import check_options
 from ..errors import CapacityError, CheckError, TileError, entry_point
 from ..options import Options
 from ..runtime.arguments import Layout, kind_of
-from ..runtime.compiler import check_options
-from ..runtime.jobs import Lost, results
 from ..runtime.kernel import Kernel
 from ..runtime.program import Program
-from ..runtime.settings import override
+from ..runtime.session import override
+from ..support.jobs import Lost, results
 from ..target.chips import chip_named
 from .results import Trial, Tuning, spelled
 from .shipping import pack, unpack

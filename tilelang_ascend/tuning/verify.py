@@ -11,9 +11,9 @@ from ..errors import CheckError, CompileError
 from ..ir.numerics import is_float
 from ..options import Options
 from ..runtime.arguments import Layout
-from ..runtime.block_sizes import block_sizes
 from ..runtime.kernel import Kernel
-from ..runtime.tolerance import allowance, precision_of, wrong_elements
+from ..support.block_sizes import block_sizes
+from ..support.tolerance import allowance, precision_of, wrong_elements
 
 
 def verify(

@@ -9,11 +9,11 @@ import numpy as np
 from ...errors import AccessError
 from ...ir.numerics import Array
 from ...target.chips import ROW_BYTES
-from ..log import Event
-from ..refs import Access, Matrix, Ref, Space, memory_name
+from ..machine.log import Event
+from ..machine.refs import Access, Matrix, Ref, Space, memory_name
 
 if TYPE_CHECKING:
-    from ..machine import Machine
+    from ..interpreter import Machine
 
 
 def check_access(machine: Machine, event: Event, operands: list[Any]) -> Array | None:

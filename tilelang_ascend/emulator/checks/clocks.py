@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from ...errors import SyncError
+from ...ir.builders.sync import PIPES
 from ...ir.numerics import Array
-from ...ir.sync import PIPES
 from ...target.chips import (
     CORE_PIPES,
     CROSS_CORE_COUNT,
@@ -23,8 +23,8 @@ from ...target.chips import (
     SMALL_PRODUCT,
     Chip,
 )
-from ..flags import BARRIER_ID, parties
-from ..log import CORE_NAMES, CUBE, Event, Instruction
+from ..machine.log import CORE_NAMES, CUBE, Event, Instruction
+from ..ops.flags import BARRIER_ID, parties
 from .findings import Findings
 
 Clock = int  # its components side by side, so that a join is a few operations on one number

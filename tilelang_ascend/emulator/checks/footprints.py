@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...ir.numerics import Array
-from ..refs import Access
+from ..machine.refs import Access
 
 Pattern = tuple[tuple[int, ...], tuple[int, ...], int, int]
 

@@ -14,8 +14,8 @@ import numpy as np
 from ...errors import RaceError
 from ...ir.numerics import Array
 from ...target.chips import Chip
-from ..log import CORE_NAMES, Chunk, Event
-from ..refs import Access, Lanes, Matrix, Space, Staged, memory_name
+from ..machine.log import CORE_NAMES, Chunk, Event
+from ..machine.refs import Access, Lanes, Matrix, Space, Staged, memory_name
 from .clocks import MEETINGS, UNITS, WIDTH, Timeline, unpacked
 from .findings import Findings
 from .footprints import Atoms, Pattern, atoms_of, expand, pattern_of

@@ -15,14 +15,14 @@ from ...errors import AccessError
 from ...ir.core import Op
 from ...ir.dialects.memref import VIEWS
 from ...ir.numerics import DType
-from ..log import Event
-from ..memory import POISON, Memories
-from ..refs import Access, Matrix, Operand
+from ..machine.log import Event
+from ..machine.memory import POISON, Memories
+from ..machine.refs import Access, Matrix, Operand
 
 if TYPE_CHECKING:
-    from ..core import Core
-    from ..decoder import Decoder, Step
-    from ..machine import Machine
+    from ..interpreter import Machine
+    from ..machine.core import Core
+    from ..machine.decoder import Decoder, Step
 
 
 class _Shadow(Memories):

@@ -13,7 +13,7 @@ from ...errors import CompileError
 from ...ir.core import Op
 from ...ir.numerics import Array
 from ...ir.types import Scalar
-from ..regions import is_one_to_one
+from ..replay.regions import is_one_to_one
 from .graph import Graph, Node
 
 # Of each loop: its trips, and the lanes of a register if it runs along the lanes of a long one.

@@ -10,7 +10,7 @@ import numpy as np
 from ...errors import CompileError
 from ...ir.core import Op, Value
 from ...ir.types import Vector
-from ..refs import Ref
+from ..machine.refs import Ref
 from .accesses import Transfer
 from .arithmetic import prefix_of
 from .iteration import WIDE, Irregular, Iteration, size_of

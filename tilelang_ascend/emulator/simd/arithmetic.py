@@ -15,8 +15,8 @@ from ...ir.dialects.arith import FLOAT_PREDICATES
 from ...ir.elementwise import ELEMENTWISE
 from ...ir.numerics import Array
 from ...ir.types import I1, Scalar
-from .. import halves
-from ..scalars import ON_ARRAYS, array_function
+from ..ops.scalars import ON_ARRAYS, array_function
+from ..replay import float16
 from .graph import Function, Graph, Node
 
 # The ops that can fold a loop or a register, by `vector.kind` and by their own names.
@@ -42,7 +42,7 @@ _FLOAT_CASTS = ("extf", "truncf", "sitofp", "uitofp", "fptosi", "fptoui")
 def rounded(graph: Graph, node: Node, element: Scalar) -> Node:
     if not numerics.is_narrow_float(element.numpy):
         return node
-    result = graph.lanewise(partial(halves.rounded, dtype=element.numpy), [node])
+    result = graph.lanewise(partial(float16.rounded, dtype=element.numpy), [node])
     result.unrounded = node
     return result
 

@@ -23,12 +23,12 @@ from ...ir.shapes import root_of
 from ...ir.simplify import feeders
 from ...ir.types import BF16, F8E4M3, F8E5M2, Vector
 from ...target.chips import Chip
-from .. import halves
-from ..core import Core, _with_one_shape
-from ..decoder import Decoder, Step
-from ..refs import Access, Ref, access_of
-from ..scalars import typed
-from ..work import CostedInstruction
+from ..machine.core import Core, _with_one_shape
+from ..machine.decoder import Decoder, Step
+from ..machine.refs import Access, Ref, access_of
+from ..machine.work import CostedInstruction
+from ..ops.scalars import typed
+from ..replay import float16
 from .accesses import Transfer
 from .graph import Graph, Node, Program
 from .iteration import Code
@@ -225,7 +225,7 @@ def _overlap(a: Ref, b: Ref) -> bool:
 
 
 def _widened(array: Array) -> Array:
-    return halves.widen(array) if numerics.is_narrow_float(array.dtype) else array
+    return float16.widen(array) if numerics.is_narrow_float(array.dtype) else array
 
 
 def _pattern(transfer: Transfer) -> tuple[tuple[int, ...], tuple[int, ...]]:

@@ -16,8 +16,8 @@ from ...errors import CompileError
 from ...ir import numerics
 from ...ir.core import Op, Value
 from ...ir.types import Vector
-from ..decoder import RULES, Decoder
-from ..scalars import typed
+from ..machine.decoder import RULES, Decoder
+from ..ops.scalars import typed
 from .graph import Graph, Node
 
 WIDE, AXIS, UNROLLED = range(3)

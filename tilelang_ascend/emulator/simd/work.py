@@ -10,7 +10,7 @@ from ...ir.elementwise import ELEMENTWISE
 from ...ir.types import Vector
 from ...target.chips import Chip
 from ...target.costs import ROUTINES, costs_of
-from ..work import Work
+from ..machine.work import Work
 
 _LOADS, _STORES = (
     ("vector.transfer_read", "vector.gather", "memref.load"),

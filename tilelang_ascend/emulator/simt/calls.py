@@ -15,11 +15,11 @@ from ...ir.types import I8
 from ...target.costs import costs_of
 from ..checks.footprints import expand
 from ..checks.races import ATOMIC, READ
-from ..core import Core
-from ..decoder import Decoder, Step
-from ..log import Event
-from ..refs import Access, Lanes, Space
-from ..work import CostedInstruction, Work
+from ..machine.core import Core
+from ..machine.decoder import Decoder, Step
+from ..machine.log import Event
+from ..machine.refs import Access, Lanes, Space
+from ..machine.work import CostedInstruction, Work
 from .memory import ThreadMemory, Touch
 from .threads import Threads, block_of
 

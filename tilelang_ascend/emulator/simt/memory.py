@@ -12,11 +12,11 @@ from ...ir.dialects.vector import ATOMIC_KINDS
 from ...ir.numerics import Array
 from ..checks.bounds import describe
 from ..checks.races import ATOMIC, READ, WRITE
-from ..core import Core
-from ..memory import POISON, Memories
-from ..refs import Ref, Space, memory_name
-from ..scalars import from_array, typed
-from ..views import element_of
+from ..machine.core import Core
+from ..machine.memory import POISON, Memories
+from ..machine.refs import Ref, Space, memory_name
+from ..ops.scalars import from_array, typed
+from ..ops.views import element_of
 from .races import race_among
 from .threads import Threads
 

@@ -11,7 +11,7 @@ from ...errors import RaceError
 from ...ir.numerics import Array
 from ..checks.footprints import expand
 from ..checks.races import READ, WRITE
-from ..refs import Space
+from ..machine.refs import Space
 
 if TYPE_CHECKING:
     from .memory import Touch

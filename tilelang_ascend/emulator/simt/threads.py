@@ -15,9 +15,9 @@ from ...ir.core import Block, Op, Value
 from ...ir.index import constant_of
 from ...ir.numerics import Array
 from ..checks.unwritten import mark_steps
-from ..control import MOST_FOR_ITERATIONS, MOST_WHILE_ITERATIONS
-from ..decoder import RULES, Decoder
-from ..refs import Overrun, Ref
+from ..machine.decoder import RULES, Decoder
+from ..machine.refs import Overrun, Ref
+from ..ops.control import MOST_FOR_ITERATIONS, MOST_WHILE_ITERATIONS
 from ..simd.work import routine_of
 
 if TYPE_CHECKING:

@@ -13,9 +13,9 @@ import numpy as np
 from ...errors import TileError
 from ...ir.core import Op
 from ...target.costs import costs_of
-from ..launches import Launch
-from ..log import CUBE, Chunk
-from ..machine import Binding
+from ..executable import Launch
+from ..interpreter import Binding
+from ..machine.log import CUBE, Chunk
 from . import reuse
 from .schedule import Schedule
 from .slices import Slices, loaded

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...ir.numerics import Array
-from ..refs import Ref
+from ..machine.refs import Ref
 
 Point = tuple[int, ...]
 _ODD = np.uint64(0x9E3779B97F4A7C15)

@@ -15,8 +15,8 @@ import numpy as np
 
 from ...ir.core import Op
 from ...ir.numerics import Array
-from ..log import Chunk
-from ..refs import Access, Ref
+from ..machine.log import Chunk
+from ..machine.refs import Access, Ref
 from .slices import loaded
 from .survey import Branch, Leaf, Loop, Node, Survey, TooLarge
 

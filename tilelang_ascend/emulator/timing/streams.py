@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from ...ir.numerics import Array
-from ..launches import Launch
-from ..log import Chunk
-from ..refs import memory_name
-from ..traffic import Traffic
+from ..executable import Launch
+from ..machine.log import Chunk
+from ..machine.refs import memory_name
+from ..machine.traffic import Traffic
 from .points import Point, entry, mixed, squeezed
 from .survey import Branch, Leaf, Node, Survey
 from .tasks import Pricer, Repeat, Task, extents

@@ -17,14 +17,14 @@ from ...errors import CheckError
 from ...ir.core import Block, Op, Value
 from ...ir.numerics import Array
 from ..checks.findings import Findings
-from ..control import MOST_FOR_ITERATIONS
-from ..core import Core, blend
-from ..decoder import RULES, Decoder, Suspends
-from ..flags import Counters
-from ..launches import Launch
-from ..log import Event, Instruction
-from ..machine import Binding, Machine, Settings
-from ..refs import Lanes, Ref
+from ..executable import Launch
+from ..interpreter import Binding, Machine, Settings
+from ..machine.core import Core, blend
+from ..machine.decoder import RULES, Decoder, Suspends
+from ..machine.log import Event, Instruction
+from ..machine.refs import Lanes, Ref
+from ..ops.control import MOST_FOR_ITERATIONS
+from ..ops.flags import Counters
 from .points import Scope, distinct, numbers_of, pick, squeezed
 from .slices import IDLE, Slices, is_pure
 

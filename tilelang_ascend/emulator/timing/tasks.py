@@ -13,12 +13,12 @@ from ...ir.core import Op
 from ...ir.elementwise import of_hivm
 from ...target.chips import FRACTAL_ROWS, ROW_BYTES
 from ...target.costs import REPEAT_BYTES, ROUTINES, costs_of
-from ..flags import parties
-from ..launches import Launch
-from ..log import Event
-from ..refs import Access, Matrix, memory_name
-from ..traffic import moved_by
-from ..work import CostedInstruction, Path
+from ..executable import Launch
+from ..machine.log import Event
+from ..machine.refs import Access, Matrix, memory_name
+from ..machine.traffic import moved_by
+from ..machine.work import CostedInstruction, Path
+from ..ops.flags import parties
 
 UNITS = ("S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX", "SIMT")
 SYNC_KINDS = ("set", "wait", "barrier", "cross_set", "cross_wait")

@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ...errors import TileError
-from ...runtime.settings import LISTENERS, record
+from ...runtime.session import LISTENERS, record
 
 if TYPE_CHECKING:
-    from ...emulator.report import Report
+    from ...emulator.report.report import Report
 
 
 def _milliseconds(reports: Sequence[Report]) -> float:

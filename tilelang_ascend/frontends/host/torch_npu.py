@@ -9,7 +9,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from ...errors import TileError
-from ...runtime.settings import override
+from ...runtime.session import override
 from ...target.chips import chip_named
 from .bench import Event
 

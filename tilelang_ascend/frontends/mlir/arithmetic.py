@@ -11,10 +11,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...errors import CompileError
+from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Op, Value
 from ...ir.dialects.arith import CASTS, FLOAT_PREDICATES, INTEGER_PREDICATES
 from ...ir.elementwise import ELEMENTWISE
-from ...ir.hfusion import TensorBuilder
 from ...ir.index import constant_of
 from ...ir.shapes import shape_of
 from ...ir.types import F32, I1, I8, I32, I64, Scalar

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...errors import CompileError
-from ...ir.builder import static
+from ...ir.builders.base import static
 from ...ir.core import Op, Value
 from ...ir.dense import RESOURCES, array_of
 from ...ir.index import Shape, product

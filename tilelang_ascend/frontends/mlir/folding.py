@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...ir.builder import Builder
+from ...ir.builders.base import Builder
 from ...ir.core import Op, Value
 from ...ir.dialects.arith import INTEGER_PREDICATES
 from ...ir.index import constant_of

@@ -9,8 +9,8 @@ loops becomes a launch, with the whole-tensor work around it in launches of its 
 from __future__ import annotations
 
 from ...ir import abi
+from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Op, Value
-from ...ir.hfusion import TensorBuilder
 from ...ir.index import ceil_div, expr_of, product
 from ...ir.shapes import index_list, root_of, shape_of
 from ...ir.simplify import simplify

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Value
-from ...ir.hfusion import TensorBuilder
 from ...ir.index import Shape, product
 from ...ir.shapes import shape_of
 from ...ir.types import BF16, F8E4M3, F8E5M2, F16, F32, I8, Scalar

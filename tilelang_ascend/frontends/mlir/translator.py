@@ -14,14 +14,14 @@ from typing import Any
 from ...errors import CompileError, TileError, locate
 from ...ir import abi
 from ...ir.attributes import UNIT
+from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Block, Op, Value
 from ...ir.dense import DATA, dense_of
-from ...ir.formats import mixed
-from ...ir.hfusion import TensorBuilder
 from ...ir.index import Index, Shape, expr_of
 from ...ir.numerics import Array
 from ...ir.registry import OPS
 from ...ir.shapes import dense_strides, root_of, shape_of
+from ...ir.text.formats import mixed
 from ...ir.types import (
     F64,
     I1,

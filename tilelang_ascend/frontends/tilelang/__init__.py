@@ -7,7 +7,7 @@ import sys
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from ...runtime.settings import override
+from ...runtime.session import override
 from ...target.chips import chip_named
 from ..host.bench import do_bench
 from .autotune import autotune

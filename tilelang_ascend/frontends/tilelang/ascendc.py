@@ -15,7 +15,7 @@ from ...target.chips import CUBE_MEMORIES
 from ...tracer import by_hand, functions
 from ...tracer.arithmetic import operate
 from ...tracer.values import ACTIVE, builder, integer
-from . import ascendc_tile, buffers, common, halves, transfers
+from . import ascendc_tile, buffers, common, transfers, two_cores
 from .ascendc_blocks import flat
 from .buffers import Region, Store, index, indices, region, scalar
 from .interpreter import Launch
@@ -49,7 +49,7 @@ def _own_half(side: Region, other: Region) -> Region:
         return side
     real = [axis for axis, size in enumerate(side.sizes) if size == 2 * rows]
     axis = len(side.sizes) - len(other.sizes) if side.is_element else real[0] if real else None
-    halves.require(axis is not None and axis >= 0)
+    two_cores.require(axis is not None and axis >= 0)
     assert axis is not None
     starts, sizes = list(side.starts), list(side.sizes)
     starts[axis] += index(current().vector_core) * rows
@@ -95,7 +95,9 @@ def copy(
         target = target.resized(source.sizes)
     if _between_cores(source, target, enable_relu):
         return
-    halves.require({source.store.memory, target.store.memory} not in ({"UB", "L1"}, {"UB", "L0C"}))
+    two_cores.require(
+        {source.store.memory, target.store.memory} not in ({"UB", "L1"}, {"UB", "L0C"})
+    )
     moved, filled = transfers.common(source, target)
     if source.store.memory == "GM" and filled.store is target.store:
         if target.store.memory == "UB" and target.store.element.itemsize in (2, 4):
@@ -137,7 +139,7 @@ def reduce(
         source = source.resized([size or whole for size, whole in real][::-1]).clipped()
     shape = (1, *source.sizes)[-2:]
     if source.store.halved and not source.points[0]:
-        halves.require(axis == 1 and len(source.sizes) == 2 and real_shape is None)
+        two_cores.require(axis == 1 and len(source.sizes) == 2 and real_shape is None)
     tile = functions.reshape(buffers.read(source.resized(shape)), tuple(map(integer, shape)))
     target = flat(out, shape[1 - axis])
     result = functions.TABLE[kind](tile, axis, False)

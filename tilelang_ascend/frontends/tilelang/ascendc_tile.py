@@ -13,7 +13,7 @@ from ...lang import dtypes
 from ...tracer import functions
 from ...tracer.arithmetic import operate, where
 from ...tracer.values import Tile, builder, integer
-from . import ascendc_blocks, buffers, halves
+from . import ascendc_blocks, buffers, two_cores
 from .ascendc_blocks import bits, flat
 from .buffers import Region, converted, index, is_array, read, region, scalar, write
 from .elementwise import BINARY, UNARY, shift_right, take
@@ -34,7 +34,7 @@ def _operand(given: Any, count: Index, dtype: Any) -> Any:
 
 def _map(function: Callable[..., Any], dst: Any, *sources: Any, count: Any = None) -> None:
     target = flat(dst, None if count is None else index(count))
-    halves.require(all(region(x).count == target.count for x in sources if is_array(x)))
+    two_cores.require(all(region(x).count == target.count for x in sources if is_array(x)))
     arrays = [region(source).store.element for source in sources if is_array(source)]
     dtype = (arrays or [target.store.element])[0]
     write(target, function(*(_operand(source, target.count, dtype) for source in sources)))
@@ -109,8 +109,8 @@ def broadcast(dst: Any, src: Any, axis: int | None = None) -> None:
     if len(shape) == 1:
         along_rows = axis == 0 or (axis is None and (shape[0] == columns or rows == 1))
         shape = (1, shape[0]) if along_rows else (shape[0], 1)
-    halves.require(shape[0] == rows if region(src).store.halved else shape[0] == 1)
-    halves.require(axis != 0 or not region(src).store.halved)
+    two_cores.require(shape[0] == rows if region(src).store.halved else shape[0] == 1)
+    two_cores.require(axis != 0 or not region(src).store.halved)
     tile = _read_matrix(src, *shape)
     write(
         _matrix(dst, rows, columns), functions.full((integer(rows), integer(columns)), tile, None)

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...errors import CompileError, TileError
-from ...runtime.settings import override
+from ...runtime.session import override
 from ...tracer.source import Source
 from . import ascendc, npuir
 from .state import ASCENDC, NPUIR, Settings, Table

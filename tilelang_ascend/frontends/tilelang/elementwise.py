@@ -5,10 +5,10 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from ...ir.builders.hivm import custom_attrs
 from ...ir.numerics import is_float
 from ...ir.types import scalar_for
 from ...lang import dtypes
-from ...schedule.hivm_builder import custom_attrs
 from ...tracer import functions
 from ...tracer.arithmetic import compute, operate
 from ...tracer.coercion import kind_of

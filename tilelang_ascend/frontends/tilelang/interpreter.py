@@ -29,7 +29,7 @@ from ...tracer.python_builtins import has_traced
 from ...tracer.source import source_of
 from ...tracer.statements import Interpreter, _bind, _inlines
 from ...tracer.values import Int, builder, integer
-from . import buffers, halves, parallel
+from . import buffers, parallel, two_cores
 from .buffers import Region, Store, Variable, scalar
 from .parallel import Linear, axes_of
 from .state import Axis, current, make_scalar
@@ -48,7 +48,7 @@ class Operation:
             raise CompileError(
                 f"T.{self.name} is not supported in the {state.settings.dialect} dialect"
             )
-        halves.check_operation(self.name, [*args, *keywords.values()])
+        two_cores.check_operation(self.name, [*args, *keywords.values()])
         return state.table[self.name](*args, **keywords)
 
 
@@ -151,7 +151,7 @@ class Script(Interpreter):
                 return scalar(owner)
             if not isinstance(owner, Store):
                 return owner[subscript]
-            subscript = halves.local(owner, subscript)
+            subscript = two_cores.local(owner, subscript)
             return parallel.load(owner, subscript) if axes_of(subscript) else owner.at(subscript)
 
     def _holder(self, node: ast.expr) -> Any:
@@ -246,11 +246,11 @@ class Script(Interpreter):
             holder = self._assigned(target)
             if isinstance(holder, Variable) and not isinstance(value, Variable):
                 make_scalar(current().axes)
-                halves.check_write(holder)
+                two_cores.check_write(holder)
                 holder.set(value)
             elif isinstance(holder, Store) and isinstance(target, ast.Subscript):
-                subscript = halves.local(holder, self.visit(target.slice))
-                halves.check_write(holder)
+                subscript = two_cores.local(holder, self.visit(target.slice))
+                two_cores.check_write(holder)
                 if current().axes:
                     parallel.assign(holder, subscript, value)
                 else:
@@ -326,7 +326,7 @@ class Script(Interpreter):
         extent = loop.count if isinstance(loop, Counted) else 0
         if isinstance(loop, range) and (loop.start, loop.step) == (0, 1):
             extent = len(loop)
-        first, count = halves.share_of(node, extent)
+        first, count = two_cores.share_of(node, extent)
         if count != extent:
             whole = loop.item if isinstance(loop, Counted) else integer
             loop = Counted(count, lambda at: whole(first + at))
@@ -351,7 +351,7 @@ class Script(Interpreter):
             nest.append((node.target, len(loop.extents)))
             extents += loop.extents
         sizes = [size if lower(size) >= 0 else maximum(size, 0) for size in extents]
-        shares = [halves.share_of((node, at), size) for at, size in enumerate(sizes)]
+        shares = [two_cores.share_of((node, at), size) for at, size in enumerate(sizes)]
         axes = [Axis((node, at), count) for at, (_, count) in enumerate(shares)]
         serial = [a for a in axes if a.key in state.lessons.scalar_axes or a.extent == 1]
 

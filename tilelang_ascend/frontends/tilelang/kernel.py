@@ -12,7 +12,7 @@ import numpy as np
 from ...errors import TileError, entry_point
 from ...options import Options
 from ...runtime.program import Program
-from ...runtime.settings import override
+from ...runtime.session import override
 from ...target.chips import chip_named
 from .arguments import Pointer, as_declared, share_storage, zeros
 from .dialects import PassConfigKey, settings_for

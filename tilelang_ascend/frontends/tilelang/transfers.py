@@ -8,15 +8,16 @@ from dataclasses import replace
 from typing import Any
 
 from ...errors import CompileError
-from ...ir import abi, sync
+from ...ir import abi
 from ...ir.attributes import UNIT
+from ...ir.builders import sync
+from ...ir.builders.hivm import ATOMIC, COPY, MATMUL, RELU, TRANSPOSE
 from ...ir.core import Value
 from ...ir.index import Index, Shape, minimum, upper
 from ...ir.numerics import is_float
 from ...ir.shapes import dense_strides, largest, shape_of
 from ...ir.types import I1
 from ...lang import dtypes
-from ...schedule.hivm_builder import ATOMIC, COPY, MATMUL, RELU, TRANSPOSE
 from ...target.chips import CUBE_MEMORIES
 from ...tracer.arithmetic import matmul, operate
 from ...tracer.coercion import as_condition

@@ -8,15 +8,17 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from ...driver.compile import compile_hfusion
 from ...errors import CapacityError, CompileError
 from ...ir import abi
 from ...ir.attributes import UNIT
 from ...ir.core import Op
+from ...ir.effects import uses_both_vector_cores
 from ...options import Options
 from ...runtime.arguments import row_major
-from ...runtime.compiler import compile_hfusion
 from ...runtime.program import Program
-from ...schedule.effects import uses_both_vector_cores
+from ...schedule.hfusion.pair_copies import pair_workspace_copies
+from ...schedule.hfusion.sink_allocations import shorten_lifetimes
 from ...target.chips import Chip
 from ...tracer.expressions import Frame
 from ...tracer.outline import outline
@@ -26,9 +28,7 @@ from ...tracer.values import builder
 from .arguments import Pointer
 from .buffers import Store
 from .dialects import TABLES
-from .handover import pair_workspace_copies
 from .interpreter import Script
-from .lifetimes import shorten_lifetimes
 from .state import CURRENT, NPUIR, Lessons, Retrace, Settings, Translation
 from .symbols import DataType, Tensor, element_type, settled
 

@@ -13,7 +13,7 @@ from torch.fx.node import map_arg
 
 from ...errors import CompileError, TileError, entry_point
 from ...options import Options
-from ...runtime.settings import override, overriding, record
+from ...runtime.session import override, overriding, record
 from ...target.chips import chip_named
 from .aten import TABLE
 from .nodes import is_on_numbers, location_of, name_of

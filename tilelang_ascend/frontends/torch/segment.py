@@ -13,13 +13,13 @@ import torch
 from torch.fx import Node
 from torch.fx.node import map_arg
 
+from ...driver.compile import compile_hfusion
 from ...errors import CompileError, Location, TileError, locate
 from ...ir import abi
 from ...ir.core import Op
 from ...options import Options
 from ...runtime.arguments import as_array, element_type, row_major
-from ...runtime.compiler import compile_hfusion
-from ...runtime.judge import estimated_seconds
+from ...runtime.cost import estimated_seconds
 from ...runtime.program import Program
 from ...schedule.auto import NotAGraph, schedule_function
 from ...schedule.auto.explain import explain

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ...ir import abi
-from ...ir.builder import Builder
+from ...ir.builders.base import Builder
 from ...ir.core import Op, Value
 from ...ir.index import expr_of
 from ...ir.numerics import Array, DType

@@ -7,10 +7,10 @@ linalg.generic ins(%gm, %tile) outs(%gm) {GenericAtomicRMW = "add"}
 from __future__ import annotations
 
 from ...errors import CompileError
+from ...ir.builders.hfusion import TensorBuilder
+from ...ir.builders.hivm import custom_attrs
 from ...ir.core import Op, Value
-from ...ir.hfusion import TensorBuilder
 from ...ir.shapes import index_list, shape_of
-from ...schedule.hivm_builder import custom_attrs
 from .dialect import ROUTINE
 
 _KIND = "GenericAtomicRMW"

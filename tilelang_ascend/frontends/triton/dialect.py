@@ -7,8 +7,8 @@ import re
 from ...errors import CompileError, Location
 from ...ir.core import Op
 from ...ir.dialects.linalg import NAMED
-from ...ir.parser import parse
 from ...ir.registry import OPS, define
+from ...ir.text.parser import parse
 
 # Becomes `hivm.hir.custom`, which the MLIR reader only takes for elementwise functions.
 ROUTINE = "triton.routine"

@@ -11,7 +11,7 @@ from typing import Any
 from triton.backends.compiler import GPUTarget
 
 from ...errors import CapacityError, TileError
-from ...runtime.settings import override, overriding
+from ...runtime.session import override, overriding
 from ...target.chips import Chip, chip_named
 
 ESTIMATES = "triton_estimates"  # an override: a list that launches add to instead of running

@@ -13,8 +13,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Op, Value
-from ...ir.hfusion import TensorBuilder
 from ...ir.index import Index, expr_of
 from ...ir.shapes import index_list, root_of, shape_of
 from ...ir.simplify import is_pure

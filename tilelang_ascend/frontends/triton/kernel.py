@@ -11,12 +11,12 @@ import numpy as np
 from triton.backends.ascend.compiler import AscendBackend
 from triton.compiler.compiler import ASTSource
 
+from ...driver.compile import compile_hfusion
 from ...errors import CapacityError, CompileError, TileError, entry_point
 from ...ir import abi
 from ...options import Options
-from ...runtime.compiler import compile_hfusion
 from ...runtime.program import Program
-from ...runtime.settings import LISTENERS, override
+from ...runtime.session import LISTENERS, override
 from ...target.chips import chip_named
 from .addresses import Addresses
 from .dialect import read_linalg

@@ -11,12 +11,12 @@ from typing import Any
 
 from ...errors import CompileError, TileError, locate
 from ...ir.attributes import UNIT
+from ...ir.builders.hfusion import TensorBuilder
+from ...ir.builders.hivm import custom_attrs
 from ...ir.core import Op, Value
-from ...ir.hfusion import TensorBuilder
 from ...ir.index import constant_of
 from ...ir.shapes import shape_of
 from ...ir.types import F32, I1, I16, I32
-from ...schedule.hivm_builder import custom_attrs
 from ..mlir.arithmetic import compute, function_named
 from .dialect import ROUTINE
 

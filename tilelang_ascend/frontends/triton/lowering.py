@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from ...ir import abi
 from ...ir.attributes import Enum
-from ...ir.builder import Builder
+from ...ir.builders.base import Builder
 from ...ir.core import Op, Value
+from ...schedule.hfusion.flatten import flatten
 from ..mlir import tile_module
 from ..mlir.translator import Translator, rule
 from .atomics import rewrite_atomics
 from .dialect import ROUTINE
-from .flatten import flatten
 from .guards import guard_masked_accesses
 from .library import expand_calls
 from .pointers import Aliases, redirect

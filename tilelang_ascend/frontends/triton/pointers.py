@@ -10,7 +10,7 @@ import torch
 
 from ...errors import TileError
 from ...ir import abi
-from ...ir.builder import Builder
+from ...ir.builders.base import Builder
 from ...ir.core import Op
 from ...ir.numerics import Array
 from ...ir.shapes import index_list

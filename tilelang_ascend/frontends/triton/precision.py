@@ -12,10 +12,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...errors import CompileError
-from ...ir.builder import Builder
+from ...ir.builders.base import Builder
+from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Op, Value
 from ...ir.dialects.arith import CASTS
-from ...ir.hfusion import TensorBuilder
 from ...ir.types import BF16, F32
 
 _MOVES_ONLY = ("arith.constant", "arith.select", *CASTS.split())

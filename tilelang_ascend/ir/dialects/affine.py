@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 from ...errors import Location
 from ..attributes import AffineMap, Number, affine_text
 from ..core import Op, Value
-from ..formats import FIELD_KINDS, Draft, Field, Syntax
 from ..registry import define
+from ..text.formats import FIELD_KINDS, Draft, Field, Syntax
 from ..types import INDEX
 from .memref import element_type
 from .scf import parse_carried, print_carried, terminated
 
 if TYPE_CHECKING:
-    from ..parser import Parser
-    from ..printer import Printer
+    from ..text.parser import Parser
+    from ..text.printer import Printer
 
 _BOUNDS = (("lowerBoundMap", "lower", "max"), ("upperBoundMap", "upper", "min"))
 

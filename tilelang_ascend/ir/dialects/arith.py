@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 from ...errors import Location
 from ..attributes import Dense, Enum, Number, attribute_text
 from ..core import Op
-from ..formats import FIELD_KINDS, Draft, Field, Syntax
 from ..registry import define
-from ..scanner import WORD
+from ..text.formats import FIELD_KINDS, Draft, Field, Syntax
+from ..text.scanner import WORD
 from ..types import I1, I64, Shaped, Type
 
 if TYPE_CHECKING:
-    from ..parser import Parser
-    from ..printer import Printer
+    from ..text.parser import Parser
+    from ..text.printer import Printer
 
 INTEGER_PREDICATES = ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"]
 FLOAT_PREDICATES = [

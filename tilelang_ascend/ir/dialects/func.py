@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 from ...errors import Location
 from ..attributes import Symbol, dictionary_text
 from ..core import Block, Op
-from ..formats import Syntax
 from ..registry import define
+from ..text.formats import Syntax
 from ..types import Function, Type
 
 if TYPE_CHECKING:
-    from ..parser import Parser
-    from ..printer import Printer
+    from ..text.parser import Parser
+    from ..text.printer import Printer
 
 _SPELLED = ("sym_name", "function_type", "arg_attrs", "res_attrs", "sym_visibility")
 

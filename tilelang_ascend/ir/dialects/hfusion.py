@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..formats import FIELD_KINDS, Draft, Field
 from ..registry import define
+from ..text.formats import FIELD_KINDS, Draft, Field
 from .linalg import INS_OUTS, NAMED, STRUCTURED
 
 if TYPE_CHECKING:
-    from ..parser import Parser
+    from ..text.parser import Parser
 
 _ALL_CHANNELS = -1
 

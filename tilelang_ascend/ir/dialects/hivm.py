@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 from ..attributes import Enum
 from ..elementwise import ELEMENTWISE
-from ..formats import FIELD_KINDS, Draft, Field
 from ..registry import define
-from ..scanner import WORD
+from ..text.formats import FIELD_KINDS, Draft, Field
+from ..text.scanner import WORD
 from .linalg import INS_OUTS, STRUCTURED
 
 if TYPE_CHECKING:
     from ..core import Op
-    from ..parser import Parser
-    from ..printer import Printer
+    from ..text.parser import Parser
+    from ..text.printer import Printer
 
 
 def _flag_id(name: str) -> Field:

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 from ...errors import Location
 from ..attributes import Enum, attribute_text
 from ..core import Block, Op, Value
-from ..formats import Syntax
 from ..registry import OPS, define
+from ..text.formats import Syntax
 from ..types import Type
 
 if TYPE_CHECKING:
-    from ..parser import Parser
-    from ..printer import Printer
+    from ..text.parser import Parser
+    from ..text.printer import Printer
 
 INS_OUTS = "<? ins({src} : {src:t})?><? outs({dst} : {dst:t})?>"
 NAMED = "{attrs}" + INS_OUTS + "<? -> {results}?>"

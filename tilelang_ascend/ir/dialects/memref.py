@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 from ...errors import Location
 from ..attributes import UNIT, Dense, Symbol, quoted
 from ..core import Op
-from ..formats import FIELD_KINDS, Draft, Field, Syntax
 from ..registry import define
+from ..text.formats import FIELD_KINDS, Draft, Field, Syntax
 from ..types import INDEX, Shaped, Tensor, Type
 
 if TYPE_CHECKING:
-    from ..parser import Parser
-    from ..printer import Printer
+    from ..text.parser import Parser
+    from ..text.printer import Printer
 
 SLICE = "{offsets:mixed} {sizes:mixed} {strides:mixed}"
 VIEWS = (

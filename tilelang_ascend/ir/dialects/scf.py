@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 from ...errors import Location
 from ..attributes import DYNAMIC
 from ..core import Block, Op, Value
-from ..formats import Syntax, mixed
 from ..registry import define
+from ..text.formats import Syntax, mixed
 from ..types import INDEX, Type
 
 if TYPE_CHECKING:
-    from ..parser import Parser
-    from ..printer import Printer
+    from ..text.parser import Parser
+    from ..text.printer import Printer
 
 _IN_PARALLEL = "scf.forall.in_parallel"
 _FORALL_BOUNDS = {"start": "staticLowerBound", "stop": "staticUpperBound", "step": "staticStep"}

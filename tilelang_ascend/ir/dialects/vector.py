@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from ...errors import Location
 from ..core import Block, Op
-from ..formats import FIELD_KINDS, Draft, Field, Syntax, syntax_of
 from ..registry import define
+from ..text.formats import FIELD_KINDS, Draft, Field, Syntax, syntax_of
 
 if TYPE_CHECKING:
-    from ..parser import Parser
-    from ..printer import Printer
+    from ..text.parser import Parser
+    from ..text.printer import Printer
 
 ATOMIC_KINDS = [
     "addf", "addi", "assign", "maximumf", "maxs", "maxu", "minimumf", "mins", "minu", "mulf",

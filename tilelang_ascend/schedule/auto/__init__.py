@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from ...ir import abi
 from ...ir.attributes import UNIT
-from ...ir.builder import Builder
+from ...ir.builders.base import Builder
 from ...ir.core import Op
 from ...target.chips import Chip
 from .cuts import cut_graph

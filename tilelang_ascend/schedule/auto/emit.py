@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
+from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Op, Value
-from ...ir.hfusion import TensorBuilder
 from ...ir.index import GRID, expr_of, minimum
 from ...ir.simplify import simplify
 from ...ir.types import I1, I8

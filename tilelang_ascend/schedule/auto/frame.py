@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Op, Value
-from ...ir.hfusion import TensorBuilder
 from ...ir.index import Index, Shape, expr_of, minimum
 from .footprint import Tiling
 from .graph import Buffer

@@ -9,7 +9,7 @@ from typing import Any
 from ...errors import CapacityError
 from ...ir import abi
 from ...ir.core import Op, Value
-from ...ir.printer import print_mlir
+from ...ir.text.printer import print_mlir
 from ...ir.types import MemRef, Type
 from ...target.chips import Chip
 from .emit import emit

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 
 from ...ir import abi
+from ...ir.builders.hfusion import identity_of
 from ...ir.core import Op, Value
 from ...ir.dialects.memref import VIEWS as MEMREF_VIEWS
-from ...ir.hfusion import identity_of
 from ...ir.index import constant_of, expr_of
 from ...ir.shapes import index_list, kept_axes, shape_of
 from ...ir.simplify import is_pure
 from ...ir.types import I1, I8, I32
-from ..convert import combiner_of
+from ..tensor.convert_to_hivm import combiner_of
 from .accesses import Accesses
 from .graph import AxisMap, Buffer, Graph, Node, Sizes, Store, Window, dense, reachable
 from .values import NotAGraph

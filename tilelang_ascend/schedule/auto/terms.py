@@ -7,8 +7,8 @@ from contextlib import ExitStack
 
 from ...ir import abi
 from ...ir.attributes import UNIT
+from ...ir.builders.hfusion import identity_of
 from ...ir.core import Value
-from ...ir.hfusion import identity_of
 from ...ir.index import Index, expr_of, minimum
 from ...ir.types import F32, I32, Scalar
 from .footprint import share_length

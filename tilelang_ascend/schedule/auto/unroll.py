@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...ir.builder import Builder
+from ...ir.builders.base import Builder
 from ...ir.core import Op
 from ...ir.index import expr_of
 from ...ir.shapes import index_list

@@ -8,9 +8,9 @@ from typing import Any
 
 from ...errors import Location
 from ...ir.attributes import Enum
-from ...ir.builder import Builder
+from ...ir.builders.base import Builder
+from ...ir.builders.hfusion import identity_of
 from ...ir.core import Block, Op, Value
-from ...ir.hfusion import identity_of
 from ...ir.index import Index, expr_of
 from ...ir.shapes import shape_of
 from ...ir.types import I1, I32, Scalar

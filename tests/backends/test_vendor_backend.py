@@ -1,0 +1,161 @@
+"""Huawei's compiler as a backend, and as the road to a device object."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from embedding import embedding
+from flash_attention import attention
+from linear_gelu import linear_gelu
+from matmul import matmul, matmul_pinned
+from softmax import softmax
+from support import TARGETS, matches_eager, normal
+
+import tilelang_ascend as tile
+from tilelang_ascend.cli import main
+from tilelang_ascend.target import toolchain
+from tilelang_ascend.target.chips import chip_named
+
+f16, f32 = np.float16, np.float32
+VENDOR = tile.Options(backend="bishengir")
+ONE_TRY = tile.Options(backend="bishengir", multibuffer=False)
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SOFTMAX = [f"{EXAMPLES / 'softmax.py'}:softmax", *["--arg", "1000x64:float32"] * 2]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_more_blocks_than_cores(target):
+    x = normal(f32, 1001, 50)
+    report = matches_eager(softmax, x, np.zeros_like(x), target=target, options=VENDOR)
+    assert report.to_dict()["launches"][0]["blocks"] == chip_named(target).vector_cores
+
+
+def test_a_pipelined_loop_over_blocks_runs_each_block_once():
+    arguments = normal(f16, 160, 32), normal(f16, 32, 256), normal(f32, 256)
+    out, consts = np.zeros((160, 256), f32), {"BM": 16, "BN": 64, "BK": 32}
+    report = matches_eager(
+        linear_gelu, *arguments, out, tolerance=1e-3, target="950", options=VENDOR, **consts
+    )
+    assert report.bytes("UB", "GM") == out.nbytes
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_product_that_starts_from_a_bias(target):
+    @tile.kernel
+    def linear(X, W, Bias, Out):
+        for m in tile.grid(X.shape[0], 32):
+            Out[m, :] = X[m, :] @ W[:, :] + Bias[:]
+
+    arguments = normal(f16, 96, 32), normal(f16, 32, 48), normal(f32, 48), np.zeros((96, 48), f32)
+    report = matches_eager(linear, *arguments, target=target, options=ONE_TRY)
+    assert report.seconds > 0
+
+
+def test_causal_attention_passes_every_check():
+    q, k, v = normal(f16, 3, 1, 100, 32)
+    consts = {"CAUSAL": True, "BM": 64, "BN": 64}
+    matches_eager(attention, q, k, v, np.zeros_like(q), tolerance=2e-3, options=VENDOR, **consts)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_product_moves_the_same_bytes_as_ours(target):
+    arguments = normal(f16, 256, 512), normal(f16, 512, 256), np.zeros((256, 256), f32)
+    ours = matmul(*arguments, target=target)
+    theirs = matches_eager(matmul, *arguments, tolerance=1e-3, target=target, options=ONE_TRY)
+    for path in (("GM", "L1"), ("L1", "L0A"), ("L1", "L0B"), ("L0C", "GM"), ("GM", "UB")):
+        assert theirs.bytes(*path) == ours.bytes(*path)
+
+
+def test_flags_inside_a_product_are_checked(tmp_path):
+    arguments = normal(f16, 64, 128), normal(f16, 128, 64), np.zeros((64, 64), f32)
+    text = matmul.compile(*arguments, options=ONE_TRY, BK=64).mlir()
+    (tmp_path / "whole.mlir").write_text(text)
+    tile.load(tmp_path / "whole.mlir")(*arguments)
+    unset = re.sub(r".*set_flag\[<PIPE_MTE2>, <PIPE_MTE1>.*\n", "", text, count=1)
+    (tmp_path / "unset.mlir").write_text(unset)
+    with pytest.raises(tile.SyncError, match="deadlock"):
+        tile.load(tmp_path / "unset.mlir")(*arguments)
+
+
+def test_a_pin_is_refused():
+    specs = [tile.Spec((256, 256), dtype) for dtype in (f16, f16, f32)]
+    with pytest.raises(tile.CompileError, match=r"(?s)would ignore.*strip: tile.L1"):
+        matmul_pinned.compile(*specs, options=VENDOR)
+
+
+def test_overflow_is_a_capacity_error():
+    @tile.kernel
+    def double(X):
+        for row in tile.grid(X.shape[0]):
+            X[row] *= 2
+
+    with pytest.raises(tile.CapacityError, match="ub overflow"):
+        double.compile(tile.Spec((2, 100_000), f32), options=ONE_TRY)
+
+
+def test_the_verifier_quotes_its_complaint():
+    toolchain.verify("module {}", chip_named("a2"))
+    with pytest.raises(tile.CompileError, match=r"no\.such_op"):
+        toolchain.verify("no.such_op", chip_named("950"))
+
+
+def test_a_missing_tool_is_named():
+    with pytest.raises(tile.TileError, match="pip install ascendnpu-ir"):
+        toolchain.find("bishengir-absent")
+
+
+@pytest.fixture
+def tools(tmp_path, monkeypatch):
+    """An empty folder on a PATH that holds no real `hivmc`."""
+    (tmp_path / "bin").mkdir()
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.defpath}")
+    return tmp_path / "bin"
+
+
+def test_build_without_hivmc_leaves_no_object(tools, tmp_path, capsys):
+    (tmp_path / "softmax.o").write_text("from an earlier build")
+    assert main(["build", *SOFTMAX, "-o", str(tmp_path)]) == 1
+    assert "`hivmc`" in capsys.readouterr().err
+    assert {path.suffix for path in tmp_path.glob("softmax*")} == {".json", ".mlir"}
+    launch = json.loads((tmp_path / "softmax.json").read_text())
+    assert (launch["symbol"], launch["cores"], launch["blocks"]) == ("softmax", "vector", 48)
+    assert [(a["name"], a["offset"]) for a in launch["arguments"][2:6]] == [
+        ("workspace", 16),
+        ("X", 24),
+        ("Out", 32),
+        ("grid", 40),
+    ]
+    assert [a["value"] for a in launch["arguments"][5:]] == [125, 1, 1]
+
+
+@pytest.mark.parametrize("route", ["hfusion", "hivm"])
+@pytest.mark.parametrize("target", TARGETS)
+def test_build_keeps_what_hivmc_writes(target, route, tools, tmp_path):
+    """The mock back end copies its input, which shows what a real one would be given."""
+    mock = tools / toolchain.back_end(chip_named(target))
+    mock.write_text(
+        '#!/bin/sh\n[ "$1" = --version ] && exec echo "hivmc 0.2.0 (0 2000-01-01)"\n'
+        'input=$1\nuntil [ "$1" = -o ]; do shift; done\nexec cp "$input" "$2"\n'
+    )
+    mock.chmod(0o700)
+    assert main(["build", *SOFTMAX, "--target", target, "--route", route, "-o", str(tmp_path)]) == 0
+    assert "func.func @softmax(" in (tmp_path / "softmax.o").read_text()
+    assert json.loads((tmp_path / "softmax.json").read_text())["route"] == route
+
+
+def test_build_refuses_pins_that_cannot_survive(tmp_path, capsys):
+    arguments = [*["--arg", "256x256:float16"] * 2, "--arg", "256x256:float32"]
+    assert main(
+        ["build", f"{EXAMPLES / 'matmul.py'}:matmul_pinned", *arguments, "-o", str(tmp_path)]
+    )
+    assert "Remove its pins" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("count", [32, 37])
+def test_a_gather_with_and_without_a_tail(count):
+    ids, out = np.arange(count, dtype=np.int32) % 9, np.zeros((count, 16), f32)
+    matches_eager(embedding, normal(f32, 9, 16), ids, out, options=VENDOR)

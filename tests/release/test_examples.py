@@ -1,0 +1,56 @@
+"""Every example checks itself on every target, and Huawei's compiler accepts its MLIR."""
+
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ALL_TARGETS
+
+from tilelang_ascend.ir.text.parser import parse
+from tilelang_ascend.ir.text.printer import print_mlir
+from tilelang_ascend.runtime.session import overriding
+from tilelang_ascend.target import toolchain
+from tilelang_ascend.target.chips import chip_named
+
+FOLDER = Path(__file__).parents[2] / "examples"
+# These change Torch for good, so they run in processes of their own.
+ELSEWHERE = ("gpt2.py", "triton_", "tilelang_")
+EXAMPLES = sorted(path.name for path in FOLDER.glob("*.py") if not path.name.startswith(ELSEWHERE))
+UNPINNED = ["add", "softmax", "layernorm", "matmul", "linear_gelu", "flash_attention", "embedding"]
+
+
+def programs_of(example, target):
+    programs = []
+    for name in EXAMPLES:  # an imported kernel would keep what it compiled for another test
+        sys.modules.pop(name.removesuffix(".py"), None)
+    with overriding(target=target, on_compile=programs.append):
+        runpy.run_path(str(FOLDER / example), run_name="__main__")
+    return programs
+
+
+@pytest.mark.parametrize("target", ALL_TARGETS)
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_example(example, target):
+    programs = programs_of(example, target)
+    assert programs
+    for program in programs:
+        for stage in ("hfusion", "hivm"):
+            text = program.mlir(stage)
+            toolchain.verify(text, program._chip)
+            assert print_mlir(parse(text)) == text
+        if example.removesuffix(".py") in UNPINNED and "pinned" not in program._name:
+            lowered = toolchain.lower(program.mlir("hfusion"), program._chip)
+            assert "hivm.hir.pointer_cast" in lowered
+
+
+@pytest.mark.parametrize("target", ALL_TARGETS)
+@pytest.mark.parametrize(
+    "example", sorted(p.name for p in FOLDER.glob("*.py") if p.name not in EXAMPLES)
+)
+def test_example_of_a_front_end(example, target):
+    command = [sys.executable, "-m", "tilelang_ascend", "run", "--target", target, FOLDER / example]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert chip_named(target).name in done.stdout + done.stderr

@@ -1,0 +1,1 @@
+"""Internal: turns a `Compiled` record into what a device toolchain takes."""

@@ -1,0 +1,1 @@
+"""Internal: takes HFusion or HIVM through the passes, to a `Compiled` record."""

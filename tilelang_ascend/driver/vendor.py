@@ -1,0 +1,119 @@
+"""`Options(backend="bishengir")`: Huawei's compiler lowers the HFusion, and we run the result."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+from ..errors import CapacityError, CompileError, TileError
+from ..ir import abi
+from ..ir.builders.base import Builder
+from ..ir.core import Op
+from ..ir.text.parser import parse
+from ..ir.text.printer import print_mlir
+from ..options import Options
+from ..runtime.program import Program
+from ..runtime.session import overriding
+from ..schedule.hfusion.for_vendor import for_vendor
+from ..target import toolchain
+from ..target.chips import Chip
+
+_GRID_ARGUMENTS = 3
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """One function as the vendor's compiler took it, and what came back."""
+
+    source: str
+    flags: tuple[str, ...]
+    module: Op
+    grid: tuple[int, ...]
+
+
+def flag_sets(options: Options) -> list[tuple[str, ...]]:
+    """The flags worth trying. No one set is best for every kernel."""
+
+    def switch(name: str, on: bool) -> str:
+        return f"--enable-auto-{name}={str(on).lower()}"
+
+    def flags(multibuffer: bool, *more: str) -> tuple[str, ...]:
+        return (
+            *toolchain.TILE_LEVEL,
+            switch("multi-buffer", multibuffer),
+            switch("bind-sub-block", options.subtile),
+            switch("blockify-loop", options.blockify),
+            *more,
+        )
+
+    if not options.multibuffer:
+        return [flags(False)]
+    everywhere = "--limit-auto-multi-buffer-of-local-buffer=no-limit"
+    local = "--limit-auto-multi-buffer-only-for-local-buffer=true"
+    pipelined = [
+        flags(True, *buffers, f"--set-workspace-multibuffer={depth}")
+        for depth in (4, 2)
+        for buffers in ([everywhere, "--limit-auto-multi-buffer-buffer=no-limit"], [])
+    ]
+    plain = [flags(True, local), flags(True, local, everywhere)]
+    return [*plain, *(pipelined if options.cv_pipeline else []), flags(False)]
+
+
+def lower_function(function: Op, chip: Chip, options: Options) -> Lowered:
+    """Lower a function of `for_vendor`'s module with the flags that give the lowest estimate."""
+    alone = abi.new_module(function.loc)
+    alone.body.append(function.clone())
+    source, grid = print_mlir(alone), tuple(function.attrs[abi.GRID])
+    multiplies = function.find("linalg.matmul", "linalg.batch_matmul")
+    distinct: dict[str, tuple[str, ...]] = {}
+    for flags in flag_sets(options):
+        try:
+            distinct.setdefault(toolchain.lower(source, chip, flags), flags)
+        except CompileError as error:
+            refusal = error._message
+        if distinct and not multiplies:  # the other flags are about the Cube
+            break
+    if not distinct:
+        raise (CapacityError if "overflow" in refusal else CompileError)(refusal, function.loc)
+    found = []
+    for text, flags in distinct.items():
+        module = parse(text, f"<bishengir {function.attrs['sym_name']}>")
+        found.append(Lowered(source, flags, module, grid))
+    return min(found, key=partial(_seconds, chip=chip)) if found[1:] else found[0]
+
+
+def _seconds(lowered: Lowered, chip: Chip) -> float:
+    """Infinite where there is no estimate without data, which leaves the first flags in front."""
+    try:
+        with overriding(on_compile=lambda program: None):
+            program = Program("trial", lowered.module, chip, Options(), grid=lowered.grid)
+        return program.estimate().seconds
+    except TileError:
+        return math.inf
+
+
+def lower_by_vendor(module: Op, chip: Chip, options: Options) -> Op:
+    """The vendor's HIVM for tiled HFusion, with each function's grid written into it."""
+    whole = abi.new_module(module.loc)
+    whole.attrs[abi.TARGET] = chip.name
+    for function in abi.functions(for_vendor(module)):
+        lowered = lower_function(function, chip, options)
+        whole.attrs |= {k: v for k, v in lowered.module.attrs.items() if k == "hacc.target"}
+        for op in list(lowered.module.body.ops):
+            if "hacc.entry" in op.attrs:
+                _fix_grid(op, lowered)
+            whole.body.append(op.detach())
+    return whole
+
+
+def _fix_grid(function: Op, lowered: Lowered) -> None:
+    body, b = function.body, Builder.before(function.body.ops[0])
+    for argument, extent in zip(body.args[-_GRID_ARGUMENTS:], lowered.grid):
+        argument.replace_with(b.constant(extent, argument.element))
+    function.attrs["arg_attrs"] = abi.argument_attrs(function)[:-_GRID_ARGUMENTS]
+    del body.args[-_GRID_ARGUMENTS:]
+    abi.update_signature(function)
+    for stale in (abi.GRID, "func_dyn_memref_args"):
+        function.attrs.pop(stale, None)
+    function.attrs[abi.BLOCKS] = math.prod(lowered.grid)  # a launch takes no more than fit the chip

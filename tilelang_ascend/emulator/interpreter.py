@@ -1,0 +1,243 @@
+"""Runs one launch: chunk by chunk of blocks, with the cores of a chunk as coroutines."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..errors import CheckError, SyncError
+from ..ir import numerics
+from ..ir.core import Op
+from ..ir.numerics import Array
+from ..ir.vector_functions import STANDS_FOR
+from .checks.bounds import check_access
+from .checks.findings import Findings
+from .checks.overruns import move_what_is_inside
+from .checks.unwritten import Marks
+from .executable import Launch
+from .machine.core import Core
+from .machine.log import CORE_NAMES, Chunk, Event, Instruction
+from .machine.memory import Memories, execute
+from .machine.progress import Progress
+from .machine.refs import Access, Lanes, Matrix
+from .ops.flags import BARRIER_ID, Counters
+from .replay.forwarding import Forwarder
+from .replay.tape import Tape
+from .replay.tiles import EXACT
+
+LANES = 64  # blocks resident together, unless they all wait for each other
+
+
+class Stuck(SyncError):
+    """No core can go on. Lanes that run in step can cause this on their own."""
+
+
+@dataclass
+class Binding:
+    """A launch's arguments: a value for each parameter, and the bytes behind the memrefs.
+
+    `memory` is `None` for a run that computes no data. `temporary` lists those that start
+    unwritten, and `names` is for messages.
+    """
+
+    values: list[Any]
+    memory: Mapping[int, Array] | None
+    sizes: Mapping[int, int]
+    names: Mapping[int, str]
+    temporary: frozenset[int] = frozenset()
+
+
+@dataclass
+class Settings:
+    findings: Findings
+    nan_check: bool = False
+    batch: int = LANES  # how many blocks run in step
+    marks: bool = False
+    printed: list[str] = field(default_factory=list)
+    forwarding: bool = True  # without it, every instruction reads and writes bytes
+
+
+def lanes_of(launch: Launch) -> int:
+    return min(launch.blocks, max(LANES, launch.resident if launch.meeting else 0))
+
+
+class Machine:
+    """`written` names the arguments that the launch may change; by default, all."""
+
+    def __init__(
+        self, launch: Launch, binding: Binding, settings: Settings, written: Set[int] | None = None
+    ) -> None:
+        self.launch: Launch = launch
+        self.binding, self.settings = binding, settings
+        self.lanes = lanes_of(launch)
+        self._memories = Memories(binding.memory or {}, launch.chip.capacity, self.lanes)
+        forwarding = settings.forwarding and not settings.nan_check and binding.memory is not None
+        self.tape = Tape(self._memories, recording=forwarding)
+        slices = dict.fromkeys(binding.temporary, launch.workspace_bytes)
+        self.written = {*(binding.sizes if written is None else written), *slices}
+        self.forwarder = Forwarder(self.tape, self.written, slices) if forwarding else None
+        self.progress = Progress(launch.name)
+        self.marks = Marks(self) if settings.marks else None
+        self.chunk: Chunk = Chunk(0, 0, launch.cores)
+        self.counters = Counters(0, launch.cores)
+        self.scalar_marks: list[Any] = []
+        self.loaded_marks: Any = 0
+        self.read_scalars = False
+        self.checked: set[Any] = set()
+
+    @property
+    def memories(self) -> Memories:
+        """The bytes, for code that works on them itself. The launch then stays on bytes."""
+        if self.forwarder:
+            self.forwarder.settle()
+            self.forwarder = None
+            self.tape.abandon()
+        return self._memories
+
+    def peek(self, operand: Any, lanes: Lanes) -> Any:
+        """What an input of an event holds now."""
+        if not isinstance(operand, Access | Matrix):
+            return operand
+        if self.forwarder and operand.count:
+            return self.forwarder.read(operand, lanes).form(EXACT).value
+        return self._memories.read(operand, lanes)
+
+    def advance(self, share: float) -> None:
+        """Say how much of the current chunk is done."""
+        if self.binding.memory is not None:
+            self.progress.update((self.chunk.first + share * self.chunk.count) / self.launch.blocks)
+
+    def chunks(self) -> Iterator[Chunk]:
+        """Run the launch, handing over each chunk's log as it ends."""
+        launch = self.launch
+        if launch.meeting and launch.blocks > launch.resident:
+            raise SyncError(
+                f"deadlock: this barrier waits for all {launch.blocks} blocks, but "
+                f"{launch.chip.name} "
+                f"runs {launch.resident} at a time and none can end. Launch at most "
+                f"{launch.resident}.",
+                launch.meeting.loc,
+            )
+        for first in range(0, launch.blocks, self.lanes or 1):
+            self.chunk = Chunk(first, min(self.lanes, launch.blocks - first), launch.cores)
+            self.counters = Counters(self.chunk.count, launch.cores)
+            if self.marks:
+                self.marks.reset()
+            self.advance(0)
+            with np.errstate(all="ignore"):
+                if self.forwarder:
+                    self.forwarder.begin_chunk(first)
+                self._run_chunk()
+            self.chunk.finished = True
+            yield self.chunk
+
+    def _run_chunk(self) -> None:
+        running, ids, batch = {}, np.arange(self.chunk.count), self.settings.batch
+        for lanes in (Lanes(ids[at : at + batch]) for at in ids[::batch]):
+            for index in self.launch.cores:
+                decoded = self.launch.decoded(index, self.marks is not None)
+                core = Core(self, index, lanes, list(decoded.initial))
+                for slot, value in zip(decoded.parameters, self.binding.values):
+                    core.values[slot] = value
+                running[core] = decoded.steps.run(core)
+        while running:
+            before = len(self.chunk.events), len(running)
+            for core, steps in list(running.items()):
+                if next(steps, True):
+                    del running[core]
+            if running and before == (len(self.chunk.events), len(running)):
+                raise self._deadlock([core.waiting for core in running if core.waiting])
+
+    def _deadlock(self, waits: list[Event]) -> Stuck:
+        distinct = {(event.core, event.instruction): event for event in reversed(waits)}
+        events = sorted(distinct.values(), key=lambda event: event.core)
+        lines = [
+            f"{CORE_NAMES[e.core]} of block {self.chunk.first + e.lanes.first} waits for "
+            + (
+                "every block to reach a barrier"
+                if e.ins[0] == BARRIER_ID
+                else f"cross-core flag {e.ins[0]}"
+            )
+            for e in events
+        ]
+        advice = "Each wait needs a set before it, and the Cube needs one from both Vector cores."
+        return Stuck(
+            f"deadlock: {'; '.join(lines)}; and no core is left to answer. {advice}",
+            *dict.fromkeys(event.instruction.op.loc for event in events),
+        )
+
+    def block_numbers(self, lanes: Lanes) -> Any:
+        return self.chunk.first + (lanes.first if lanes.count == 1 else lanes.ids)
+
+    def depends_on_data(self, op: Op) -> None:
+        self.read_scalars = True
+        if op.name != "memref.load":  # the tape checks what those give
+            self.tape.abandon()
+
+    def require_written(self, core: Core, slot: int, op: Op, what: str) -> None:
+        if self.marks:
+            self.marks.require(core.own(core.values[slot + 1]), op, what)
+
+    def issue(self, core: Core, instruction: Instruction, operands: list[Any]) -> Any:
+        assert instruction.bind
+        event = Event(instruction, core.index, core.lanes, *instruction.bind(*operands))
+        inside = check_access(self, event, operands)
+        if inside is not None:
+            move_what_is_inside(self, event, ~inside)
+            return self._issue_inside(core, instruction, operands, inside)
+        self.chunk.events.append(event)
+        if self.binding.memory is None:
+            return None
+        if self.marks:
+            self.marks.follow(event, [core.own(mark) for mark in self.scalar_marks])
+        return self.perform(event) if instruction.compute else None
+
+    def _issue_inside(
+        self, core: Core, instruction: Instruction, operands: list[Any], inside: Array
+    ) -> Any:
+        """Going on after a warning: lanes that would leave their memory do nothing."""
+        if not inside.any():
+            return None
+        narrowed = Core(self, core.index, core.lanes, [])
+        narrowed.activate(np.flatnonzero(inside))
+        self.scalar_marks = [core.own(mark) for mark in self.scalar_marks]
+        found = self.issue(narrowed, instruction, [narrowed.own(value) for value in operands])
+        return narrowed.widen(found) if instruction.op.name == "memref.load" else None
+
+    def perform(self, event: Event) -> Any:
+        watched = self.settings.nan_check and event.outs
+        before = _non_finite(self.memories, event, event.ins) if watched else 0
+        result = self.forwarder.perform(event) if self.forwarder else execute(self._memories, event)
+        if event.instruction.kind == "print":
+            self.tape.abandon()
+            self._print(event, result)
+        if watched and (after := _non_finite(self.memories, event, event.outs[:1])) > before:
+            what, op = ("infinity", "NaN")[after - 1], event.instruction.op
+            self.settings.findings.add(
+                CheckError(
+                    f"{op.attrs.get(STANDS_FOR, op.name)} is the first op to produce {what}", op.loc
+                )
+            )
+        return result
+
+    def _print(self, event: Event, values: Array) -> None:
+        attrs = event.instruction.op.attrs
+        for at in range(event.lanes.count):
+            value = "" if "tile.text_only" in attrs else str(values[at] if values.ndim else values)
+            self.settings.printed.append(" ".join(filter(None, [attrs.get("prefix", ""), value])))
+
+
+def _non_finite(memories: Memories, event: Event, operands: Any) -> int:
+    """2 if the operands hold NaN, 1 if they hold infinity, and otherwise 0."""
+    worst = 0
+    for operand in operands:
+        data = (
+            memories.read(operand, event.lanes) if isinstance(operand, Access | Matrix) else operand
+        )
+        if numerics.is_float(data.dtype):
+            data = numerics.widened(data)
+            worst = max(worst, 2 * np.isnan(data).any(), int(np.isinf(data).any()))
+    return int(worst)

@@ -1,0 +1,1 @@
+"""The meaning of each op, as a rule that decodes it into a step."""

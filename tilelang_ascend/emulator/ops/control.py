@@ -1,0 +1,175 @@
+"""Branches, loops and calls. Lanes that disagree take each path in turn, and meet again after."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ...errors import CheckError, CompileError
+from ...ir import abi
+from ...ir.core import Op
+from ..machine.core import Core
+from ..machine.decoder import Decoder, Step, Suspends, decodes
+
+MOST_WHILE_ITERATIONS = 100_000
+MOST_FOR_ITERATIONS = 2**24
+
+
+@decodes("scf.if")
+def _branch(decoder: Decoder, op: Op) -> Suspends:
+    condition, results = decoder.slot(op["condition"]), decoder.all_slots(op.results)
+    sides = [(decoder.block(b), decoder.all_slots(b.terminator.operands)) for b in op.blocks]
+
+    def run(core: Core) -> Iterator[Any]:
+        test, outer = core.values[condition], core.active
+        if type(test) is not np.ndarray:
+            for steps, yielded in sides[:1] if test else sides[1:]:
+                yield from steps.run(core)
+                for result, source in zip(results, yielded):
+                    core.values[result] = core.values[source]
+            return
+        for result in results:
+            core.values[result] = None
+        for (steps, yielded), lanes in zip(sides, (core.where(test), core.where(~test))):
+            if len(lanes):
+                core.activate(lanes)
+                yield from steps.run(core)
+                core.assign(results, yielded)
+        core.activate(outer)
+
+    return Suspends(run)
+
+
+def _copy(core: Core, targets: list[int], sources: list[int]) -> None:
+    values = core.values
+    for target, value in zip(targets, [values[source] for source in sources]):
+        values[target] = value
+
+
+@decodes("scf.for")
+def _for(decoder: Decoder, op: Op) -> Suspends:
+    bounds, counter = (
+        [decoder.slot(value) for value in op.operands[:3]],
+        decoder.slot(op.body.args[0]),
+    )
+    inits, carried, yielded, results = map(
+        decoder.all_slots,
+        (op.group("inits"), op.body.args[1:], op.body.terminator.operands, op.results),
+    )
+    body = decoder.block(op.body)
+    outermost = op.block.op.name == "func.func" and not decoder.calling
+
+    def run(core: Core) -> Iterator[Any]:
+        values, outer = core.values, core.active
+        start, stop, step = (values[slot] for slot in bounds)
+        if np.any(core.own(step) <= 0):
+            raise CheckError("this loop's step is not positive, so it would never end", op.loc)
+        counts = -((start - stop) // step)
+        own = core.own(counts)
+        least, most = (int(own.min()), int(own.max())) if type(own) is np.ndarray else (own, own)
+        if most > MOST_FOR_ITERATIONS:
+            raise CheckError(
+                f"this loop would run {most:,} times; the limit is {MOST_FOR_ITERATIONS:,}", op.loc
+            )
+        _copy(core, carried, inits)
+        for number in range(most):
+            values[counter] = start + number * step
+            if outermost:
+                core.machine.advance(number / most)
+            if number >= least:
+                core.activate(core.where(counts > number))
+            yield from body.run(core)
+            (_copy if number < least else Core.assign)(core, carried, yielded)
+        core.activate(outer)
+        _copy(core, results, carried)
+
+    return Suspends(run)
+
+
+@decodes("scf.while")
+def _while(decoder: Decoder, op: Op) -> Suspends:
+    before, after = op.blocks
+    condition = decoder.slot(before.terminator.operands[0])
+    inits, tested, passed, carried, yielded, results = map(
+        decoder.all_slots,
+        (
+            op.operands,
+            before.args,
+            before.terminator.operands[1:],
+            after.args,
+            after.terminator.operands,
+            op.results,
+        ),
+    )
+    test, body = decoder.block(before), decoder.block(after)
+
+    def run(core: Core) -> Iterator[Any]:
+        outer = core.active
+        _copy(core, tested, inits)
+        for result in results:
+            core.values[result] = None
+        for _ in range(MOST_WHILE_ITERATIONS):
+            yield from test.run(core)
+            core.assign(results, passed)
+            core.machine.require_written(core, condition, op, "a loop's condition")
+            going = core.values[condition]
+            if type(going) is np.ndarray and len(lanes := core.where(going)):
+                core.activate(lanes)
+            elif type(going) is np.ndarray or not going:
+                core.activate(outer)
+                return
+            _copy(core, carried, passed)
+            yield from body.run(core)
+            _copy(core, tested, yielded)
+        raise CheckError(
+            f"this loop is still running after {MOST_WHILE_ITERATIONS:,} iterations", op.loc
+        )
+
+    return Suspends(run)
+
+
+@decodes("func.call")
+def call(decoder: Decoder, op: Op) -> Step | Suspends:
+    name = op.attrs["callee"].name
+    callee = next((f for f in abi.functions(decoder.module) if f.attrs["sym_name"] == name), None)
+    if callee is None or name in decoder.calling:
+        raise CompileError(f"the emulator cannot call `{name}`: it has no body, or calls itself")
+    decoder.calling.append(name)
+    body = decoder.block(callee.body)
+    decoder.calling.pop()
+    given, parameters, returned, results = map(
+        decoder.all_slots,
+        (op.operands, callee.body.args, callee.body.terminator.operands, op.results),
+    )
+
+    def run(core: Core) -> Iterator[Any]:
+        _copy(core, parameters, given)
+        yield from body.run(core)
+        _copy(core, results, returned)
+
+    return Suspends(run)
+
+
+@decodes("cf.assert")
+def _assert(decoder: Decoder, op: Op) -> Step:
+    condition = decoder.slot(op["condition"])
+    kind = CompileError if "tile.shape_check" in op.attrs else CheckError
+
+    def step(core: Core) -> None:
+        if not np.all(core.own(core.values[condition])):
+            raise kind(op.attrs["msg"], op.loc)
+
+    return step
+
+
+@decodes("annotation.mark", "memref.dealloc")
+@decodes(
+    *(
+        f"hivm.hir.{n}"
+        for n in ("set_mask_norm", "set_ffts_base_addr", "set_ctrl", "init_debug", "finish_debug")
+    )
+)
+def _nothing(decoder: Decoder, op: Op) -> None:
+    return None

@@ -1,0 +1,162 @@
+"""Sync instructions. Only cross-core waits affect execution; the checks judge the rest."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ...errors import CompileError
+from ...ir.builders.sync import CROSS_MODES, PIPES, pipe_in
+from ...ir.core import Op
+from ...ir.numerics import Array
+from ..machine.core import Core
+from ..machine.decoder import Decoder, Step, Suspends, decodes
+from ..machine.log import CUBE, SECOND_VECTOR, VECTOR, Event, Instruction
+
+_MODES = {spelled: mode for mode, spelled in CROSS_MODES.items()}
+_MEETINGS = {"ALL_CUBE": "all", "ALL_VECTOR": "all", "ALL": "everyone", "ALL_SUB_VECTOR": "vectors"}
+BARRIER_ID = -1  # the counter of `sync_block`, apart from those that programs name
+
+
+def parties(mode: str, core: int, cores: tuple[int, ...]) -> tuple[list[int], list[int]]:
+    """The cores of a block that must all set a flag, and those whose counters then go up."""
+    vectors = [index for index in (VECTOR, SECOND_VECTOR) if index in cores]
+    if mode == "everyone":
+        return list(cores), list(cores)
+    own = [CUBE] if core == CUBE else vectors
+    return own, own if mode != "pair" else vectors if core == CUBE else [CUBE]
+
+
+class Counters:
+    """The cross-core flags of the resident blocks."""
+
+    def __init__(self, lanes: int, cores: tuple[int, ...]) -> None:
+        self.cores = cores
+        self.ready: dict[Any, Array] = defaultdict(lambda: np.zeros(lanes, np.int64))
+        self.arrived: dict[Any, Array] = defaultdict(lambda: np.zeros(lanes, np.int64))
+
+    def set(self, event: Event) -> None:
+        mode, (flag,) = event.instruction.target, event.ins
+        senders, receivers = parties(mode, event.core, self.cores)
+        self.arrived[event.core, mode, flag][event.lanes.ids] += 1
+        counts = [self.arrived[sender, mode, flag] for sender in senders]
+        complete = np.minimum.reduce(counts)
+        complete = complete.min() if mode in ("all", "everyone") else complete
+        for count in counts:
+            count -= complete
+        for receiver in receivers:
+            self.ready[receiver, flag] += complete
+
+    def take(self, event: Event) -> bool:
+        count, lanes = self.ready[event.core, event.ins[0]], event.lanes.ids
+        if not count[lanes].all():
+            return False
+        count[lanes] -= 1
+        return True
+
+
+def _pipe(op: Op, name: str, *more: str) -> str:
+    pipe = pipe_in(op, name)
+    if pipe not in (*PIPES, *more):
+        raise CompileError(f"PIPE_{pipe} cannot be used here")
+    return pipe
+
+
+def _id_slot(decoder: Decoder, op: Op, name: str) -> int:
+    if op.group(name):
+        return decoder.slot(op[name])
+    static = op.attrs[f"static_{name}"]
+    number = (
+        static.case.removeprefix("EVENT_ID")
+        if hasattr(static, "case")
+        else getattr(static, "value", static)
+    )
+    return decoder.constant(int(number))
+
+
+def each_id(core: Core, number: Any) -> Iterator[int]:
+    """Activate in turn the lanes that name the same flag."""
+    if type(number) is not np.ndarray:
+        yield number
+        return
+    for _ in core.agreeing([number]):
+        yield int(core.own(number)[0])
+
+
+def logging(instruction: Instruction, slot: int) -> Step:
+    def step(core: Core) -> None:
+        for number in each_id(core, core.values[slot]):
+            event = Event(instruction, core.index, core.lanes, (number,), ())
+            core.machine.chunk.events.append(event)
+            if instruction.kind == "cross_set":
+                core.machine.counters.set(event)
+
+    return step
+
+
+def _waiting(instruction: Instruction, slot: int) -> Callable[[Core], Iterator[Any]]:
+    def run(core: Core) -> Iterator[Any]:
+        for number in each_id(core, core.values[slot]):
+            event = Event(instruction, core.index, core.lanes, (number,), ())
+            while not core.machine.counters.take(event):
+                core.waiting = event
+                yield
+            core.machine.chunk.events.append(event)
+
+    return run
+
+
+@decodes("hivm.hir.set_flag", "hivm.hir.wait_flag")
+def _flag(decoder: Decoder, op: Op) -> Step:
+    kind = "set" if "set_" in op.name else "wait"
+    instruction = Instruction(op, _pipe(op, "set_pipe"), kind=kind, target=_pipe(op, "wait_pipe"))
+    return logging(instruction, _id_slot(decoder, op, "event_id"))
+
+
+@decodes("hivm.hir.pipe_barrier")
+def _barrier(decoder: Decoder, op: Op) -> Step:
+    return logging(Instruction(op, _pipe(op, "pipe", "ALL"), kind="barrier"), decoder.constant(0))
+
+
+@decodes("hivm.hir.sync_block_set")
+def _cross_set(decoder: Decoder, op: Op) -> Step:
+    mode = _MODES[op.case("tsync_instr_mode", CROSS_MODES["pair"])]
+    instruction = Instruction(op, _pipe(op, "tpipe", "ALL"), kind="cross_set", target=mode)
+    return logging(instruction, _id_slot(decoder, op, "flag_id"))
+
+
+@decodes("hivm.hir.sync_block_wait")
+def _cross_wait(decoder: Decoder, op: Op) -> Suspends:
+    pipe = _pipe(op, "pipe", "ALL")
+    stalled = "S" if decoder.chip.cross_wait_stalls_core or pipe == "ALL" else pipe
+    return Suspends(
+        _waiting(Instruction(op, stalled, kind="cross_wait"), _id_slot(decoder, op, "flag_id"))
+    )
+
+
+@decodes("hivm.hir.sync_block")
+def _meeting(decoder: Decoder, op: Op) -> Suspends:
+    mode, slot = _MEETINGS.get(op.case("sync_block_mode")), decoder.constant(BARRIER_ID)
+    drain = logging(Instruction(op, "ALL", kind="barrier"), slot)
+    arrive = logging(Instruction(op, "MTE2", kind="cross_set", target=mode or ""), slot)
+    wait = _waiting(Instruction(op, "S", kind="cross_wait"), slot)
+
+    def run(core: Core) -> Iterator[Any]:
+        drain(core)
+        if mode:
+            arrive(core)
+            yield from wait(core)
+
+    return Suspends(run)
+
+
+def meets_all_blocks(function: Op) -> Op | None:
+    """An op of `function` that waits for every block, if there is one."""
+    for op in function.find("hivm.hir.sync_block", "hivm.hir.sync_block_set"):
+        mode = _MEETINGS.get(op.case("sync_block_mode")) or _MODES.get(op.case("tsync_instr_mode"))
+        if mode in ("all", "everyone"):
+            return op
+    return None

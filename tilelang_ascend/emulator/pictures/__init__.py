@@ -1,1 +1,0 @@
-"""Traces and pages that show a report."""

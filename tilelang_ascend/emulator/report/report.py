@@ -1,0 +1,161 @@
+"""What a launch moved and used, and how long it is estimated to take."""
+
+from __future__ import annotations
+
+import html
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from ...errors import CheckError, TileError, entry_point
+from ...target.chips import ON_CHIP, Chip
+from ..executable import Launch
+from ..machine.traffic import Traffic
+from ..run import Outcome
+from ..timing.bottleneck import bottleneck, duration
+from ..timing.launch import LaunchTime
+from ..timing.tasks import UNITS
+from .files import save
+from .page import Section, page
+from .trace import trace
+
+FORMAT_VERSION = 1
+_MEMORIES = ("GM", "L1", "L0A", "L0B", "L0C", "UB", "REG")
+
+
+def _memory(name: Any) -> str:
+    name = str(getattr(name, "name", name)).upper()
+    if name not in _MEMORIES:
+        raise TileError(f"{name!r} is not a memory; use one of {', '.join(_MEMORIES)}")
+    return str(name)
+
+
+class Report:
+    """The result of a launch. Print it, or ask it for figures."""
+
+    def __init__(
+        self,
+        name: str,
+        chip: Chip,
+        runs: Sequence[tuple[Launch, Outcome]],
+        times: Sequence[LaunchTime],
+    ) -> None:
+        self._name, self._chip, self._runs, self._times = name, chip, runs, times
+        self._traffic = Traffic()
+        for _, outcome in runs:
+            self._traffic.merge(outcome.traffic)
+
+    @property
+    def name(self) -> str:
+        """The kernel's name."""
+        return self._name
+
+    @property
+    def findings(self) -> list[CheckError]:
+        """What the checks found under `checks="warn"`."""
+        return [finding for _, outcome in self._runs for finding in outcome.findings]
+
+    def bytes(self, source: Any, destination: Any) -> int:
+        """Payload bytes, without padding, moved along a path by all blocks."""
+        return self._traffic.bytes[_memory(source), _memory(destination)]
+
+    def transfers(self, source: Any, destination: Any) -> int:
+        """How many transfers all blocks made along a path."""
+        return self._traffic.transfers[_memory(source), _memory(destination)]
+
+    def peak(self, memory: Any) -> int:
+        """The highest byte used on one core; for GM, the workspace of one block."""
+        if _memory(memory) == "GM":
+            return max((launch.workspace_bytes for launch, _ in self._runs), default=0)
+        return self._traffic.peaks[_memory(memory)]
+
+    @property
+    @entry_point
+    def seconds(self) -> float:
+        """The estimated time on the device, from a model: nothing is measured."""
+        return sum((time.seconds for time in self._times), 0.0)
+
+    @entry_point
+    def busy(self, unit: str) -> float:
+        """The estimated seconds that the busiest core spends in a unit, such as "M" or "MTE2"."""
+        if str(unit).upper() not in UNITS:
+            raise TileError(f"{unit!r} is not a unit; use one of {', '.join(UNITS)}")
+        return sum((time.busy[unit.upper()] for time in self._times), 0.0)
+
+    def _estimate(self) -> dict[str, Any]:
+        """A run that went on after a warning may have no time."""
+        try:
+            limit, sentence = bottleneck(max(self._times, key=lambda time: time.seconds))
+        except TileError as error:
+            reason = str(error).partition("\n")[0]
+            return {"seconds": None, "busy": {}, "limit": None, "bottleneck": f"No time: {reason}"}
+        busy = {unit: self.busy(unit) for unit in UNITS}
+        return {"seconds": self.seconds, "busy": busy, "limit": limit, "bottleneck": sentence}
+
+    def _paths(self) -> list[tuple[str, str]]:
+        return sorted(self._traffic.bytes, key=lambda path: [_MEMORIES.index(end) for end in path])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as JSON-ready data."""
+        return {
+            "format": FORMAT_VERSION,
+            "kernel": self._name,
+            "target": self._chip.name,
+            "launches": [
+                {"name": launch.name, "blocks": launch.blocks} for launch, _ in self._runs
+            ],
+            "paths": [
+                {
+                    "source": a,
+                    "destination": b,
+                    "bytes": self.bytes(a, b),
+                    "transfers": self.transfers(a, b),
+                }
+                for a, b in self._paths()
+            ],
+            "peak": {memory: self.peak(memory) for memory in ("GM", *ON_CHIP)},
+            **self._estimate(),
+            "findings": [
+                {"kind": type(found).__name__, "message": str(found)} for found in self.findings
+            ],
+        }
+
+    @entry_point
+    def save_trace(self, path: str | os.PathLike[str]) -> None:
+        """Write the estimated timeline for ui.perfetto.dev, with a lane for each core and pipe."""
+        save(path, trace(self._times))
+
+    @entry_point
+    def save_html(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained page: traffic, timeline, buffers, roofline and source."""
+        save(path, page([self._section()]))
+
+    def _section(self) -> Section:
+        return Section(self.to_dict(), self._times)
+
+    def __str__(self) -> str:
+        blocks = " + ".join(f"{launch.blocks:,}" for launch, _ in self._runs)
+        lines = [
+            f"{self._name} on {self._chip.name} (emulated), {blocks} block{'s' * (blocks != '1')}"
+        ]
+        lines.append(f"  {'path':<12}{'bytes':>16}{'transfers':>12}")
+        for a, b in self._paths():
+            lines.append(f"  {f'{a} -> {b}':<12}{self.bytes(a, b):>16,}{self.transfers(a, b):>12,}")
+        lines.append(f"  {'memory':<12}{'peak bytes':>16}{'of capacity':>12}")
+        for memory in filter(self.peak, ON_CHIP):
+            share = self.peak(memory) / self._chip.capacity[memory]
+            lines.append(f"  {memory:<12}{self.peak(memory):>16,}{share:>12.0%}")
+        if self.peak("GM"):
+            lines.append(f"  {'workspace':<12}{self.peak('GM'):>16,}")
+        estimate = self._estimate()
+        if seconds := estimate["seconds"]:
+            lines.append(f"  {'unit':<12}{'busy (estimate)':>16}{'of the time':>12}")
+            for unit, busy in estimate["busy"].items():
+                lines += [f"  {unit:<12}{duration(busy):>16}{busy / seconds:>12.0%}"] * bool(busy)
+            lines.append(f"  {'estimated time':<14}{duration(seconds):>14}")
+        return "\n".join([*lines, f"  {estimate['bottleneck']}"])
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(str(self))}</pre>"

@@ -1,0 +1,1 @@
+"""Builders for each layer of the IR."""

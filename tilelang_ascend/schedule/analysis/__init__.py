@@ -1,0 +1,1 @@
+"""Questions that several passes ask. Nothing here is a pass."""

@@ -1,0 +1,1 @@
+"""Passes that turn a planned function into what the cores run."""

@@ -1,0 +1,182 @@
+"""Chooses the instruction for each copy, and lays the Cube's matrices out in fractals.
+
+Until here a Cube buffer was a padded row-major matrix. HIVM has no op for the paths into L0, nor
+one that takes a ragged window, so those copies are the custom op `copy_window`.
+
+    copy %gm, %l1 : 128x64    =>    nd2nz %gm, %l1 : 4x8x16x16
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ...errors import CompileError
+from ...ir import abi
+from ...ir.attributes import UNIT, Enum
+from ...ir.builders.base import Builder
+from ...ir.builders.hivm import ATOMIC, COPY, MATMUL, RELU, TRANSPOSE, custom_attrs
+from ...ir.core import Op, Value
+from ...ir.effects import core_of, memory_of, pipe_of
+from ...ir.index import Index, is_multiple
+from ...ir.shapes import index_list, kept_axes, shape_of
+from ...ir.simplify import simplify
+from ...ir.types import BF16, F16, F32, MemRef
+from ...target.chips import CUBE_MEMORIES, Chip, fractal_shape
+from ..context import Context
+
+DUAL = "tile.dual"  # on a copy from L0C: its two halves go to the two Vector cores
+SUB_BLOCK = "tile.sub_block"  # on a copy to UB from the Cube: which Vector core receives it
+
+
+_MODES: dict[str, dict[str, Any]] = {
+    "nd2nz": {"dst_continuous": UNIT},
+    "fixpipe": {"dma_mode": Enum("hivm.dma_mode", "nz2nd")},
+}
+
+
+@dataclass(frozen=True)
+class _Window:
+    """A matrix, or a fractal buffer with the row and column at which the matrix starts."""
+
+    buffer: Value
+    row: Index = 0
+    column: Index = 0
+
+
+def select_transfers(function: Op, context: Context) -> None:
+    chip, ops = context.chip, function.find(COPY, MATMUL, "hivm.hir.vbrc")
+    shapes = {op: shape_of(op["src"]) for op in ops if op.name == COPY}
+    windows = {
+        (op, group): _window(op[group], Builder.before(op), chip)
+        for op in ops
+        for group in ("src", "a", "b", "dst")
+        if op.group(group) and op[group].is_memref
+    }
+    for op in ops:
+        b = Builder.before(op)
+        if op.name == COPY:
+            _select(b, op, windows[op, "src"], windows[op, "dst"], shapes[op], chip)
+            op.erase()
+            continue
+        for group in ("a", "b", "dst"):
+            if op.group(group) and memory_of(op[group]) in CUBE_MEMORIES:
+                view = _from_corner(b, windows[op, group], chip)
+                if view is None:
+                    raise CompileError(
+                        "this part of a Cube buffer does not start at a fractal's corner", op.loc
+                    )
+                op.set_group(group, [view])
+    for op in function.find("memref.alloc", "memref.cast"):
+        if memory_of(op.result) in CUBE_MEMORIES:
+            op.result.type = _fractal_type(op.result.memref, chip)
+    simplify(function)
+
+
+def _fractal_type(matrix: MemRef, chip: Chip) -> MemRef:
+    *lead, rows, columns = (size or 0 for size in matrix.shape)
+    layout = chip.layouts[matrix.memory or ""]
+    tall, wide = fractal_shape(matrix.memory or "", layout, matrix.element)
+    outer = (rows // tall, columns // wide)[:: -1 if layout[1] == "N" else 1]
+    return replace(matrix, shape=(*lead, *outer, *(tall, wide)[:: -1 if layout[0] == "n" else 1]))
+
+
+def _window(view: Value, b: Builder, chip: Chip) -> _Window:
+    if memory_of(view) not in CUBE_MEMORIES:
+        return _Window(view)
+    chain: list[Op] = []
+    while op := view.defined_by("memref.subview"):
+        chain.insert(0, op)
+        view = op["src"]
+    rank = view.shaped.rank
+    starts: list[Index] = [0] * rank
+    axes = list(range(rank))
+    for op in chain:
+        for axis, start in zip(axes, index_list(op, "offsets")):
+            starts[axis] += start
+        axes = [axes[kept] for kept in kept_axes(op)]
+    stepped = any(set(op.attrs["static_strides"]) != {1} for op in chain)
+    if (
+        axes != [rank - 2, rank - 1]
+        or stepped
+        or not view.defined_by("memref.alloc", "memref.cast")
+    ):
+        raise CompileError(
+            f"a part of a buffer in {memory_of(view)} must be a block of rows and columns", b.loc
+        )
+    logical, view.type = view.type, _fractal_type(view.memref, chip)
+    sizes = (*[1] * (rank - 2), *shape_of(view)[-4:])
+    buffer = b.subview(view, [*starts[:-2], 0, 0, 0, 0], sizes, drop=range(rank - 2))
+    view.type = logical
+    return _Window(buffer, *starts[-2:])
+
+
+def _from_corner(b: Builder, window: _Window, chip: Chip) -> Value | None:
+    """The fractals from the window's start on, if it starts with a whole one."""
+    buffer, memory = window.buffer, memory_of(window.buffer)
+    if window.row == window.column == 0:
+        return buffer
+    layout = chip.layouts[memory]
+    tall, wide = fractal_shape(memory, layout, buffer.element)
+    if not (is_multiple(window.row, tall) and is_multiple(window.column, wide)):
+        return None
+    logical = buffer.type
+    buffer.type = (
+        logical
+        if buffer.shaped.rank == 4 and buffer.defined_by("memref.subview")
+        else _fractal_type(buffer.memref, chip)
+    )
+    starts = [*(window.row // tall, window.column // wide)[:: -1 if layout[1] == "N" else 1], 0, 0]
+    view = b.subview(
+        buffer, starts, [size - start for size, start in zip(shape_of(buffer), starts)]
+    )
+    buffer.type = logical
+    return view
+
+
+def _select(
+    b: Builder, op: Op, source: _Window, target: _Window, shape: tuple[Index, ...], chip: Chip
+) -> None:
+    path = memory_of(source.buffer), memory_of(target.buffer)
+    plain = {("GM", "UB"): "load", ("UB", "GM"): "store", ("UB", "UB"): "copy"}
+    attrs: dict[str, Any] = {
+        k: op.attrs[k] for k in (abi.UNALIGNED, SUB_BLOCK, TRANSPOSE) if k in op.attrs
+    }
+    if ATOMIC in op.attrs:
+        attrs["atomic_kind"] = Enum("hivm.atomic_kind", op.attrs[ATOMIC])
+    if path in plain:
+        b.op(f"hivm.hir.{plain[path]}", (), attrs, src=source.buffer, dst=target.buffer)
+        return
+    if len(shape) != 2:
+        raise CompileError(
+            f"a copy from {path[0]} to {path[1]} moves a matrix, not {len(shape)} axes", op.loc
+        )
+    if path[0] == "L0C":
+        attrs |= _fixpipe_attrs(op)
+    name = {
+        ("GM", "L1"): "nd2nz",
+        ("L1", "GM"): "nz2nd",
+        ("L0C", "GM"): "fixpipe",
+        ("L0C", "UB"): "fixpipe",
+    }.get(path)
+    views = [_from_corner(b, side, chip) for side in (source, target)] if name else []
+    if name and views[0] and views[1] and TRANSPOSE not in attrs:
+        attrs |= _MODES.get(name, {})
+        b.op(f"hivm.hir.{name}", (), attrs, src=views[0], dst=views[1])
+        return
+    attrs |= custom_attrs("copy_window", core_of(op) or "cube", pipe_of(op, chip))
+    numbers = b.indices([source.row, source.column, target.row, target.column, *shape])
+    b.op("hivm.hir.custom", (), attrs, src=[source.buffer, *numbers], dst=target.buffer)
+
+
+def _fixpipe_attrs(op: Op) -> dict[str, Any]:
+    source, target, attrs = op["src"].element, op["dst"].element, {}
+    if source is not target:
+        if source is not F32 or target not in (F16, BF16):
+            raise CompileError(f"fixpipe cannot convert {source.numpy} to {target.numpy}", op.loc)
+        attrs["pre_quant"] = Enum("hivm.fixpipe_pre_quant_mode", f"F322{target.name.upper()}")
+    if RELU in op.attrs:
+        attrs["pre_relu"] = Enum("hivm.fixpipe_pre_relu_mode", "NORMAL_RELU")
+    if DUAL in op.attrs:
+        attrs["dual_dst_mode"] = Enum("hivm.fixpipe_dual_dst_mode", "ROW_SPLIT")
+    return attrs

@@ -1,0 +1,1 @@
+"""Passes from HFusion to HFusion."""

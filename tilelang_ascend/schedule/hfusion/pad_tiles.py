@@ -1,0 +1,186 @@
+"""Rewrites HFusion into the form that Triton-Ascend gives the vendor's compiler: static tiles.
+
+The tracer gives a tile at the edge its true, run-time size. Here each tile takes its largest size;
+loads and stores move only the true part; and a reduction or product first overwrites the rest
+with its identity. The result is what `program.mlir("hfusion")` prints.
+
+    reduce tensor<?xf32>    =>    insert_slice into fill(0); reduce tensor<64xf32>
+"""
+
+from __future__ import annotations
+
+from ...ir import abi
+from ...ir.attributes import UNIT
+from ...ir.builders.hfusion import TensorBuilder, identity_of
+from ...ir.builders.hivm import PIN
+from ...ir.core import Op, Value
+from ...ir.index import Shape, product
+from ...ir.shapes import dense_strides, index_list, largest, placement_of, root_of, shape_of
+from ...ir.simplify import simplify
+from ...ir.types import Tensor
+from ..tensor.convert_to_hivm import combiner_of
+
+
+def pad_tiles(module: Op) -> Op:
+    module = module.clone()
+    for function in abi.functions(module):
+        function.attrs.pop(abi.WHOLE, None)
+        _flatten_views(function)
+        _Padder(function).run()
+        _stage_atomics(function)
+        _restrict_tensors(function)
+        simplify(function)
+    return module
+
+
+def _flatten_views(function: Op) -> None:
+    """Each access of an argument gets one `reinterpret_cast`, with a subview for a short tile."""
+    for op in reversed(function.find("memref.subview")):
+        view = op.result
+        if root_of(view).op is None and any(user.name != "memref.subview" for user in view.users):
+            b, place, shape = TensorBuilder.before(op), placement_of(view), shape_of(view)
+            op.replace_with(
+                b.corner(b.reinterpret(view, place.offset, largest(shape), place.strides), shape)
+            )
+
+
+def _stage_atomics(function: Op) -> None:
+    """The vendor's `hfusion.store` cannot take a tensor to a memref."""
+    for op in function.find("hfusion.store"):
+        if op["src"].is_tensor and op["dst"].is_memref:
+            b, shape = TensorBuilder.before(op), shape_of(op["dst"])
+            staging = b.corner(b.alloc(largest(shape), op["src"].element, None), shape)
+            b.write(op["src"], staging)
+            op.set_group("src", [staging])
+
+
+def _restrict_tensors(function: Op) -> None:
+    """The vendor only makes a tensor of a buffer that nothing else will use."""
+    for op in function.find("bufferization.to_tensor"):
+        if "restrict" in op.attrs:
+            continue
+        source, ops = op["src"], op.block.ops
+        own = source.defined_by("memref.alloc") and source.block is op.block
+        others = [user.ancestor_in(op.block) for user in source.users if user is not op]
+        if not (own and all(u and u.regions and ops.index(u) < ops.index(op) for u in others)):
+            b = TensorBuilder.before(op)
+            op.set_group("src", [b.alloc(shape_of(source), source.element, None)])
+            b.copy(source, op["src"])
+        op.attrs |= {"restrict": UNIT, "writable": UNIT}
+
+
+class _Padder:
+    def __init__(self, function: Op) -> None:
+        self.ops = function.body.walk()
+        values = [
+            v for op in self.ops for v in (*op.results, *(a for b in op.blocks for a in b.args))
+        ]
+        self.true = {v: shape_of(v) for v in values if v.is_tensor and None in v.shaped.shape}
+        self.whole: dict[Value, Value] = {}  # for a tile that was loaded: its padded buffer
+
+    def run(self) -> None:
+        for value, shape in self.true.items():
+            value.type = Tensor(largest(shape), value.element)
+        for op in self.ops:
+            if any(value in self.true for value in (*op.operands, *op.results)):
+                getattr(self, op.name.partition(".")[2], lambda b, op: None)(
+                    TensorBuilder.before(op), op
+                )
+
+    def shape(self, value: Value) -> Shape:
+        return self.true.get(value) or shape_of(value)
+
+    def trimmed(self, b: TensorBuilder, value: Value) -> Value:
+        return b.slice(value, [0] * value.shaped.rank, self.shape(value))
+
+    def filled(self, b: TensorBuilder, value: Value, identity: float, axes: list[int]) -> Value:
+        """`value` with `identity` beyond its true size along `axes`."""
+        if all(isinstance(self.shape(value)[axis], int) for axis in axes):
+            return value
+        if pin := value.defined_by(PIN):  # the Cube's memories cannot be changed in place
+            source = self.filled(b, pin["copy"], identity, axes)
+            return b.insert(pin.clone({pin["copy"]: source})).result
+        buffer = self.whole.get(value)
+        if buffer is not None and buffer.op and len(value.users) == 1:
+            self._fill_if_short(TensorBuilder.after(buffer.op), buffer, identity, self.shape(value))
+            return value
+        return b.update(b.like(identity, value), self.trimmed(b, value), [0] * value.shaped.rank)
+
+    @staticmethod
+    def _fill_if_short(b: TensorBuilder, buffer: Value, identity: float, shape: Shape) -> None:
+        value, tests = b.constant(identity, buffer.element), []
+        for size, most in zip(shape, shape_of(buffer)):
+            tests += [b.compare("slt", size, most)] if not isinstance(size, int) else []
+        while tests[1:]:
+            tests[:2] = [b.binary("arith.ori", *tests[:2])]
+        short = b.branch(tests[0])
+        short.attrs["hivm.unlikely_condition"] = UNIT
+        with b.inside(short.body):
+            b.op("linalg.fill", src=value, dst=buffer)
+
+    def empty(self, b: TensorBuilder, op: Op) -> None:
+        op.set_group("sizes", [])
+
+    def to_tensor(self, b: TensorBuilder, op: Op) -> None:
+        source, shape = op["src"], self.true[op.result]
+        staging = source.defined_by("memref.alloc") if source.memref.memory is None else None
+        at = TensorBuilder.before(staging) if staging else b
+        buffer = at.alloc(largest(shape), source.element, None)
+        corner = at.corner(buffer, shape)
+        if staging:
+            staging.replace_with(corner)
+            self.whole[op.result] = buffer
+        else:
+            b.copy(source, corner)
+        op.set_group("src", [buffer])
+        op.attrs |= {"restrict": UNIT, "writable": UNIT}
+
+    def materialize_in_destination(self, b: TensorBuilder, op: Op) -> None:
+        op.set_group("src", [self.trimmed(b, op["src"])])
+
+    store = print = materialize_in_destination
+
+    def reduce(self, b: TensorBuilder, op: Op) -> None:
+        combiner = combiner_of(op.body) if op.regions else op.case("reduce_kind")
+        identity = identity_of(combiner or "add", op["src"].element)
+        op.set_group("src", [self.filled(b, op["src"], identity, list(op.attrs["dimensions"]))])
+
+    reduce_with_index = reduce
+
+    def matmul(self, b: TensorBuilder, op: Op) -> None:
+        left, right = op.group("src")
+        op.set_group("src", [self.filled(b, left, 0, [-1]), self.filled(b, right, 0, [-2])])
+
+    batch_matmul = matmul
+
+    def _become(self, op: Op, value: Value) -> None:
+        if op.result in self.true and value not in self.true:
+            self.true[value] = self.true[op.result]
+        op.replace_with(value)
+
+    def extract_slice(self, b: TensorBuilder, op: Op) -> None:
+        sizes, offsets = index_list(op, "sizes"), index_list(op, "offsets")
+        part = b.slice(op["src"], offsets, sizes, op.attrs["static_strides"])
+        if None in part.shaped.shape:
+            part = b.update(b.empty(largest(sizes), part.element), part, [0] * len(sizes))
+        self._become(op, part)
+
+    def insert_slice(self, b: TensorBuilder, op: Op) -> None:
+        op.set_group("src", [self.trimmed(b, op["src"])])
+
+    def expand_shape(self, b: TensorBuilder, op: Op) -> None:
+        old, new = self.shape(op["src"]), self.shape(op.result)
+        inner = [[size for size in shape if size != 1] for shape in (old, new)]
+        if inner[0] == inner[1] or all(
+            isinstance(size, int) for sizes in inner for size in sizes[1:]
+        ):
+            self._become(op, b.reshape(op["src"], largest(new)))
+            return
+        # The padding would land between the elements, so they go through a flat buffer.
+        flat = b.alloc((product(largest(old)),), op.result.element, "UB")
+        b.write(self.trimmed(b, op["src"]), b.reinterpret(flat, 0, old, dense_strides(old)))
+        whole = b.alloc(largest(new), op.result.element, "UB")
+        b.copy(b.reinterpret(flat, 0, new, dense_strides(new)), b.corner(whole, new))
+        self._become(op, b.to_tensor(whole))
+
+    collapse_shape = expand_shape

@@ -1,0 +1,1 @@
+"""Passes that make buffers, pipeline them and plan their addresses."""

@@ -1,0 +1,70 @@
+"""Loads a product's operands from L1 into L0A and L0B, cutting K so that two pieces fit.
+
+mmad %a_l1, %b_l1    =>    for %k { copy to L0A; copy to L0B; mmad %a_l0, %b_l0 }
+"""
+
+from __future__ import annotations
+
+from ...errors import CompileError
+from ...ir.attributes import UNIT
+from ...ir.builders.base import Builder
+from ...ir.builders.hivm import COPY, MATMUL, TRANSPOSE
+from ...ir.core import Op, Value
+from ...ir.effects import memory_of
+from ...ir.index import Index, ceil_div, expr_of, lower, maximum, minimum, round_up, upper
+from ...ir.simplify import simplify
+from ...target.chips import FRACTAL_ROWS, Chip, fractal_columns
+from ..context import Context
+from .bufferize import allocate
+
+CUT = "tile.cut"  # on a product that stands in a loop of the compiler's making
+_LONGEST_K = 4080  # an instruction takes up to 4095
+_SIDES = {"a": ("L0A", "m"), "b": ("L0B", "n")}
+
+
+def feed_l0(function: Op, context: Context) -> None:
+    for op in function.find(MATMUL):
+        b, depth = Builder.before(op), expr_of(op["k"])
+        piece = _piece(op, context.chip)
+        if upper(depth) <= piece:
+            _load_operands(b, op, 0, depth)
+            continue
+        loop = b.loop(0, ceil_div(depth if lower(depth) > 0 else maximum(depth, 1), piece))
+        op.move_before(loop.body.terminator)
+        b, start = Builder.before(op), expr_of(loop.body.args[0]) * piece
+        op.set_group("init", [b.binary("arith.andi", op["init"], b.compare("eq", start, 0))])
+        op.attrs[CUT] = UNIT
+        _load_operands(b, op, start, minimum(piece, depth - start))
+    simplify(function)
+
+
+def _piece(op: Op, chip: Chip) -> int:
+    element = op["a"].element
+    unit, most = max(fractal_columns("L1", element), FRACTAL_ROWS), _LONGEST_K
+    for side, (memory, size) in _SIDES.items():
+        if memory_of(op[side]) == "L1":
+            across = round_up(max(int(min(upper(expr_of(op[size])), 2**31)), 1), unit)
+            most = min(most, chip.capacity[memory] // 2 // (across * element.bits // 8))
+    return max(most // unit, 1) * unit
+
+
+def _load_operands(b: Builder, op: Op, start: Index, depth: Index) -> None:
+    for side, (memory, size) in _SIDES.items():
+        operand: Value = op[side]
+        order, flipped = 1 if side == "a" else -1, op.attrs.pop(f"{side}_transpose", None)
+        offsets, sizes = [0, start][::order], [expr_of(op[size]), depth][::order]
+        stored = -1 if flipped else 1
+        window = b.subview(operand, offsets[::stored], sizes[::stored])
+        if memory_of(operand) == "L1":
+            target = allocate(b, tuple(sizes), operand.element, memory)
+            b.op(COPY, (), {TRANSPOSE: UNIT} if flipped else {}, src=window, dst=target)
+            window = target
+        elif flipped or memory_of(operand) != memory:
+            raise CompileError(
+                f"the Cube takes this operand from {memory} as it lies there, but it is "
+                f"{'transposed' if flipped else 'in ' + memory_of(operand)}. "
+                "Transpose a tile on its way from L1, and pin each operand to its own side.",
+                op.loc,
+            )
+        op.set_group(side, [window])
+    op.set_group("k", [b.index(depth)])

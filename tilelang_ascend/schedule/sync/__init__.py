@@ -1,0 +1,1 @@
+"""Finds hazards, and orders them with flags and barriers."""

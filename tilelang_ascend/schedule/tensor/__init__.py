@@ -1,0 +1,1 @@
+"""Passes that make HIVM on tensors, and choose cores and memory spaces."""

@@ -1,0 +1,71 @@
+"""AutoBlockify: a core loops over its share of the logical blocks.
+
+The loop lets one block's loads overlap the work of the block before. Blocks that run at the same
+time form a compact patch of a two-dimensional grid, so they share rows and columns in L2.
+Afterwards the function takes the workspace and the user's arguments, and nothing else.
+
+    func(..., %px)    =>    for %block = get_block_idx to 4096 step 48 { %px = ... }
+"""
+
+from __future__ import annotations
+
+import math
+
+from ...ir import abi
+from ...ir.attributes import UNIT, Enum
+from ...ir.builders.base import Builder
+from ...ir.core import Op
+from ...ir.effects import uses_both_vector_cores, uses_cube
+from ...ir.index import BELOW, GRID, Index, expr_of, minimum
+from ...ir.simplify import simplify
+from ...ir.types import I32, I64
+from ..context import Context
+
+_PATCH_ROWS = 8
+_BY_HAND_SYNC = ("hivm.hir.sync_block", "hivm.hir.sync_block_set")
+
+
+def blockify(function: Op, context: Context) -> None:
+    grid, body = function.attrs[GRID], function.body
+    total, cube = math.prod(grid), uses_cube(function)
+    paired = cube or uses_both_vector_cores(function)
+    cores = context.chip.cube_cores if paired else context.chip.vector_cores
+    by_hand = abi.MANUAL_SYNC in function.attrs or function.find(*_BY_HAND_SYNC)
+    looped = context.options.blockify and total > cores and not by_hand
+    work, b = body.ops[:-1], Builder.at_start(body)
+    attrs = {BELOW: cores if looped else max(total, 1)}
+    number = expr_of(b.op("hivm.hir.get_block_idx", [I64], attrs).result)
+    if looped:
+        loop = b.loop(number, total, cores)
+        loop.attrs[abi.BLOCK_LOOP] = UNIT
+        for op in work:
+            op.move_before(loop.body.terminator)
+        b, number = Builder.at_start(loop.body), expr_of(loop.body.args[0])
+    ids = _coordinates(number, grid, in_patches=looped and cube) if total else [0, 0, 0]
+    for extent, size, argument, position in zip(grid, body.args[-6:], body.args[-3:], ids):
+        size.replace_with(b.constant(extent, I32))
+        attrs = {BELOW: max(extent, 1)}
+        argument.replace_with(b.op("arith.index_cast", [I32], attrs, src=b.index(position)).result)
+    body.args = body.args[1:-6]
+    workspace = {abi.ROLE: Enum(abi.ROLE, "workspace")}
+    function.attrs = {
+        **{
+            key: value
+            for key, value in function.attrs.items()
+            if key.startswith(("tile.", "sym_", "function_"))
+        },
+        "arg_attrs": [workspace, *abi.argument_attrs(function)[abi.HIDDEN_ARGUMENTS : -6]],
+        abi.BLOCKS: cores if looped else total,
+    }
+    del function.attrs[GRID]
+    abi.update_signature(function)
+    simplify(function)
+
+
+def _coordinates(number: Index, grid: tuple[int, ...], in_patches: bool) -> list[Index]:
+    rows, columns, depth = grid
+    if in_patches and depth == 1 and rows > _PATCH_ROWS and columns > 3 * _PATCH_ROWS:
+        band, rest = number // (_PATCH_ROWS * columns), number % (_PATCH_ROWS * columns)
+        height = minimum(_PATCH_ROWS, rows - band * _PATCH_ROWS)
+        return [band * _PATCH_ROWS + rest % height, rest // height, 0]
+    return [number // (columns * depth), number // depth % columns, number % depth]

@@ -1,0 +1,45 @@
+"""Lifts loads that every iteration repeats, and what is computed from them alone, out of loops.
+
+for %i { %g = load %gain; ... }    =>    %g = load %gain; for %i { ... }
+"""
+
+from __future__ import annotations
+
+from ...ir import abi
+from ...ir.builders.hivm import MATMUL, PIN, load_of
+from ...ir.core import Op
+from ...ir.effects import written_roots
+from ...ir.shapes import root_of
+from ...ir.simplify import is_pure, simplify
+from ..analysis.loops import always_runs
+from ..context import Context
+
+_STAY = (MATMUL, "hivm.hir.vbrc")  # a fill is cheaper to repeat than to keep
+
+
+def hoist(function: Op, context: Context) -> None:
+    if not context.options.hoist or abi.MANUAL_SYNC in function.attrs:
+        return
+    for loop in reversed(function.find("scf.for")):
+        if always_runs(loop) and abi.THREADS not in loop.attrs:
+            _hoist_from(loop)
+    simplify(function)
+
+
+def _hoist_from(loop: Op) -> None:
+    written = written_roots(loop.walk())
+    for op in list(loop.body.ops):
+        if op.regions or not op.results or not op.result.is_tensor or op.name in (*_STAY, PIN):
+            continue
+        if any(user.name == PIN for user in op.result.users):  # the author chose its place
+            continue
+        stable = root_of(op["src"]) not in written if load_of(op.result) else is_pure(op)
+        inits = [value for value in op.group("dst") if value.defined_by("tensor.empty")]
+        needs = [v for v in op.operands if v not in inits] + [
+            s for v in inits if v.op for s in v.op.operands
+        ]
+        if stable and op.name != "tensor.empty" and not any(map(loop.contains, needs)):
+            for init in inits:
+                if init.op and loop.contains(init):
+                    init.op.move_before(loop)
+            op.move_before(loop)

@@ -1,0 +1,1 @@
+"""Passes that outline the 950's SIMD and SIMT functions."""

@@ -1,0 +1,1 @@
+"""Internal: what testing, tuning and fuzzing share."""
