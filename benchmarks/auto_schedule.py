@@ -14,8 +14,8 @@ import tilelang_ascend as tile
 from tilelang_ascend.ir import abi
 from tilelang_ascend.ir.attributes import UNIT, Enum
 from tilelang_ascend.ir.core import Block, Op
+from tilelang_ascend.ir.mlir import print_mlir
 from tilelang_ascend.ir.simplify import simplify
-from tilelang_ascend.ir.text.printer import print_mlir
 from tilelang_ascend.ir.types import Function
 from tilelang_ascend.target import toolchain
 
@@ -98,7 +98,7 @@ def best_by_hand(kernel, space, specs, target):
 
 def on_tensors(program):
     """The traced function as the vendor's auto-scheduler takes it: tensors in, a tensor out."""
-    module = program._stages["traced"]().clone()
+    module = program._compiled.stages["traced"]().clone()
     function, body = abi.functions(module)[0], Block()
     for op in list(function.body.ops):
         if op.name == "bufferization.to_tensor":
@@ -121,7 +121,7 @@ def on_tensors(program):
 
 def best_by_vendor(program, target):
     """`None` if it refuses the module, or makes of it what we cannot time."""
-    times, chip = [], program._chip
+    times, chip = [], program._compiled.chip
     for multibuffer in ("true", "false"):
         flags = ["--enable-hfusion-compile=true", f"--block-dim={chip.vector_cores}"]
         flags.append(f"--enable-auto-multi-buffer={multibuffer}")

@@ -17,8 +17,7 @@ import subprocess
 from pathlib import Path
 
 from tilelang_ascend.errors import TileError
-from tilelang_ascend.ir.text.parser import parse
-from tilelang_ascend.ir.text.printer import print_mlir
+from tilelang_ascend.ir.mlir import parse, print_mlir
 from tilelang_ascend.ir.verifier.parsed import check
 from tilelang_ascend.target.toolchain import find
 
@@ -28,7 +27,7 @@ SEPARATOR = "// -----"
 BATCH = 200
 
 
-class Judge:
+class CostFunction:
     """The vendor's generic form of each text, or "" where it refuses the text."""
 
     def __init__(self, cache: str) -> None:
@@ -79,7 +78,9 @@ def chunks_of(checkout: Path) -> dict[str, str]:
     }
 
 
-def measure(texts: dict[str, str], originals: dict[str, str], judge: Judge, show: bool) -> None:
+def measure(
+    texts: dict[str, str], originals: dict[str, str], judge: CostFunction, show: bool
+) -> None:
     printed: dict[str, dict[str, str]] = {"generic": {}, "custom": {}}
     reasons: dict[str, list[str]] = collections.defaultdict(list)
     for name, text in texts.items():
@@ -111,7 +112,7 @@ def main() -> None:
     parser.add_argument("--cache", default=":memory:", help="a file for the vendor's answers")
     parser.add_argument("--failures", action="store_true", help="list what fails, by cause")
     arguments = parser.parse_args()
-    judge, chunks = Judge(arguments.cache), chunks_of(arguments.checkout)
+    judge, chunks = CostFunction(arguments.cache), chunks_of(arguments.checkout)
     generic = {name: text for name, text in zip(chunks, judge(list(chunks.values()))) if text}
     print(f"bishengir-opt accepts {len(generic)} of {len(chunks)} chunks")
     for title, texts in (

@@ -13,10 +13,12 @@ from unittest import mock
 import numpy as np
 
 import tilelang_ascend as tile
-from tilelang_ascend.ir.text.parser import parse
+from tilelang_ascend.ir.mlir import parse
 from tilelang_ascend.schedule.sync import flags
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "examples"))
+
+from dataclasses import replace
 
 from add import add
 from add_by_hand import add_by_hand
@@ -108,7 +110,7 @@ def mutants(name, family):
         for op in ops:
             op.erase()
         try:
-            tile.Program(name, module, program._chip, tile.Options())(*arguments)
+            tile.Program(replace(program._compiled, hivm=module), tile.Options())(*arguments)
         except tile.CheckError:
             yield KINDS[ops[0].name], ops[0], True
         else:

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import functools
 import linecache
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import ParamSpec, TypeVar
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 _LONGEST_QUOTE = 240
+TRACEBACK_VARIABLE = "TILE_ASCEND_TRACEBACK"  # set it to keep our own frames in tracebacks
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class TileError(Exception):
         self._locations = [location for location in locations if location]
 
     def __str__(self) -> str:
-        return "\n".join([self._message, *(location.quote() for location in self._locations)])
+        return quoting(self._message, *self._locations)
 
 
 class CompileError(TileError):
@@ -66,6 +69,20 @@ class CompileError(TileError):
 
 class CapacityError(CompileError):
     """The kernel does not fit one of the chip's memories."""
+
+
+class Overflow(CapacityError):
+    """`needed` and `capacity` let the caller look for a tile size that fits."""
+
+    needed = capacity = 0
+
+
+class InternalError(CompileError):
+    """A bug in tilelang_ascend. It names the stage, and `__cause__` is what went wrong."""
+
+
+class NeedsData(TileError):
+    """There is no estimate without a run, since data steers the kernel."""
 
 
 class CheckError(TileError):
@@ -84,9 +101,61 @@ class AccessError(CheckError):
     """An access that is out of bounds, misaligned, illegal on the chip, or never written."""
 
 
+class DeviceWarning(RuntimeWarning):
+    """The result here is right, but a device or its toolchain may differ."""
+
+    def __init__(self, message: str, *locations: Location | None) -> None:
+        super().__init__(message)
+        self._message = message
+        self._locations = [location for location in locations if location]
+
+    def __str__(self) -> str:
+        return quoting(self._message, *self._locations)
+
+
+def quoting(message: str, *locations: Location) -> str:
+    return "\n".join([message, *(location.quote() for location in locations)])
+
+
+def message_of(problem: TileError | DeviceWarning) -> str:
+    """Without the quoted lines."""
+    return problem._message
+
+
+def locations_of(problem: TileError | DeviceWarning) -> list[Location]:
+    return problem._locations
+
+
+def amend(error: TileError, before: str = "", after: str = "") -> TileError:
+    error._message = before + error._message + after
+    return error
+
+
+def internal_error(stage: str, cause: BaseException) -> InternalError:
+    """It has no location, since no line of the user's is at fault."""
+    what = message_of(cause) if isinstance(cause, TileError) else repr(cause)
+    error = InternalError(
+        f"internal error in {stage}: {what}. This is a bug in tilelang_ascend; please report it "
+        f"with the kernel. {TRACEBACK_VARIABLE}=1 shows where it happened."
+    )
+    error.__cause__ = cause
+    return error
+
+
+@contextmanager
+def in_stage(stage: str) -> Iterator[None]:
+    """Whatever is not one of our own errors is a bug of ours."""
+    try:
+        yield
+    except (TileError, Warning, MemoryError):
+        raise
+    except Exception as error:
+        raise internal_error(stage, error) from error
+
+
 def locate(error: TileError, location: Location | None) -> TileError:
     """Give `error` a location unless it has one."""
-    if location and not error._locations:
+    if location and not error._locations and not isinstance(error, InternalError):
         error._locations.append(location)
     return error
 
@@ -100,6 +169,8 @@ def entry_point(function: Callable[_P, _R]) -> Callable[_P, _R]:
         try:
             return function(*args, **keywords)
         except TileError as error:
+            if os.environ.get(TRACEBACK_VARIABLE):
+                raise
             error.__suppress_context__ = True
             error.__traceback__ = None
             raise error  # on Python 3.10, a bare `raise` would put the frames back

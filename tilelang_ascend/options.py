@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+import functools
+from dataclasses import dataclass, fields, replace
 from typing import Literal
 
 from .errors import TileError
@@ -30,3 +31,21 @@ class Options:
             allowed, value = choices.get(option.name, (True, False)), getattr(self, option.name)
             if value not in allowed:
                 raise TileError(f"Options.{option.name} must be one of {allowed}, not {value!r}")
+
+
+def checked_options(options: object) -> Options:
+    if options is not None and not isinstance(options, Options):
+        raise TileError(f"options must be a tile.Options, not a {type(options).__name__}")
+    return options or _DEFAULTS
+
+
+@functools.cache
+def compile_switches(options: Options, vector_functions: bool) -> Options:
+    """`options` without what only steers a run.
+
+    On a chip with `vector_functions`, the NaN check still keeps ops apart, so as to name one.
+    """
+    return replace(options, checks=True, nan_check=options.nan_check and vector_functions)
+
+
+_DEFAULTS = Options()

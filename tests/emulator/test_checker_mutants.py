@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tilelang_ascend as tile
-from tilelang_ascend.ir.text.parser import parse
+from tilelang_ascend.driver.compiled import Compiled
+from tilelang_ascend.ir.mlir import parse
 from tilelang_ascend.target.chips import chip_named
 
 _spec = importlib.util.spec_from_file_location(
@@ -141,9 +142,9 @@ def test_the_fast_checker_agrees_with_a_slow_one():
     @settings(max_examples=600)
     @given(st.lists(steps, min_size=3, max_size=8).map(unfold), st.integers(1, 2))
     def agree(program, blocks):
-        compiled = tile.Program(
-            "random", parse(as_mlir(program)), chip_named("a2"), tile.Options(), blocks=blocks
-        )
+        hivm, options = parse(as_mlir(program)), tile.Options()
+        record = Compiled("random", chip_named("a2"), options, hivm, blocks=blocks)
+        compiled = tile.Program(record, options)
         try:
             compiled(np.ones(512, np.float32))
         except tile.RaceError:

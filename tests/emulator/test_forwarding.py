@@ -19,7 +19,7 @@ from tilelang_ascend.emulator import interpreter
 from tilelang_ascend.emulator.machine import progress
 from tilelang_ascend.emulator.machine.log import Event, Instruction
 from tilelang_ascend.emulator.machine.memory import Memories, execute
-from tilelang_ascend.emulator.machine.refs import Access, Lanes, Ref, window
+from tilelang_ascend.emulator.machine.refs import Access, BlockBatch, Ref, window
 from tilelang_ascend.emulator.replay import float16
 from tilelang_ascend.emulator.replay.forwarding import Forwarder
 from tilelang_ascend.emulator.replay.tape import Tape
@@ -76,7 +76,7 @@ def random_events(seed):
     rng = random.Random(seed)
     for _ in range(120):
         ids = rng.choice([range(LANES)] * 5 + [range(3), [3, 4], [0, 1, 4], [2]])
-        lanes, element = Lanes(np.array(ids)), rng.choice([F16, F16, F16, I16, I32])
+        lanes, element = BlockBatch(np.array(ids)), rng.choice([F16, F16, F16, I16, I32])
         instruction = rng.choice([COPY, COPY, FLIP, HALVE if element is F16 else INVERT])
         sizes = rng.choice([(8, 8), (8, 8), (4, 8), (4, 4), (1, 8), (8, 1)])
         source = rng.choice(["UB", "UB", "L1", WORKSPACE, CONSTANT, OUTPUT])
@@ -169,9 +169,7 @@ def test_same_bits_at_any_batch_size_on_bytes_and_on_replay(name, target, monkey
         return out.tobytes()
 
     results = {result(batch) for batch in (64, 64, 3, 1)}
-    monkeypatch.setattr(
-        runtime, "Settings", functools.partial(interpreter.Settings, forwarding=False)
-    )
+    monkeypatch.setattr(runtime, "Settings", functools.partial(runtime.Settings, forwarding=False))
     assert len(results | {result(63)}) == 1
 
 

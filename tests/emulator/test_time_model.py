@@ -73,7 +73,7 @@ def assert_agrees_with_every_event(program, *args):
     ran, estimated = program(*args), program.estimate(*args)
     assert ran.to_dict() == estimated.to_dict()
     ((launch, outcome),), (time,) = ran._runs, ran._times
-    workload = streams.logged(launch, outcome.log, time._pricer)
+    workload = streams.logged(launch, outcome.log, time._cost_model)
     assert workload.counts == time.workload.counts
     played = Schedule(workload, time._prices(1), time.costs, launch.resident)
     assert time._uncrowded.cycles == pytest.approx(played.cycles, rel=0.02)

@@ -5,8 +5,7 @@ import pytest
 from mlir_cases import CASES, arguments
 
 import tilelang_ascend as tile
-from tilelang_ascend.ir.text.parser import parse
-from tilelang_ascend.ir.text.printer import print_mlir
+from tilelang_ascend.ir.mlir import parse, print_mlir
 from tilelang_ascend.target import toolchain
 from tilelang_ascend.target.chips import chip_named
 

@@ -7,14 +7,14 @@ import transformers
 from torch import nn
 
 import tilelang_ascend as tile
-from tilelang_ascend.frontends.torch import segment
+from tilelang_ascend.driver import graph
 
 TOLERANCE = {torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 4e-2}
 
 
 @pytest.fixture(autouse=True)
 def fresh(monkeypatch):
-    monkeypatch.setattr(segment, "_TRIALS", 1)  # results do not depend on the tiles
+    monkeypatch.setattr(graph, "_TRIALS", 1)  # results do not depend on the tiles
     torch.manual_seed(0)
     torch.compiler.reset()
 

@@ -19,9 +19,8 @@ import tilelang_ascend as tile
 from tilelang_ascend.frontends.mlir.loaded import DynamicProgram
 from tilelang_ascend.ir.attributes import Number
 from tilelang_ascend.ir.implicit import has_implicit_body
+from tilelang_ascend.ir.mlir import parse, print_mlir
 from tilelang_ascend.ir.registry import OPS
-from tilelang_ascend.ir.text.parser import parse
-from tilelang_ascend.ir.text.printer import print_mlir
 from tilelang_ascend.ir.verifier.parsed import check
 
 TOKEN = re.compile(r'"[^"\n]*"|[%#^@]?[A-Za-z_][\w.]*|%\d+|\d+|\s+|.')

@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 from support import ALL_TARGETS
 
-from tilelang_ascend.ir.text.parser import parse
-from tilelang_ascend.ir.text.printer import print_mlir
+from tilelang_ascend.ir.mlir import parse, print_mlir
 from tilelang_ascend.runtime.session import overriding
 from tilelang_ascend.target import toolchain
 from tilelang_ascend.target.chips import chip_named
@@ -38,10 +37,10 @@ def test_example(example, target):
     for program in programs:
         for stage in ("hfusion", "hivm"):
             text = program.mlir(stage)
-            toolchain.verify(text, program._chip)
+            toolchain.verify(text, program._compiled.chip)
             assert print_mlir(parse(text)) == text
-        if example.removesuffix(".py") in UNPINNED and "pinned" not in program._name:
-            lowered = toolchain.lower(program.mlir("hfusion"), program._chip)
+        if example.removesuffix(".py") in UNPINNED and "pinned" not in program._compiled.name:
+            lowered = toolchain.lower(program.mlir("hfusion"), program._compiled.chip)
             assert "hivm.hir.pointer_cast" in lowered
 
 

@@ -6,17 +6,16 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from ..driver.compiled import Compiled, Estimator
 from ..driver.vendor import lower_function
-from ..emulator.executable import Launch, launches_of
-from ..emulator.machine.log import CUBE, VECTOR
 from ..errors import CompileError
 from ..ir import abi
 from ..ir.core import Op
-from ..ir.text.printer import print_mlir
-from ..runtime.program import Program
-from ..runtime.signature import Parameter, parameters_of
+from ..ir.mlir import print_mlir
+from ..ir.parameters import Parameter, parameters_of
 from ..schedule.hfusion.for_vendor import for_vendor, placed_by_hand
 from ..target import toolchain
+from ..target.launch import CUBE, VECTOR, Launch, launches_of
 
 FORMAT_VERSION = 1
 _POINTER_BYTES = 8
@@ -33,25 +32,25 @@ class Unit:
     description: dict[str, Any]
 
 
-def units_of(program: Program, route: str = "auto") -> list[Unit]:
+def units_of(program: Compiled, route: str, estimate: Estimator) -> list[Unit]:
     """By "hfusion" the vendor plans memory and sync; by "hivm" our addresses and flags stay."""
-    tiled = program._stages["tiled"]() if "tiled" in program._stages else None
+    tiled = program.stages["tiled"]() if "tiled" in program.stages else None
     if route == "auto":
         route = "hfusion" if tiled and not placed_by_hand(tiled) else "hivm"
     if route == "hivm":
-        return [_as_planned(program, launch) for launch in program._launches]
+        return [_as_planned(program, launch) for launch in program.launches]
     if tiled is None:
-        raise CompileError(f"{program._name} was loaded as HIVM, so it has no HFusion")
-    units, chip = [], program._chip
+        raise CompileError(f"{program.name} was loaded as HIVM, so it has no HFusion")
+    units, chip = [], program.chip
     for function in abi.functions(for_vendor(tiled)):
-        lowered = lower_function(function, chip, program._options)
+        lowered = lower_function(function, chip, program.options, estimate)
         (launch,) = launches_of(lowered.module, chip, math.prod(lowered.grid))
         described = _describe(launch, lowered.grid, "hfusion", lowered.flags)
         units.append(Unit(launch.name, lowered.source, lowered.flags, described))
     return units
 
 
-def _as_planned(program: Program, launch: Launch) -> Unit:
+def _as_planned(program: Compiled, launch: Launch) -> Unit:
     for function in launch.functions.values():
         if op := next(filter(_is_ours, function.walk()), None):
             raise CompileError(
@@ -61,7 +60,7 @@ def _as_planned(program: Program, launch: Launch) -> Unit:
                 op.loc,
             )
     module, chip = abi.new_module(launch.module.loc), launch.chip
-    others = {f for other in program._launches for f in other.functions.values()}
+    others = {f for other in program.launches for f in other.functions.values()}
     for op in launch.module.body.ops:
         if op not in others or op in launch.functions.values():
             module.body.append(op.clone())
@@ -69,7 +68,7 @@ def _as_planned(program: Program, launch: Launch) -> Unit:
     if not chip.register_bytes:  # the 950's driver takes this step itself
         steps = [f"--hacc-append-device-spec=target={chip.name}", "--convert-hivm-to-std"]
         text = toolchain.optimise(text, chip, steps)
-    described = _describe(launch, program._grid, "hivm", _AS_PLANNED)
+    described = _describe(launch, program.grid, "hivm", _AS_PLANNED)
     return Unit(launch.name, text, _AS_PLANNED, described)
 
 

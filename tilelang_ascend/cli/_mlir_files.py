@@ -16,7 +16,7 @@ from ..errors import TileError
 from ..frontends.mlir.load import load
 from ..frontends.mlir.loaded import DynamicProgram
 from ..ir.numerics import Array, DType, is_float
-from ..runtime.signature import Parameter
+from ..ir.parameters import Parameter
 
 _DYNAMIC_SIZE = 64
 _POINTER_ELEMENTS = 2**20

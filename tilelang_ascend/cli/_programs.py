@@ -66,7 +66,7 @@ def programs_of(arguments: argparse.Namespace) -> list[Program]:
     found: list[Program] = []
     with overriding(on_compile=found.append, target=arguments.target or "a2"):
         status = exit_status(script, [])
-    programs = [program for program in found if name in ("", program._name)]
+    programs = [program for program in found if name in ("", program._compiled.name)]
     if not programs:
         reason = (
             "failed" if status else "launches no such kernel; name one as SCRIPT:KERNEL, with --arg"

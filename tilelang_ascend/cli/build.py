@@ -33,11 +33,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     from ..backends.bishengir import units_of
+    from ..runtime.program import estimated_seconds
     from ..target import toolchain
 
     with contextlib.redirect_stdout(sys.stderr):
         programs = programs_of(arguments)
-    units = [(p._chip, unit) for p in programs for unit in units_of(p, arguments.route)]
+    units = [
+        (program._compiled.chip, unit)
+        for program in programs
+        for unit in units_of(program._compiled, arguments.route, estimated_seconds)
+    ]
     seen: Counter[str] = Counter()
     objects = []
     for _, unit in units:

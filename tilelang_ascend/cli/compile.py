@@ -25,8 +25,8 @@ def execute(arguments: argparse.Namespace) -> int:
     with contextlib.redirect_stdout(sys.stderr):
         programs = programs_of(arguments)
     for program in programs:
-        if arguments.stage == "ast" and program._source:
-            print(program._source())
+        if arguments.stage == "ast" and program._compiled.python:
+            print(program._compiled.python())
         else:
             print(
                 program.mlir(

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from ..target.chips import ALIASES, CHIPS, KB, ON_CHIP
+from ..ir.types import ON_CHIP
+from ..target.chips import ALIASES, CHIPS, KB
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -1,55 +1,105 @@
-"""From HFusion to a `Program`: the road that every front end takes."""
+"""From HFusion to a `Compiled`: the road that every front end takes."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
-from ..errors import CapacityError, TileError
-from ..ir import abi
+from ..diagnostics import attempt, collecting, remark, said_so_far
+from ..errors import CapacityError, CompileError, InternalError, amend, message_of
+from ..ir import abi, tile
 from ..ir.core import Op
 from ..options import Options
-from ..runtime.cost import estimated_seconds
-from ..runtime.program import Program
 from ..schedule.auto import auto_schedule
+from ..schedule.buffered import complete
+from ..schedule.hfusion.for_vendor import for_vendor
 from ..schedule.hfusion.pad_tiles import pad_tiles
-from ..schedule.pipeline import STAGES, lower
+from ..schedule.pipeline import LOWERING, PASSES, lower, prepare
 from ..target.chips import Chip
+from ..target.launch import entry_functions
+from .compiled import Compiled, Estimator, Source
+from .vendor import lower_by_vendor
 
 
-def check_options(options: object) -> Options:
-    if options is not None and not isinstance(options, Options):
-        raise TileError(f"options must be a tile.Options, not a {type(options).__name__}")
-    return options or Options()
-
-
-def compile_hfusion(name: str, module: Op, chip: Chip, options: Options) -> Program:
-    """`module` holds functions as `abi.new_kernel` makes them, tiled or on whole tensors."""
-    tiled, account = auto_schedule(
-        module, chip, partial(estimated_seconds, chip=chip, options=options)
-    )
+def compile_source(source: Source, chip: Chip, options: Options, estimate: Estimator) -> Compiled:
+    """What the front end has said so far, in the open `diagnostics.collecting`, is kept too."""
     try:
-        program = _compile_tiled(name, module, tiled, chip, options)
+        return _compile(source, chip, options, estimate)
     except CapacityError as error:
-        if any(abi.WHOLE in function.attrs for function in abi.functions(tiled)):
-            error._message += f"\nIt was not tiled automatically:\n{account}"
-        raise
-    program._explanation = account
-    return program
+        overflow = error
+    for fallback in source.fallbacks:
+        try:
+            with attempt():
+                why = message_of(overflow).splitlines()[0]
+                module = fallback.translate()
+                remark(f"{fallback.remark}, in order to fit. Otherwise: {why}", module.loc)
+                compiled = _compile(replace(source, module=module), chip, options, estimate)
+            return _with_diagnostics(compiled)
+        except CompileError as error:
+            if isinstance(error, CapacityError) and fallback.recognisable:
+                overflow = error
+            elif isinstance(error, InternalError) or fallback.recognisable:
+                raise
+    raise overflow
 
 
-def _compile_tiled(name: str, traced: Op, module: Op, chip: Chip, options: Options) -> Program:
-    stages: dict[str, Callable[[], Op]] = {
-        "traced": lambda: traced,
-        "tiled": lambda: module,
-        "hfusion": lambda: pad_tiles(module),
-    }
+def compile_buffered(
+    name: str, module: Op, chip: Chip, options: Options, grid: tuple[int, ...], blocks: int
+) -> Compiled:
+    """For HIVM on memrefs. Unless we printed it, it gets the planning and sync that it lacks."""
+    if tile.FORMAT not in module.attrs:
+        for function in entry_functions(module):
+            complete(function, chip, options)
+    explanation = f"{name}: loaded as HIVM, with its tiles already chosen"
+    compiled = Compiled(name, chip, options, module, grid, blocks, {}, explanation, from_file=True)
+    return _with_diagnostics(compiled)
+
+
+def trial_seconds(module: Op, chip: Chip, options: Options, estimate: Estimator) -> float | None:
+    """Lets the auto-scheduler try a tiling. Raises `CapacityError` if the module does not fit."""
+    with collecting():
+        if options.backend == "bishengir":
+            lower_by_vendor(module, chip, options, estimate)
+            return None  # a trial takes seconds there, so the first tiling that fits is taken
+        return estimate(Compiled("trial", chip, options, lower(module, chip, options).hivm))
+
+
+def _compile(source: Source, chip: Chip, options: Options, estimate: Estimator) -> Compiled:
+    with attempt():
+        prepare(source.module, chip, options)
+        cost = partial(trial_seconds, chip=chip, options=options, estimate=estimate)
+        tiled, account = auto_schedule(source.module, chip, cost)
+        try:
+            hivm, stages = _lower(tiled, chip, options, estimate)
+        except CapacityError as error:
+            if any(tile.WHOLE in function.attrs for function in abi.functions(tiled)):
+                amend(error, after=f"\nIt was not tiled automatically:\n{account}")
+            raise
+    compiled = Compiled(
+        source.name,
+        chip,
+        options,
+        hivm,
+        stages={"traced": lambda: source.module, "tiled": lambda: tiled, **stages},
+        explanation=source.explanation or account,
+        python=source.python,
+        from_file=source.from_file,
+    )
+    return _with_diagnostics(compiled)
+
+
+def _lower(
+    tiled: Op, chip: Chip, options: Options, estimate: Estimator
+) -> tuple[Op, dict[str, Callable[[], Op]]]:
     if options.backend == "bishengir":
-        from ..schedule.hfusion.for_vendor import for_vendor
-        from .vendor import lower_by_vendor
+        hivm = lower_by_vendor(tiled, chip, options, estimate)
+        return hivm, {"hfusion": partial(for_vendor, tiled)}
+    lowering = lower(tiled, chip, options)
+    passes = {name: partial(lowering.after, p) for name, p in PASSES.items() if p in LOWERING}
+    return lowering.hivm, {"hfusion": partial(pad_tiles, tiled), **passes}
 
-        stages["hfusion"] = lambda: for_vendor(module)
-        hivm = lower_by_vendor(module, chip, options)
-        return Program(name, hivm, chip, options, stages)
-    stages |= {stage: partial(lower, module, chip, options, stage) for stage in STAGES}
-    return Program(name, lower(module, chip, options), chip, options, stages)
+
+def _with_diagnostics(compiled: Compiled) -> Compiled:
+    said = said_so_far()
+    return replace(compiled, remarks=tuple(said.remarks), warnings=tuple(said.warnings))

@@ -6,20 +6,16 @@ import math
 from dataclasses import dataclass
 from functools import partial
 
-from ..errors import CapacityError, CompileError, TileError
-from ..ir import abi
+from ..errors import CompileError, locate
+from ..ir import abi, tile
 from ..ir.builders.base import Builder
 from ..ir.core import Op
-from ..ir.text.parser import parse
-from ..ir.text.printer import print_mlir
+from ..ir.mlir import parse, print_mlir
 from ..options import Options
-from ..runtime.program import Program
-from ..runtime.session import overriding
 from ..schedule.hfusion.for_vendor import for_vendor
 from ..target import toolchain
 from ..target.chips import Chip
-
-_GRID_ARGUMENTS = 3
+from .compiled import Compiled, Estimator
 
 
 @dataclass(frozen=True)
@@ -60,45 +56,46 @@ def flag_sets(options: Options) -> list[tuple[str, ...]]:
     return [*plain, *(pipelined if options.cv_pipeline else []), flags(False)]
 
 
-def lower_function(function: Op, chip: Chip, options: Options) -> Lowered:
+def lower_function(function: Op, chip: Chip, options: Options, estimate: Estimator) -> Lowered:
     """Lower a function of `for_vendor`'s module with the flags that give the lowest estimate."""
-    alone = abi.new_module(function.loc)
-    alone.body.append(function.clone())
-    source, grid = print_mlir(alone), tuple(function.attrs[abi.GRID])
+    alone = abi.new_module(function.loc, [function.clone()])
+    source, grid = print_mlir(alone), tuple(function.attrs[tile.GRID])
     multiplies = function.find("linalg.matmul", "linalg.batch_matmul")
     distinct: dict[str, tuple[str, ...]] = {}
     for flags in flag_sets(options):
         try:
             distinct.setdefault(toolchain.lower(source, chip, flags), flags)
         except CompileError as error:
-            refusal = error._message
+            refusal = error
         if distinct and not multiplies:  # the other flags are about the Cube
             break
     if not distinct:
-        raise (CapacityError if "overflow" in refusal else CompileError)(refusal, function.loc)
+        raise locate(refusal, function.loc)
     found = []
     for text, flags in distinct.items():
         module = parse(text, f"<bishengir {function.attrs['sym_name']}>")
         found.append(Lowered(source, flags, module, grid))
-    return min(found, key=partial(_seconds, chip=chip)) if found[1:] else found[0]
+    return (
+        min(found, key=partial(_seconds, chip=chip, estimate=estimate)) if found[1:] else found[0]
+    )
 
 
-def _seconds(lowered: Lowered, chip: Chip) -> float:
+def _seconds(lowered: Lowered, chip: Chip, estimate: Estimator) -> float:
     """Infinite where there is no estimate without data, which leaves the first flags in front."""
     try:
-        with overriding(on_compile=lambda program: None):
-            program = Program("trial", lowered.module, chip, Options(), grid=lowered.grid)
-        return program.estimate().seconds
-    except TileError:
+        return (
+            estimate(Compiled("trial", chip, Options(), lowered.module, lowered.grid)) or math.inf
+        )
+    except CompileError:
         return math.inf
 
 
-def lower_by_vendor(module: Op, chip: Chip, options: Options) -> Op:
+def lower_by_vendor(module: Op, chip: Chip, options: Options, estimate: Estimator) -> Op:
     """The vendor's HIVM for tiled HFusion, with each function's grid written into it."""
     whole = abi.new_module(module.loc)
-    whole.attrs[abi.TARGET] = chip.name
+    whole.attrs[tile.TARGET] = chip.name
     for function in abi.functions(for_vendor(module)):
-        lowered = lower_function(function, chip, options)
+        lowered = lower_function(function, chip, options, estimate)
         whole.attrs |= {k: v for k, v in lowered.module.attrs.items() if k == "hacc.target"}
         for op in list(lowered.module.body.ops):
             if "hacc.entry" in op.attrs:
@@ -109,11 +106,11 @@ def lower_by_vendor(module: Op, chip: Chip, options: Options) -> Op:
 
 def _fix_grid(function: Op, lowered: Lowered) -> None:
     body, b = function.body, Builder.before(function.body.ops[0])
-    for argument, extent in zip(body.args[-_GRID_ARGUMENTS:], lowered.grid):
+    for argument, extent in zip(body.args[-abi.GRID_RANK :], lowered.grid):
         argument.replace_with(b.constant(extent, argument.element))
-    function.attrs["arg_attrs"] = abi.argument_attrs(function)[:-_GRID_ARGUMENTS]
-    del body.args[-_GRID_ARGUMENTS:]
+    function.attrs["arg_attrs"] = abi.argument_attrs(function)[: -abi.GRID_RANK]
+    del body.args[-abi.GRID_RANK :]
     abi.update_signature(function)
-    for stale in (abi.GRID, "func_dyn_memref_args"):
+    for stale in (tile.GRID, "func_dyn_memref_args"):
         function.attrs.pop(stale, None)
-    function.attrs[abi.BLOCKS] = math.prod(lowered.grid)  # a launch takes no more than fit the chip
+    function.attrs[tile.BLOCKS] = math.prod(lowered.grid)

@@ -15,7 +15,7 @@ from .simt.calls import threads_call
 @decodes("func.call")
 def _call(decoder: Decoder, op: Op) -> Step | Suspends | None:
     name = op.attrs["callee"].name
-    callee = next((f for f in abi.functions(decoder.module) if f.attrs["sym_name"] == name), None)
+    callee = abi.function_named(decoder.module, name)
     mode = callee and mode_of(callee)
     if callee is None or not mode or any(o.name.startswith("hivm.") for o in callee.walk()):
         return control.call(decoder, op)

@@ -2,75 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Set
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Set
 from typing import Any
 
 import numpy as np
 
 from ..errors import CheckError, SyncError
-from ..ir import numerics
+from ..ir import numerics, tile
 from ..ir.core import Op
 from ..ir.numerics import Array
-from ..ir.vector_functions import STANDS_FOR
+from ..ir.tile import STANDS_FOR
+from ..target.launch import CORE_NAMES
 from .checks.bounds import check_access
-from .checks.findings import Findings
 from .checks.overruns import move_what_is_inside
 from .checks.unwritten import Marks
-from .executable import Launch
+from .executable import Executable
 from .machine.core import Core
-from .machine.log import CORE_NAMES, Chunk, Event, Instruction
+from .machine.counters import Counters
+from .machine.log import Chunk, Event, Instruction
 from .machine.memory import Memories, execute
 from .machine.progress import Progress
-from .machine.refs import Access, Lanes, Matrix
-from .ops.flags import BARRIER_ID, Counters
+from .machine.refs import Access, BlockBatch, Matrix
+from .machine.state import LANES, Binding, Settings
+from .ops.flags import BARRIER_ID
 from .replay.forwarding import Forwarder
 from .replay.tape import Tape
 from .replay.tiles import EXACT
-
-LANES = 64  # blocks resident together, unless they all wait for each other
 
 
 class Stuck(SyncError):
     """No core can go on. Lanes that run in step can cause this on their own."""
 
 
-@dataclass
-class Binding:
-    """A launch's arguments: a value for each parameter, and the bytes behind the memrefs.
-
-    `memory` is `None` for a run that computes no data. `temporary` lists those that start
-    unwritten, and `names` is for messages.
-    """
-
-    values: list[Any]
-    memory: Mapping[int, Array] | None
-    sizes: Mapping[int, int]
-    names: Mapping[int, str]
-    temporary: frozenset[int] = frozenset()
-
-
-@dataclass
-class Settings:
-    findings: Findings
-    nan_check: bool = False
-    batch: int = LANES  # how many blocks run in step
-    marks: bool = False
-    printed: list[str] = field(default_factory=list)
-    forwarding: bool = True  # without it, every instruction reads and writes bytes
-
-
-def lanes_of(launch: Launch) -> int:
-    return min(launch.blocks, max(LANES, launch.resident if launch.meeting else 0))
+def lanes_of(launch: Executable) -> int:
+    return min(launch.blocks, max(LANES, launch.resident if launch.grid_barrier else 0))
 
 
 class Machine:
     """`written` names the arguments that the launch may change; by default, all."""
 
     def __init__(
-        self, launch: Launch, binding: Binding, settings: Settings, written: Set[int] | None = None
+        self,
+        launch: Executable,
+        binding: Binding,
+        settings: Settings,
+        written: Set[int] | None = None,
     ) -> None:
-        self.launch: Launch = launch
+        self.launch: Executable = launch
         self.binding, self.settings = binding, settings
         self.lanes = lanes_of(launch)
         self._memories = Memories(binding.memory or {}, launch.chip.capacity, self.lanes)
@@ -97,7 +75,7 @@ class Machine:
             self.tape.abandon()
         return self._memories
 
-    def peek(self, operand: Any, lanes: Lanes) -> Any:
+    def peek(self, operand: Any, lanes: BlockBatch) -> Any:
         """What an input of an event holds now."""
         if not isinstance(operand, Access | Matrix):
             return operand
@@ -113,13 +91,13 @@ class Machine:
     def chunks(self) -> Iterator[Chunk]:
         """Run the launch, handing over each chunk's log as it ends."""
         launch = self.launch
-        if launch.meeting and launch.blocks > launch.resident:
+        if launch.grid_barrier and launch.blocks > launch.resident:
             raise SyncError(
                 f"deadlock: this barrier waits for all {launch.blocks} blocks, but "
                 f"{launch.chip.name} "
                 f"runs {launch.resident} at a time and none can end. Launch at most "
                 f"{launch.resident}.",
-                launch.meeting.loc,
+                launch.grid_barrier.loc,
             )
         for first in range(0, launch.blocks, self.lanes or 1):
             self.chunk = Chunk(first, min(self.lanes, launch.blocks - first), launch.cores)
@@ -136,7 +114,7 @@ class Machine:
 
     def _run_chunk(self) -> None:
         running, ids, batch = {}, np.arange(self.chunk.count), self.settings.batch
-        for lanes in (Lanes(ids[at : at + batch]) for at in ids[::batch]):
+        for lanes in (BlockBatch(ids[at : at + batch]) for at in ids[::batch]):
             for index in self.launch.cores:
                 decoded = self.launch.decoded(index, self.marks is not None)
                 core = Core(self, index, lanes, list(decoded.initial))
@@ -169,7 +147,7 @@ class Machine:
             *dict.fromkeys(event.instruction.op.loc for event in events),
         )
 
-    def block_numbers(self, lanes: Lanes) -> Any:
+    def block_numbers(self, lanes: BlockBatch) -> Any:
         return self.chunk.first + (lanes.first if lanes.count == 1 else lanes.ids)
 
     def depends_on_data(self, op: Op) -> None:
@@ -226,7 +204,7 @@ class Machine:
     def _print(self, event: Event, values: Array) -> None:
         attrs = event.instruction.op.attrs
         for at in range(event.lanes.count):
-            value = "" if "tile.text_only" in attrs else str(values[at] if values.ndim else values)
+            value = "" if tile.TEXT_ONLY in attrs else str(values[at] if values.ndim else values)
             self.settings.printed.append(" ".join(filter(None, [attrs.get("prefix", ""), value])))
 
 

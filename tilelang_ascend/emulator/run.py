@@ -12,14 +12,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..errors import CheckError, TileError
+from ..errors import CheckError, DeviceWarning, TileError
 from .checks.findings import Findings
 from .checks.races import RaceFinder
-from .executable import Launch
-from .interpreter import Binding, Machine, Settings, Stuck, lanes_of
+from .executable import Executable
+from .interpreter import Machine, Stuck, lanes_of
 from .machine.log import Chunk
 from .machine.memory import Memories
 from .machine.progress import Progress
+from .machine.state import Binding, Settings
 from .machine.traffic import Traffic
 from .replay.forwarding import Diverged
 from .replay.tape import Script
@@ -35,6 +36,7 @@ class Outcome:
     traffic: Traffic = field(default_factory=Traffic)
     log: list[Chunk] | None = field(default_factory=list)
     findings: list[CheckError] = field(default_factory=list)
+    warnings: list[DeviceWarning] = field(default_factory=list)
     printed: list[str] = field(default_factory=list)
     repeatable: bool = False
     reads_unwritten: bool = False
@@ -42,7 +44,7 @@ class Outcome:
 
 
 def run(
-    launch: Launch,
+    launch: Executable,
     binding: Binding,
     settings: Settings,
     written: set[int],
@@ -70,7 +72,9 @@ class _Again(Exception):
         self.settings = replace(settings, findings=Findings(mode), printed=[], **changes)  # type: ignore[arg-type]
 
 
-def _attempt(launch: Launch, binding: Binding, settings: Settings, written: set[int]) -> Outcome:
+def _attempt(
+    launch: Executable, binding: Binding, settings: Settings, written: set[int]
+) -> Outcome:
     machine = Machine(launch, binding, settings, written)
     with machine.progress:
         return _checked_run(machine, written)
@@ -103,18 +107,15 @@ def _checked_run(machine: Machine, written: set[int]) -> Outcome:
         races.finish()
     if races.reads_unwritten and can_mark:
         raise _Again(settings, marks=True)
-    outcome.findings, outcome.printed, outcome.reads_unwritten = (
-        findings.kept,
-        settings.printed,
-        settings.marks,
-    )
+    outcome.findings, outcome.warnings = findings.kept, findings.warnings
+    outcome.printed, outcome.reads_unwritten = settings.printed, settings.marks
     outcome.script = machine.tape.script()
     guarded = machine.forwarder is None or machine.forwarder.guarded
     outcome.repeatable = outcome.script is not None and not guarded
     return outcome
 
 
-def replay(launch: Launch, binding: Binding, earlier: Outcome) -> Outcome:
+def replay(launch: Executable, binding: Binding, earlier: Outcome) -> Outcome:
     """Move the data as `earlier` did."""
     assert earlier.script and binding.memory is not None
     memories = Memories(binding.memory, launch.chip.capacity, lanes_of(launch))

@@ -1,95 +1,154 @@
-"""The attributes by which a module says how it is launched and how it is to be compiled.
+"""The calling convention: how a module's functions are launched, and who synchronises them.
 
 A module holds one or more entry functions, launched in order with the same arguments.
-A tile-level HFusion function has Triton-Ascend's signature: a lock, a workspace, the user's
-arguments, three grid extents and three block ids.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import astuple, dataclass
 from typing import Any
 
 from ..errors import Location
-from .attributes import Enum, Number
+from . import tile
+from .attributes import UNIT, Enum, Number
 from .core import Block, Op, Value
-from .index import GRID
 from .types import I8, I32, Function, MemRef, Type
 
-# On the module.
-FORMAT = "tile.format"
 FORMAT_VERSION = 1
-TARGET = "tile.target"
+GRID_RANK = 3
+SUB_BLOCKS = 2  # the Vector cores beside each Cube core
 
-# On functions; `GRID` holds the logical grid, three extents.
-WHOLE = "tile.whole_tensors"  # not tiled yet: there was no grid
-BLOCKS = "tile.blocks"  # in HIVM: how many blocks to launch
-WORKSPACE_BYTES = "tile.workspace_bytes"  # for each block
-MANUAL_SYNC = "tile.manual_sync"  # add no flags inside a core
-SYNCED_TEMPORARIES = "tile.synced_temporaries"  # manual sync covers only the author's buffers
-BACK_END_SYNC = "tile.back_end_sync"  # under manual sync: V to V, and the scalar unit, are ours
-SHARED_BUFFERS = "tile.shared_buffers"  # the author's buffers may share bytes, which we then order
-MANUAL_CROSS_SYNC = "tile.manual_cross_sync"  # add no flags between cores
-BOTH_VECTOR_CORES = "tile.both_vector_cores"  # the Vector code runs on both cores as written
+# The vendor's attributes.
 CORE_TYPE = "hivm.func_core_type"
-
-# On arguments.
-NAME = "tile.name"
-SHAPE = "tile.shape"
-STRIDES = "tile.strides"
-DTYPE = "tile.dtype"  # where the element type does not say it: uint8 and bool
-SCRATCH = "tile.scratch"  # an intermediate between launches, which the runtime supplies
+PART_OF_MIX = "hivm.part_of_mix"  # on the Cube's half of a kernel, and on the Vector cores'
 ROLE = "hacc.arg_type"
+CORE_TYPES = {"cube": "AIC", "vector": "AIV"}
+MIX_SUFFIXES = {"cube": "_mix_aic", "vector": "_mix_aiv"}
 
-# On ops.
-CORE = "tile.core"  # "cube" or "vector", from a by-hand scope
-THREADS = "tile.threads"  # on a loop whose iterations are independent
-SCATTER = "tile.scatter"  # on the loop of a scatter, in which a repeated index keeps its last value
-BLOCK_LOOP = "tile.block_loop"  # on the loop over a core's logical blocks
-EACH_VECTOR_CORE = "tile.each_vector_core"  # on a one-trip `scf.if` that both Vector cores enter
-BY_HAND = "tile.by_hand"  # on an allocation that the author made; it starts out unwritten
-DENSE = "tile.dense"  # on an allocation whose rows must not be padded
-BUFFERS = "tile.buffers"  # on an allocation: how many slots it rotates through
-ADDRESS = "tile.address"  # on an allocation: its fixed address
-UNALIGNED = "tile.unaligned"  # on a UB copy that is done by gathering, at any alignment
-
-__all__ = ["GRID"]
-
-HIDDEN_ARGUMENTS = 2
+Declaration = tuple[Type, dict[str, Any]]  # of an argument: its type and its attributes
+_LEADING, _TRAILING = 2, 2 * GRID_RANK
 
 
-def new_module(loc: Location) -> Op:
-    attrs = {FORMAT: Number(FORMAT_VERSION, I32)}
-    return Op("builtin.module", loc, attrs=attrs, regions=[[Block()]])
+@dataclass(frozen=True)
+class KernelSignature:
+    """A view of a tile-level HFusion function, which has Triton-Ascend's signature:
+
+    (lock, workspace, *arguments, three grid sizes, three block ids)
+    """
+
+    function: Op
+
+    @property
+    def lock(self) -> Value:
+        return self.function.body.args[0]
+
+    @property
+    def workspace(self) -> Value:
+        return self.function.body.args[1]
+
+    @property
+    def arguments(self) -> list[Value]:
+        return self.function.body.args[_LEADING:-_TRAILING]
+
+    @property
+    def grid_sizes(self) -> list[Value]:
+        return self.function.body.args[-_TRAILING:-GRID_RANK]
+
+    @property
+    def block_ids(self) -> list[Value]:
+        return self.function.body.args[-GRID_RANK:]
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        return tuple(self.function.attrs[tile.GRID])
+
+    @property
+    def declarations(self) -> list[Declaration]:
+        attrs = argument_attrs(self.function)[_LEADING:-_TRAILING]
+        return [(value.type, own) for value, own in zip(self.arguments, attrs)]
+
+    def add_argument(self, type_: Type, attrs: dict[str, Any]) -> Value:
+        function, value = self.function, Value(type_, self.function.body)
+        function.attrs["arg_attrs"] = list(argument_attrs(function))
+        function.attrs["arg_attrs"].insert(-_TRAILING, attrs)
+        function.body.args.insert(-_TRAILING, value)
+        update_signature(function)
+        return value
+
+
+@dataclass(frozen=True)
+class SyncPolicy:
+    """Which hazards of a function are its author's to order. By default, none is."""
+
+    manual: bool = False  # add no flags inside a core, but for the last three fields
+    manual_cross: bool = False  # add no flags between cores
+    synced_temporaries: bool = False  # we order the buffers that the author did not make
+    back_end: bool = False  # we order V against V, and the scalar unit, as AscendC's compiler does
+    shared_buffers: bool = False  # the author's buffers may share bytes, which we then order
+
+    @staticmethod
+    def of(function: Op) -> SyncPolicy:
+        return SyncPolicy(*(name in function.attrs for name in _POLICY))
+
+    def attributes(self) -> dict[str, Any]:
+        return {name: UNIT for name, holds in zip(_POLICY, astuple(self)) if holds}
+
+
+_POLICY = (
+    tile.MANUAL_SYNC,
+    tile.MANUAL_CROSS_SYNC,
+    tile.SYNCED_TEMPORARIES,
+    tile.BACK_END_SYNC,
+    tile.SHARED_BUFFERS,
+)
+
+
+def new_module(loc: Location, functions: Sequence[Op] = ()) -> Op:
+    body = Block()
+    for function in functions:
+        body.append(function)
+    attrs = {tile.FORMAT: Number(FORMAT_VERSION, I32)}
+    return Op("builtin.module", loc, attrs=attrs, regions=[[body]])
 
 
 def new_kernel(
-    name: str, arguments: Sequence[tuple[Type, dict[str, Any]]], grid: Sequence[int], loc: Location
+    name: str, arguments: Sequence[Declaration], grid: Sequence[int], loc: Location
 ) -> Op:
     """An empty tile-level function."""
-    raw = MemRef((None,), I8)
-    types = [raw, raw, *(type_ for type_, _ in arguments), *[I32] * 6]
+    declared: list[Declaration] = [(MemRef((None,), I8), {})] * _LEADING
+    declared += [*arguments, *[(I32, dict[str, Any]())] * _TRAILING]
+    types = [type_ for type_, _ in declared]
     attrs = {
         "sym_name": name,
         "function_type": Function(tuple(types)),
-        "arg_attrs": [{}, {}, *(dict(attrs) for _, attrs in arguments), *({} for _ in range(6))],
+        "arg_attrs": [dict(attrs) for _, attrs in declared],
         "SyncBlockLockArgIdx": 0,
         "WorkspaceArgIdx": 1,
         "global_kernel": "local",
         "mix_mode": "mix",
         "parallel_mode": "simd",
-        GRID: tuple(grid),
+        tile.GRID: tuple(grid),
     }
     return Op("func.func", loc, attrs=attrs, regions=[[Block(types)]])
 
 
-def user_arguments(function: Op) -> list[Value]:
-    """Of a tile-level function."""
-    return function.body.args[HIDDEN_ARGUMENTS:-6]
-
-
 def functions(module: Op) -> list[Op]:
     return [op for op in module.body.ops if op.name == "func.func" and op.blocks]
+
+
+def function_named(module: Op, name: str) -> Op | None:
+    return next((f for f in functions(module) if f.attrs["sym_name"] == name), None)
+
+
+def callees(op: Op) -> set[str]:
+    return {call.attrs["callee"].name for call in op.find("func.call")}
+
+
+def kernel_name(function: Op) -> str:
+    """The name that the two halves of a mixed kernel share."""
+    name: str = function.attrs["sym_name"]
+    return name.removesuffix(MIX_SUFFIXES["cube"]).removesuffix(MIX_SUFFIXES["vector"])
 
 
 def argument_attrs(function: Op) -> list[dict[str, Any]]:
@@ -97,9 +156,11 @@ def argument_attrs(function: Op) -> list[dict[str, Any]]:
     return attrs or [{} for _ in function.body.args]
 
 
-def role_of(attrs: dict[str, Any]) -> str | None:
+def role_of(attrs: dict[str, Any]) -> str:
+    """ "user", or the vendor's name for an argument that the runtime supplies."""
     role = attrs.get(ROLE)
-    return role.case if isinstance(role, Enum) else None
+    hidden = isinstance(role, Enum) and role.case not in ("input", "output", "input_and_output")
+    return str(attrs[ROLE].case) if hidden else "user"
 
 
 def update_signature(function: Op) -> None:

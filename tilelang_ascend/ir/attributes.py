@@ -17,7 +17,6 @@ import numpy as np
 from .types import Scalar, Type
 
 DYNAMIC = -(2**63)  # how MLIR marks a run-time entry in a static list
-SUCCESSORS = "tile.successors"  # on a jump: the numbers of the blocks that it may go to
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import Location
 from .attributes import Enum
-from .registry import OPS, OpDef
+from .registry import GROUP_NAMES, OPS, OpDef
 from .types import MemRef, Scalar, Shaped, Tensor, Type, element_of
 
 _SERIALS = itertools.count()
@@ -119,6 +119,7 @@ class Op:
         """The operands of one named group; none if the op has no such group."""
         index = self.definition.positions.get(name)
         if index is None:
+            assert name in GROUP_NAMES, f"no op has operands called `{name}`"
             return ()
         start = sum(self.segments[:index])
         return self.operands[start : start + self.segments[index]]

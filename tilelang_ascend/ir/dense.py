@@ -13,9 +13,6 @@ from .attributes import Dense
 from .numerics import Array
 from .types import I1, Scalar, Shaped, Tensor, scalar_for
 
-DATA = "tile.data"  # on an argument: a constant, which the runtime supplies
-RESOURCES = "tile.resources"  # on a parsed module: its blobs by name, as hexadecimal text
-
 _ITEM = re.compile(r"[^\s,\[\]]+")
 _ALIGNMENT_BYTES = 4  # a blob starts with its alignment
 

@@ -145,3 +145,9 @@ def drop_implicit_bodies(module: Op) -> None:
             for inner in op.walk()[1:]:
                 inner.set_operands(())
             op.regions = []
+
+
+def implicit_parts(op: Op) -> tuple[dict[str, Any], list[list[Block]]]:
+    """What generic form adds to an op's attributes, and its regions there."""
+    spelled = op.regions or ([[implicit_body(op)]] if has_implicit_body(op.name) else [])
+    return implicit_attributes(op), spelled

@@ -11,12 +11,11 @@ import math
 from dataclasses import dataclass
 from typing import Any, Union
 
+from . import abi, tile
 from .attributes import Number
 from .core import Block, Op, Value
 from .types import INDEX
 
-GRID = "tile.grid"  # on a function: its last three arguments count up to these extents
-BELOW = "tile.below"  # on an op: its result is at least 0 and below this
 _SPLIT_DEPTH = 5  # how many `min`s and loop counters `upper` reasons about by cases
 
 
@@ -206,12 +205,12 @@ def _counter_limits(value: Value) -> tuple[Index, Index] | None:
         return None
     op = block.parent
     if op.name == "scf.for" and value is block.args[0]:
-        start, stop, step = (expr_of(operand) for operand in op.operands[:3])
+        start, stop, step = map(expr_of, (op["start"], op["stop"], op["step"]))
         if isinstance(start, int) and isinstance(stop, int) and isinstance(step, int) and step > 0:
             return start, max(start, start + (stop - start - 1) // step * step)
         return start, stop - 1
-    if GRID in op.attrs and value in block.args[-3:]:
-        return 0, max(op.attrs[GRID][block.args[-3:].index(value)] - 1, 0)
+    if tile.GRID in op.attrs and value in (ids := abi.KernelSignature(op).block_ids):
+        return 0, max(op.attrs[tile.GRID][ids.index(value)] - 1, 0)
     return None
 
 
@@ -219,10 +218,10 @@ def _interval(atom: Atom) -> tuple[float, float]:
     if isinstance(atom, Value):
         if limits := _counter_limits(atom):
             return lower(limits[0], 0), upper(limits[1], 0)
-        if atom.op and BELOW in atom.op.attrs:
-            return 0, atom.op.attrs[BELOW] - 1
+        if atom.op and tile.BELOW in atom.op.attrs:
+            return 0, atom.op.attrs[tile.BELOW] - 1
         if atom.defined_by("hivm.hir.get_sub_block_idx"):
-            return 0, 1
+            return 0, abi.SUB_BLOCKS - 1
         if op := atom.defined_by("arith.select"):
             sides = [expr_of(side) for side in op.operands[1:]]
             return min(lower(side, 0) for side in sides), max(upper(side, 0) for side in sides)
@@ -294,7 +293,7 @@ def expr_of(value: Value | int, memo: dict[Value, Index] | None = None, depth: i
     if isinstance(value, int):
         return value
     op = value.op
-    if op is None or depth > _DEEPEST_READ or BELOW in op.attrs:
+    if op is None or depth > _DEEPEST_READ or tile.BELOW in op.attrs:
         return _atom(value)
     if op.name == "arith.constant":
         return int(constant_of(value) or 0)

@@ -142,3 +142,9 @@ def matmul(a: Array, b: Array) -> Any:
     # BLAS is exact on int8 while every partial sum stays below 2**24, or 2**53 in float64.
     exact = np.float32 if a.shape[-1] <= 1024 else np.float64
     return np.matmul(a.astype(exact), b.astype(exact)).astype(np.int64).astype(np.int32)
+
+
+def exponent(x: Array) -> Any:
+    """`ilogb`, in the type of its argument."""
+    x = np.abs(x)
+    return np.where(np.isfinite(x) & (x != 0), np.frexp(x)[1] - 1, np.log2(x))

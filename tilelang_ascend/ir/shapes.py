@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..errors import CompileError
 from .core import Op, Value
-from .dialects.memref import VIEWS
 from .index import Index, Shape, expr_of, product, upper
+from .ops import VIEWS
 from .text.formats import mixed
+from .types import row_major
 
 
 def index_list(op: Op, name: str) -> Shape:
@@ -96,16 +98,12 @@ class Placement:
     strides: Shape
 
 
-def dense_strides(shape: Shape) -> Shape:
-    return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
-
-
 def placement_of(memref: Value) -> Placement:
     op = memref.defined_by(*VIEWS, "hivm.hir.bitcast")
     if op is None or op.name == "memref.view":
         strides = memref.memref.strided.strides
         known = tuple(stride for stride in strides if stride is not None)
-        return Placement(0, known if None not in strides else dense_strides(shape_of(memref)))
+        return Placement(0, known if None not in strides else row_major(shape_of(memref)))
     if op.name == "memref.reinterpret_cast":
         return Placement(index_list(op, "offsets")[0], index_list(op, "strides"))
     base = placement_of(op["src"])
@@ -122,7 +120,32 @@ def placement_of(memref: Value) -> Placement:
         steps = [
             stride * inner
             for axes, stride in zip(op.attrs["reassociation"], base.strides)
-            for inner in dense_strides(tuple(shape[axis] for axis in axes))
+            for inner in row_major(tuple(shape[axis] for axis in axes))
         ]
         return Placement(base.offset, tuple(steps) or (1,) * len(shape))
     return base
+
+
+class Window(NamedTuple):
+    """A box in `base`. `axes` are those of `base` that the view still has."""
+
+    base: Value
+    starts: tuple[Index, ...]
+    sizes: Shape
+    axes: list[int]
+
+
+def window_of(view: Value) -> Window:
+    """Folds a chain of subviews, as far back as their steps are 1."""
+    chain: list[Op] = []
+    while (op := view.defined_by("memref.subview")) and set(index_list(op, "strides")) <= {1}:
+        chain.insert(0, op)
+        view = op["src"]
+    sizes = list(shape_of(view))
+    starts: list[Index] = [0] * len(sizes)
+    axes = list(range(len(sizes)))
+    for op in chain:
+        for axis, start, size in zip(axes, index_list(op, "offsets"), index_list(op, "sizes")):
+            starts[axis], sizes[axis] = starts[axis] + start, size
+        axes = [axes[kept] for kept in kept_axes(op)]
+    return Window(view, tuple(starts), tuple(sizes), axes)

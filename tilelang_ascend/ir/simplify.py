@@ -5,61 +5,43 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from .abi import EACH_VECTOR_CORE
+from . import tile
 from .builders.base import Builder
 from .core import Block, Op, Value
 from .dialects.arith import INTEGER_PREDICATES
+from .effects import has_effect, is_pure
 from .index import constant_of, expr_of, lower, upper
-from .registry import OPS
+from .ops import LOOPS, ForLoop
 from .shapes import root_of
 from .types import I1, INDEX
 
-LOOPS = ("scf.for", "scf.while")
-_STRUCTURE = (*LOOPS, "scf.if", "scf.yield", "scf.condition", "linalg.yield")
-_HARMLESS = ("memref.alloc", "memref.load", "bufferization.to_tensor")
-
-
-def is_pure(op: Op) -> bool:
-    """Whether `op` neither reads nor writes memory."""
-    definition = OPS.get(op.name)
-    if not definition or not definition.pure:
-        return False
-    groups = definition.reads + definition.writes
-    return not any(value.is_memref for group in groups for value in op.group(group))
-
-
-def has_effect(op: Op) -> bool:
-    """Whether `op` itself, leaving aside its regions, matters beyond its results."""
-    only_reads = op.name in _HARMLESS or (op.name == "linalg.copy" and op.results)
-    return not (op.name in _STRUCTURE or only_reads or is_pure(op))
-
 
 def simplify(function: Op) -> None:
-    _share(function.body, {}, function.body)
+    _simplify_block(function.body, {}, function.body)
     remove_dead_code(function)
 
 
-def _share(block: Block, known: dict[Any, Op], top: Block) -> None:
-    """Fold, lift out of loops and merge the scalar and view ops of `block`."""
+def _simplify_block(block: Block, known: dict[Any, Op], top: Block) -> None:
+    """Constant folding, CSE and LICM, for the scalar and view ops of `block`."""
     for op in list(block.ops):
-        plain = op.name == "scf.if" and EACH_VECTOR_CORE not in op.attrs
+        plain = op.name == "scf.if" and tile.EACH_VECTOR_CORE not in op.attrs
         if plain and (taken := constant_of(op["condition"])) is not None:
             inline(op, op.regions[0 if taken else 1])
-            return _share(block, known, top)
+            return _simplify_block(block, known, top)
         if op.regions:
             for inner in op.blocks if op.name.startswith("scf.") else ():
-                _share(inner, known, top)
+                _simplify_block(inner, known, top)
         elif is_pure(op) and op.results and not op.result.is_tensor:
-            _share_op(op, known, top)
+            _fold_merge_and_hoist(op, known, top)
     return None
 
 
-def _share_op(op: Op, known: dict[Any, Op], top: Block) -> None:
+def _fold_merge_and_hoist(op: Op, known: dict[Any, Op], top: Block) -> None:
     folded = _fold(op)
     if folded is not None:
         op.replace_with(folded)
         if folded.op and folded.defined_by("arith.constant"):
-            _share_op(folded.op, known, top)
+            _fold_merge_and_hoist(folded.op, known, top)
         return
     key = (op.name, op.operands, op.result.type, repr(op.attrs))
     first = known.setdefault(key, op)
@@ -108,7 +90,7 @@ def inline(op: Op, region: list[Block]) -> None:
     op.replace_with(*(inner[-1].operands if inner else ()))
 
 
-def feeders(value: Value) -> list[Value]:
+def incoming_values(value: Value) -> list[Value]:
     """The values that a loop's or a branch's result or argument can take."""
     op = value.op or value.block.op
     values = op.results if value.op else value.block.args
@@ -138,7 +120,7 @@ def live_ops(function: Op, needed: Callable[[Op], bool]) -> tuple[set[Op], set[V
             if item not in values:
                 values.add(item)
                 work.append(item.op or item.block.op)
-                work += feeders(item)
+                work += incoming_values(item)
                 work += _partners(item)
         elif item not in ops and item is not function:
             ops.add(item)
@@ -146,7 +128,7 @@ def live_ops(function: Op, needed: Callable[[Op], bool]) -> tuple[set[Op], set[V
             if item.name == "scf.while":
                 work.append(item.body.terminator.operands[0])
             elif item.name == "scf.for":
-                work += item.operands[:3]
+                work += ForLoop.of(item).bounds
             else:
                 work += item.operands
                 work += item.walk()[1:] if item.name != "scf.if" else ()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +15,10 @@ from .numerics import dtype_named
 Dims = tuple[int | None, ...]
 
 ADDRESS_SPACES = {"GM": "gm", "UB": "ub", "L1": "cbuf", "L0A": "ca", "L0B": "cb", "L0C": "cc"}
+
+
+CUBE_MEMORIES = ("L1", "L0A", "L0B", "L0C")
+ON_CHIP = ("UB", *CUBE_MEMORIES)
 
 
 class Type:
@@ -31,6 +37,11 @@ class Scalar(Type):
     @cached_property
     def numpy(self) -> np.dtype[Any]:
         return dtype_named(self.numpy_name)
+
+    @property
+    def has_sign(self) -> bool:
+        """Whether this is an integer that MLIR calls signed or unsigned, not signless."""
+        return self.name.startswith(("si", "ui"))
 
     def __str__(self) -> str:
         return self.name
@@ -166,16 +177,31 @@ class OpaqueType(Type):
         return self.text
 
 
-def row_major(shape: Dims) -> Dims:
-    strides: list[int | None] = []
-    step: int | None = 1
-    for size in reversed(shape):
-        strides.append(step)
-        step = None if step is None or size is None else step * size
-    return tuple(reversed(strides))
-
-
 def element_of(type_: Type) -> Scalar:
     element = type_.element if isinstance(type_, Shaped) else type_
     assert isinstance(element, Scalar), type_
     return element
+
+
+def row_major(shape: Sequence[Any]) -> tuple[Any, ...]:
+    """The strides of a dense array, whose sizes may be numbers, expressions or `None`.
+
+    A size of 0 counts as 1, as in NumPy.
+    """
+    strides: list[Any] = []
+    step: Any = 1
+    for size in reversed(shape):
+        strides.append(step)
+        step = None if step is None or size is None else step * (1 if size == 0 else size)
+    return tuple(reversed(strides))
+
+
+@functools.lru_cache(maxsize=4096)
+def is_one_to_one(sizes: tuple[int, ...], strides: tuple[int, ...], width: int = 1) -> bool:
+    """Whether each element, which is `width` units of the strides long, has its own place."""
+    reach = width
+    for stride, size in sorted((abs(s), n) for s, n in zip(strides, sizes) if n > 1):
+        if stride < reach:
+            return False
+        reach += stride * (size - 1)
+    return True

@@ -8,7 +8,6 @@ from .attributes import UNIT, Enum
 from .core import Op
 
 SIMD, SIMT = "SIMD", "SIMT"
-STANDS_FOR = "tile.stands_for"  # on a call that does just one HIVM op: its name, for messages
 _REGISTER_CODE = "hivm.vector_function"
 _MODE = "hivm.vf_mode"
 

@@ -14,6 +14,7 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 TRACED: ContextVar[Mapping[str, Callable[..., Any]] | None] = ContextVar("traced", default=None)
+PRIMITIVES: dict[str, Callable[..., Any]] = {}  # by name, for the methods of tiles
 
 
 def primitive(eager: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -31,6 +32,7 @@ def primitive(eager: Callable[_P, _R]) -> Callable[_P, _R]:
         bound.apply_defaults()
         return traced[eager.__name__](*bound.arguments.values())
 
+    PRIMITIVES[eager.__name__] = call
     return call
 
 

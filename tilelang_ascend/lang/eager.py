@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import CompileError
 from ..ir import numerics
 from . import dtypes
+from .dispatch import PRIMITIVES
 
 _ALWAYS_FLOAT = {np.divide, np.exp, np.log, np.sqrt, np.tanh, np.sin, np.cos}
 
@@ -142,9 +143,7 @@ class EagerTile(np.ndarray[Any, Any]):
         return self._rearranged(np.asarray(self).reshape(sizes))
 
     def _reduced(self, name: str, *args: Any, **keywords: Any) -> Any:
-        from . import functions
-
-        return getattr(functions, name)(self, *args, **keywords)
+        return PRIMITIVES[name](self, *args, **keywords)
 
     def sum(self, *args: Any, **keywords: Any) -> Any:
         return self._reduced("sum", *args, **keywords)

@@ -14,7 +14,6 @@ from . import dtypes
 from .dispatch import primitive
 from .eager import Span, as_shape, cast, compute, kind_of, tile_of
 
-FLOAT_FUNCTIONS = ("exp", "log", "sqrt", "rsqrt", "tanh", "erf", "sin", "cos")
 WHOLE_FUNCTIONS = {"floor": "floor", "ceil": "ceil", "round": "rint"}
 
 
@@ -73,7 +72,14 @@ def _whole_function(name: str) -> Callable[..., Any]:
     return _named(name, f"Elementwise {name}, in the same type; ties round to even.", eager)
 
 
-exp, log, sqrt, rsqrt, tanh, erf, sin, cos = map(_float_function, FLOAT_FUNCTIONS)
+exp = _float_function("exp")
+log = _float_function("log")
+sqrt = _float_function("sqrt")
+rsqrt = _float_function("rsqrt")
+tanh = _float_function("tanh")
+erf = _float_function("erf")
+sin = _float_function("sin")
+cos = _float_function("cos")
 floor, ceil, round = map(_whole_function, WHOLE_FUNCTIONS)
 
 

@@ -3,24 +3,16 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..errors import TileError
 from ..ir.numerics import Array, DType
+from ..ir.parameters import Layout
+from ..ir.types import is_one_to_one, row_major
 from ..lang import dtypes
 from ..lang.markers import Spec
-
-
-@dataclass(frozen=True)
-class Layout:
-    """`strides` count elements; a size of `None` is open."""
-
-    shape: tuple[Any, ...]
-    strides: tuple[int, ...] | None
-    dtype: DType
 
 
 def as_array(value: Any, name: str) -> Any:
@@ -44,13 +36,6 @@ def element_type(dtype: Any, name: str) -> DType:
         )
     except TileError as error:
         raise TileError(f"argument `{name}`: {error}") from None
-
-
-def row_major(shape: tuple[int, ...]) -> tuple[int, ...]:
-    strides = [1]
-    for size in reversed(shape[1:]):
-        strides.append(strides[-1] * max(size, 1))
-    return tuple(reversed(strides))[: len(shape)]
 
 
 def strides_of(array: Array) -> tuple[int, ...] | None:
@@ -119,9 +104,4 @@ def bytes_of(array: Array, layout: Layout) -> Array:
 
 
 def overlaps_itself(array: Array) -> bool:
-    reach = array.itemsize
-    for stride, size in sorted((abs(s), n) for s, n in zip(array.strides, array.shape) if n > 1):
-        if stride < reach:
-            return bool(array.size)
-        reach += stride * (size - 1)
-    return False
+    return bool(array.size) and not is_one_to_one(array.shape, array.strides, array.itemsize)

@@ -5,28 +5,27 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..emulator.executable import Launch
-from ..emulator.interpreter import Binding
+from cachetools import LRUCache
+
+from ..emulator.executable import Executable
+from ..emulator.machine.state import Binding
 from ..emulator.run import Outcome
 from ..emulator.timing.launch import LaunchTime
-from ..errors import TileError
-from .arguments import Layout
-from .signature import Parameter
+from ..errors import NeedsData
+from ..ir.parameters import Layout, Parameter
 
 _REMEMBERED = 256
 
 
 class Estimates:
     def __init__(self) -> None:
-        self._known: dict[Any, LaunchTime] = {}
+        self._known: LRUCache[Any, LaunchTime] = LRUCache(_REMEMBERED)
 
-    def of(self, launch: Launch, binding: Binding, ran: Outcome | None = None) -> LaunchTime:
+    def of(self, launch: Executable, binding: Binding, ran: Outcome | None = None) -> LaunchTime:
         if ran and not ran.repeatable:
             return LaunchTime(launch, binding, ran.log)
         key = (launch, *binding.values)
         if key not in self._known:
-            if len(self._known) >= _REMEMBERED:
-                del self._known[next(iter(self._known))]
             self._known[key] = LaunchTime(launch, binding, None)
         return self._known[key]
 
@@ -36,7 +35,7 @@ def compiled_layouts(name: str, parameters: Sequence[Parameter]) -> dict[int, La
     layouts = {p.position: p.layout for p in parameters if p.layout}
     for p in parameters:
         if p.layout and (None in p.layout.shape or p.layout.strides is None):
-            raise TileError(
+            raise NeedsData(
                 f"{name} does not fix the shape of `{p.name}`. Give estimate() the arguments of a "
                 "call; an array may be a tile.Spec."
             )
@@ -48,7 +47,7 @@ def require_no_scalars(time: LaunchTime, parameters: Sequence[Parameter]) -> Non
     for function, slices in time.slices.items():
         for p in parameters:
             if not p.layout and function.body.args[p.position] in slices.steering:
-                raise TileError(
+                raise NeedsData(
                     f"the time of {time.launch.name} depends on the value of `{p.name}`. Give "
                     "estimate() the arguments of a call; an array may be a tile.Spec."
                 )

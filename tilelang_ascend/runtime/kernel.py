@@ -9,18 +9,20 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from ..errors import CapacityError, TileError, entry_point
+from ..errors import CapacityError, Overflow, TileError, amend, entry_point
 from ..lang.eager import array_in_gm
 from ..lang.markers import Const
-from ..options import Options
-from .arguments import Layout, as_array, kind_of
-from .session import override
+from ..options import Options, checked_options
+from ..target.chips import chip_named
+from .arguments import as_array, kind_of
+from .session import default_target, session
 
 if TYPE_CHECKING:
+    from ..driver.compiled import Source
     from ..emulator.report.report import Report
+    from .cache import Specializer
     from .program import Program
 
-_MOST_PROGRAMS = 128
 _MOST_HALVINGS = 24
 _RESERVED = ("target", "options")
 
@@ -41,12 +43,6 @@ def _key(value: Any) -> Any:
     return type(value), repr(value) if isinstance(value, float | np.dtype) else value
 
 
-def _specialised(function: Callable[..., Any], consts: dict[str, Any]) -> str:
-    from ..tracer.specialise import specialised_source
-
-    return specialised_source(function, consts)
-
-
 class Kernel:
     """A Python function that compiles for Ascend. Make one with `@tile.kernel`."""
 
@@ -65,7 +61,7 @@ class Kernel:
             ):
                 raise TileError(f"a kernel cannot have the parameter `{parameter}`")
         self._consts = {name for name, p in self._signature.parameters.items() if _is_const(p)}
-        self._programs: dict[Any, tuple[Program, list[tuple[Callable[[], Any], Any]]]] = {}
+        self._programs: Specializer | None = None
 
     def _split(
         self, args: tuple[Any, ...], keywords: dict[str, Any]
@@ -115,44 +111,49 @@ class Kernel:
         target: str | None,
         options: Options | None,
     ) -> Program:
+        if self._programs is None:
+            from .cache import Specializer  # not at import, which would load the whole compiler
+
+            self._programs = Specializer()
         kinds = {name: kind_of(value, name) for name, value in arguments.items()}
-        target = override("target", "a2") if target is None else target
-        key = (_key(kinds), _key(consts), target, options)
+        key, target = (_key(kinds), _key(consts)), default_target() if target is None else target
         try:
-            program, captured = self._programs.get(key, (None, []))
+            hash(key)
         except TypeError:
-            raise TileError(
-                "the target, the options and every tile.Const value must be hashable"
-            ) from None
-        if program is None or any(
-            now() is not value and _key(now()) != _key(value) for now, value in captured
-        ):
-            try:
-                program, captured = self._build(kinds, consts, target, options)
-            except CapacityError as error:
-                error._message += "\n" + self._size_advice(kinds, consts, target, options)
-                raise
-            if len(self._programs) >= _MOST_PROGRAMS:
-                del self._programs[next(iter(self._programs))]
-            self._programs[key] = program, captured
-        return program
+            raise TileError("every tile.Const value must be hashable") from None
+        try:
+            return self._programs.program(
+                key,
+                chip_named(target),
+                checked_options(options),
+                lambda: self._trace(kinds, consts),
+            )
+        except CapacityError as error:
+            amend(error, after="\n" + self._size_advice(kinds, consts, target, options))
+            raise
+
+    def _trace(self, kinds: dict[str, Any], consts: dict[str, Any]) -> Source:
+        from ..driver.compiled import Source
+        from ..tracer.specialise import specialised_source
+        from ..tracer.trace import trace_kernel
+
+        function = self._traced_function
+        module, captured = trace_kernel(function, kinds, consts, self._manual)
+
+        def is_current() -> bool:
+            return all(now() is value or _key(now()) == _key(value) for now, value in captured)
+
+        python = functools.partial(specialised_source, function, consts)
+        return Source(function.__name__, module, is_current=is_current, python=python)
 
     def _build(
         self, kinds: dict[str, Any], consts: dict[str, Any], target: str, options: Options | None
-    ) -> tuple[Program, list[Any]]:
-        from ..driver.compile import check_options, compile_hfusion
-        from ..target.chips import chip_named
-        from ..tracer.trace import ArrayKind, trace_kernel
+    ) -> Program:
+        """Compile a trial, which the cache need not keep."""
+        from .cache import build_program
 
-        chip, options = chip_named(target), check_options(options)
-        traced = {
-            n: ArrayKind(k.shape, k.strides or (), k.dtype) if isinstance(k, Layout) else k
-            for n, k in kinds.items()
-        }
-        module, captured = trace_kernel(self._traced_function, traced, consts, self._manual)
-        program = compile_hfusion(self._traced_function.__name__, module, chip, options)
-        program._source = lambda: _specialised(self._traced_function, consts)
-        return program, captured
+        chip = chip_named(target)
+        return build_program(lambda: self._trace(kinds, consts), chip, checked_options(options))
 
     def _size_advice(
         self, kinds: dict[str, Any], consts: dict[str, Any], target: str, options: Options | None
@@ -162,14 +163,16 @@ class Kernel:
         def excess(trial: dict[str, Any]) -> float:
             try:
                 self._build(kinds, trial, target, options)
-            except CapacityError as error:
-                return float(getattr(error, "needed", 1) / getattr(error, "capacity", 1))
+            except Overflow as error:
+                return error.needed / error.capacity
+            except CapacityError:
+                return 1
             except TileError:
                 return float("inf")
             return 0
 
         best = consts
-        for _ in range(_MOST_HALVINGS if override("size_advice", True) else 0):
+        for _ in range(_MOST_HALVINGS if session().size_advice else 0):
             sizes = sorted(
                 (n for n, v in best.items() if type(v) is int and v > 1), key=lambda n: -best[n]
             )

@@ -2,30 +2,35 @@
 
 from __future__ import annotations
 
-import math
+import copy
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 
+from ..driver.compiled import Compiled
 from ..emulator.checks.findings import Findings
-from ..emulator.executable import Launch, launches_of
-from ..emulator.interpreter import LANES, Binding, Settings
+from ..emulator.executable import Executable, decode
 from ..emulator.machine.memory import POISON
 from ..emulator.machine.refs import Ref
+from ..emulator.machine.state import LANES, Binding, Settings
 from ..emulator.report.report import Report
 from ..emulator.run import Outcome, replay, run
-from ..errors import TileError, entry_point
+from ..emulator.timing.launch import LaunchTime
+from ..errors import CompileError, NeedsData, TileError, entry_point
 from ..ir.core import Op
+from ..ir.mlir import print_mlir
 from ..ir.numerics import Array
-from ..ir.text.printer import print_mlir
+from ..ir.parameters import Layout, Parameter, parameters_of
 from ..options import Options
-from ..target.chips import Chip
-from .arguments import Layout, as_array, bytes_of, in_layout, overlaps_itself, span_of
+from .arguments import as_array, bytes_of, in_layout, overlaps_itself, span_of
+from .blame import error_context
 from .estimates import Estimates, compiled_layouts, require_no_scalars
-from .session import LISTENERS, override
-from .signature import Parameter, actual_layout, parameters_of, scalar_value
+from .session import session
+from .signature import actual_layout, scalar_value
 
 _REMEMBERED_RUNS = 8
 _LOCK_BYTES = 4096
@@ -34,51 +39,73 @@ _LOCK_BYTES = 4096
 class Program:
     """A kernel compiled for one target and one signature. Call it to run it."""
 
-    def __init__(
-        self,
-        name: str,
-        hivm: Op,
-        chip: Chip,
-        options: Options,
-        stages: Mapping[str, Callable[[], Op]] | None = None,
-        grid: Sequence[int] = (),
-        blocks: int = 1,
-    ) -> None:
-        self._name, self._chip, self._options, self._grid = name, chip, options, tuple(grid)
-        self._stages: dict[str, Callable[[], Op]] = {**(stages or {}), "hivm": lambda: hivm}
-        self._launches = launches_of(hivm, chip, math.prod(grid) if grid else blocks)
-        functions = [f for launch in self._launches for f in launch.functions.values()]
-        self._parameters = parameters_of(functions, len(grid))
-        self._own = [parameter for parameter in self._parameters if parameter.role == "user"]
-        self._written = {
-            launch: {
-                p.position for p in parameters_of(list(launch.functions.values()), 0) if p.written
+    def __init__(self, compiled: Compiled, options: Options) -> None:
+        self._compiled, self._options = compiled, options
+        with self._blame():
+            self._launches = decode(compiled.launches)
+            self._own = [p for p in compiled.parameters if p.role == "user"]
+            self._written = {
+                launch: {
+                    p.position
+                    for p in parameters_of(list(launch.functions.values()), 0)
+                    if p.written
+                }
+                for launch in self._launches
             }
-            for launch in self._launches
-        }
-        self._earlier: dict[Any, Outcome] = {}
+        self._earlier: LRUCache[Any, Outcome] = LRUCache(_REMEMBERED_RUNS * len(self._launches))
         self._estimates = Estimates()
+        self._warned: set[str] = set()
         self._batch = LANES
-        self._source: Callable[[], str] | None = None
-        self._explanation = f"{name}: loaded as HIVM, with its tiles already chosen"
-        override("on_compile", lambda program: None)(self)
+
+    def _under(self, options: Options) -> Program:
+        """The same code with other run switches."""
+        if options == self._options:
+            return self
+        twin = copy.copy(self)
+        twin._options = options
+        return twin
+
+    @property
+    def _name(self) -> str:
+        return self._compiled.name
+
+    def _blame(self) -> AbstractContextManager[None]:
+        return error_context("the emulator", self._compiled.from_file, self._compiled.hivm.loc)
+
+    @property
+    def remarks(self) -> list[str]:
+        """What the compiler chose or gave up. Each quotes the line that it is about."""
+        return list(self._compiled.remarks)
 
     def explain(self) -> str:
-        """What the auto-scheduler fused, the tiles that it chose, and why it made each cut."""
-        return self._explanation
+        """What the auto-scheduler fused, its tiles and its cuts; and then the `remarks`."""
+        return "\n".join([self._compiled.explanation, *self.remarks])
 
     @entry_point
     def mlir(self, stage: str = "hivm", *, generic: bool = False, locations: bool = False) -> str:
         """The program as MLIR text: "hfusion", "hivm", or the IR after a pass of that name."""
-        if stage not in self._stages:
-            raise TileError(
-                f"there is no stage {stage!r}; this program has {', '.join(self._stages)}"
-            )
-        return print_mlir(self._stages[stage](), generic, locations)
+        compiled = self._compiled
+        stages: dict[str, Callable[[], Op]] = {**compiled.stages, "hivm": lambda: compiled.hivm}
+        if stage not in stages:
+            raise TileError(f"there is no stage {stage!r}; this program has {', '.join(stages)}")
+        with error_context(f"the stage {stage!r}", compiled.from_file, compiled.hivm.loc):
+            return print_mlir(stages[stage](), generic, locations)
 
     @entry_point
     def __call__(self, *args: Any) -> Report:
         """Check and run. If this raises, the arrays are as they were."""
+        report = self._rehearse(args) if session().estimate_only else self._launch(args)
+        for listener in session().listeners:
+            listener(report)
+        return report
+
+    def _rehearse(self, args: Sequence[Any]) -> Report:
+        try:
+            return self.estimate(*args)
+        except NeedsData:
+            return self._launch([x.copy() if isinstance(x, np.ndarray) else x for x in args])
+
+    def _launch(self, args: Sequence[Any]) -> Report:
         given, layouts = self._match(args)
         arrays = {at: given[at] for at in layouts}
         self._check_outputs(arrays)
@@ -87,9 +114,9 @@ class Program:
         outputs = [p.position for p in self._own if p.written]
         saved = {at: arrays[at].copy() for at in outputs}
         try:
-            runs = self._run(
-                given, layouts, memory, {at: (staged[at], saved[at]) for at in outputs}
-            )
+            with self._blame():
+                states = {at: (staged[at], saved[at]) for at in outputs}
+                runs = self._run(given, layouts, memory, states)
             for at in outputs:
                 if staged[at] is not arrays[at]:
                     arrays[at][...] = staged[at]
@@ -97,7 +124,7 @@ class Program:
                 self._estimates.of(launch, self._bind(launch, given, layouts, None, {}), outcome)
                 for launch, outcome in runs
             ]
-            return self._announce(Report(self._name, self._chip, runs, times))
+            return self._announce(self._report(runs, times))
         except BaseException:
             for at in outputs:
                 arrays[at][...] = saved[at]
@@ -113,15 +140,19 @@ class Program:
         given, layouts = (
             self._match(args)
             if args
-            else ({p.position: 0 for p in self._own}, compiled_layouts(self._name, self._own))
+            else (
+                {p.position: 0 for p in self._own},
+                compiled_layouts(self._compiled.name, self._own),
+            )
         )
         runs, times = [], []
         for launch in self._launches:
-            time = self._estimates.of(launch, self._bind(launch, given, layouts, None, {}))
-            require_no_scalars(time, () if args else self._own)
-            runs.append((launch, Outcome(time.workload.traffic)))
+            with self._blame():
+                time = self._estimates.of(launch, self._bind(launch, given, layouts, None, {}))
+                require_no_scalars(time, () if args else self._own)
+                runs.append((launch, Outcome(time.workload.traffic)))
             times.append(time)
-        return Report(self._name, self._chip, runs, times)
+        return self._report(runs, times)
 
     def _match(self, args: Sequence[Any]) -> tuple[dict[int, Any], dict[int, Layout]]:
         if len(args) != len(self._own):
@@ -136,9 +167,8 @@ class Program:
     def _check_outputs(self, arrays: dict[int, Any]) -> None:
         for at, array in arrays.items():
             if not isinstance(array, np.ndarray):
-                raise TileError(
-                    f"argument `{self._parameters[at].name}` is a Spec, which has no data to run on"
-                )
+                name = self._compiled.parameters[at].name
+                raise TileError(f"argument `{name}` is a Spec, which has no data to run on")
         for output in (parameter for parameter in self._own if parameter.written):
             array = arrays[output.position]
             if not array.flags.writeable:
@@ -155,7 +185,7 @@ class Program:
                 ):
                     raise TileError(
                         f"{self._name} writes `{output.name}`, which overlaps "
-                        f"`{self._parameters[at].name}`. "
+                        f"`{self._compiled.parameters[at].name}`. "
                         "Pass a copy; or, to work in place, read and write one argument."
                     )
 
@@ -165,11 +195,11 @@ class Program:
         layouts: dict[int, Layout],
         memory: dict[int, Array],
         outputs: dict[int, tuple[Array, Array]],
-    ) -> list[tuple[Launch, Outcome]]:
-        checks, nan_check = (
-            override(name, getattr(self._options, name)) for name in ("checks", "nan_check")
-        )
-        runs: list[tuple[Launch, Outcome]] = []
+    ) -> list[tuple[Executable, Outcome]]:
+        forced = session()
+        checks = self._options.checks if forced.checks is None else forced.checks
+        nan_check = self._options.nan_check if forced.nan_check is None else forced.nan_check
+        runs: list[tuple[Executable, Outcome]] = []
         scratch: dict[int, Array] = {}
         for launch in self._launches:
             binding = self._bind(launch, given, layouts, memory, scratch)
@@ -192,24 +222,21 @@ class Program:
             settings = Settings(Findings(checks), nan_check, self._batch, marks)
             written = self._written[launch]
             runs.append((launch, run(launch, binding, settings, written, restore, earlier)))
-            self._earlier.pop(key, None)
-            if len(self._earlier) >= _REMEMBERED_RUNS * len(self._launches):
-                del self._earlier[next(iter(self._earlier))]
             self._earlier[key] = runs[-1][1]
         return runs
 
     def _bind(
         self,
-        launch: Launch,
+        launch: Executable,
         given: dict[int, Any],
         layouts: dict[int, Layout],
         memory: dict[int, Array] | None,
         scratch: dict[int, Array],
     ) -> Binding:
         """With no `memory`, for a run that computes no data."""
-        values, sizes, grid = [], {}, iter(self._grid)
+        values, sizes, grid = [], {}, iter(self._compiled.grid)
         supplied: dict[int, Array] = {}
-        for parameter in self._parameters:
+        for parameter in self._compiled.parameters:
             at = parameter.position
             if parameter.layout is None:
                 user = parameter.role == "user"
@@ -237,26 +264,44 @@ class Program:
                     pool[at] = np.full(
                         sizes[at], 0 if parameter.role == "sync_block_lock" else POISON, np.uint8
                     )
-        names = {parameter.position: parameter.name for parameter in self._parameters}
-        temporary = frozenset(p.position for p in self._parameters if p.role == "workspace")
+        names = {parameter.position: parameter.name for parameter in self._compiled.parameters}
+        temporary = frozenset(
+            p.position for p in self._compiled.parameters if p.role == "workspace"
+        )
         return Binding(
             values, None if memory is None else memory | scratch | supplied, sizes, names, temporary
         )
+
+    def _report(self, runs: list[tuple[Executable, Outcome]], times: list[LaunchTime]) -> Report:
+        compiled = self._compiled
+        return Report(compiled.name, compiled.chip, runs, times, compiled.warnings)
 
     def _announce(self, report: Report) -> Report:
         for _, outcome in report._runs:
             for line in outcome.printed:
                 print(line)
         for finding in report.findings:
-            warnings.warn(f"{type(finding).__name__}: {finding}", RuntimeWarning, stacklevel=4)
-        for listener in LISTENERS.get():
-            listener(report)
+            warnings.warn(f"{type(finding).__name__}: {finding}", RuntimeWarning, stacklevel=5)
+        for warning in report.warnings:
+            if str(warning) not in self._warned:
+                warnings.warn(warning, stacklevel=5)
+                self._warned.add(str(warning))  # afterwards, so that a fatal one stays fatal
         return report
 
 
-def _supplied_layout(parameter: Parameter, launch: Launch) -> Layout:
+def _supplied_layout(parameter: Parameter, launch: Executable) -> Layout:
     assert parameter.layout
     if parameter.role in ("scratch", "constant"):
         return parameter.layout
     size = launch.workspace_bytes * launch.blocks if parameter.role == "workspace" else _LOCK_BYTES
     return Layout((size,), (1,), np.dtype(np.uint8))
+
+
+def estimated_seconds(compiled: Compiled) -> float | None:
+    """The driver's `Estimator`."""
+    try:
+        return Program(compiled, compiled.options).estimate().seconds
+    except CompileError:
+        raise
+    except TileError:
+        return None

@@ -1,27 +1,54 @@
-"""What surrounds launches: recording their reports, and overriding their checks."""
+"""What surrounds launches: the settings of a command line or a test run, and its listeners."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from ..emulator.report.report import Report
 
-LISTENERS: ContextVar[tuple[Callable[[Report], None], ...]] = ContextVar("listeners", default=())
-# Set by the command line: "checks", "nan_check", a default "target", and an "on_compile" hook.
-OVERRIDES: ContextVar[dict[str, Any] | None] = ContextVar("overrides", default=None)
+
+@dataclass(frozen=True)
+class Session:
+    """`None` leaves a choice to the launch."""
+
+    target: str | None = None  # for launches that name none
+    checks: bool | Literal["warn"] | None = None
+    nan_check: bool | None = None
+    dialect: str | None = None  # of TileLang
+    size_advice: bool = True  # whether an overflow looks for constants that fit
+    estimate_only: bool = False  # launches write nothing, and report their estimate
+    on_compile: Callable[[Any], None] | None = None  # is given each new `Program`
+    listeners: tuple[Callable[[Report], None], ...] = ()
+
+
+_DEFAULTS = Session()
+SESSION: ContextVar[Session] = ContextVar("session", default=_DEFAULTS)
+
+
+def session() -> Session:
+    return SESSION.get()
+
+
+def default_target() -> str:
+    return session().target or "a2"
 
 
 @contextmanager
-def listening(listener: Callable[[Report], None]) -> Iterator[None]:
-    token = LISTENERS.set((*LISTENERS.get(), listener))
+def overriding(**changes: Any) -> Iterator[None]:
+    token = SESSION.set(replace(session(), **changes))
     try:
         yield
     finally:
-        LISTENERS.reset(token)
+        SESSION.reset(token)
+
+
+def listening(listener: Callable[[Report], None]) -> AbstractContextManager[None]:
+    return overriding(listeners=(*session().listeners, listener))
 
 
 @contextmanager
@@ -30,16 +57,3 @@ def record() -> Iterator[list[Report]]:
     reports: list[Report] = []
     with listening(reports.append):
         yield reports
-
-
-@contextmanager
-def overriding(**values: Any) -> Iterator[None]:
-    token = OVERRIDES.set((OVERRIDES.get() or {}) | values)
-    try:
-        yield
-    finally:
-        OVERRIDES.reset(token)
-
-
-def override(name: str, otherwise: Any) -> Any:
-    return (OVERRIDES.get() or {}).get(name, otherwise)

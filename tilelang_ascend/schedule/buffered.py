@@ -5,30 +5,29 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from ..emulator.executable import _declared_workspace
 from ..errors import CompileError, locate
-from ..ir import abi
+from ..ir import abi, tile
 from ..ir.attributes import UNIT, Enum
 from ..ir.builders.base import Builder
-from ..ir.builders.hivm import COPY, MATMUL, RELU
 from ..ir.core import Op
+from ..ir.effects import cores_of
 from ..ir.index import constant_of, expr_of, maximum, minimum
-from ..ir.shapes import dense_strides, largest, root_of, shape_of
-from ..ir.types import I64
+from ..ir.ops import COPY, IN_CORE_SYNC, MATMUL
+from ..ir.shapes import largest, root_of, shape_of
+from ..ir.types import CUBE_MEMORIES, I64, row_major
 from ..options import Options
-from ..target.chips import CUBE_MEMORIES, Chip
+from ..target.chips import Chip
+from ..target.launch import declared_workspace
 from .analysis.views import relocate, set_memory
 from .context import Context
 from .finalize.assign_addresses import assign_addresses
 from .finalize.select_transfers import select_transfers
-from .finalize.split_cores import split
-from .memory.bufferize import TILE_SHAPE, allocate
-from .memory.plan_memory import plan
-from .memory.tile_k_to_l0 import feed_l0
-from .sync.hazards import cores_of
+from .finalize.split_cores import split_cores
+from .memory.bufferize import allocate
+from .memory.plan_memory import plan_memory
+from .memory.tile_k_to_l0 import tile_k_to_l0
 from .sync.insert_sync import insert_sync
 
-_FLAGS = ("hivm.hir.set_flag", "hivm.hir.wait_flag", "hivm.hir.pipe_barrier")
 _COPIES: dict[tuple[str | None, str | None], str] = {
     ("GM", "UB"): "hivm.hir.load",
     ("UB", "GM"): "hivm.hir.store",
@@ -39,7 +38,7 @@ _CUBE_TRANSFERS = ("hivm.hir.nd2nz", "hivm.hir.fixpipe", "hivm.hir.load", "hivm.
 
 def complete(function: Op, chip: Chip, options: Options) -> None:
     """A function with any flag or barrier of its own gets no more, so that its faults show."""
-    unplanned, synchronised = function.find("memref.alloc"), function.find(*_FLAGS)
+    unplanned, synchronised = function.find("memref.alloc"), function.find(*IN_CORE_SYNC)
     for op in function.find("annotation.mark", "memref.dealloc") if unplanned else ():
         op.erase()
     _place_workspace(function)
@@ -49,16 +48,16 @@ def complete(function: Op, chip: Chip, options: Options) -> None:
     _bound_sizes(function)
     context = Context(chip, options)
     if synchronised:
-        function.attrs[abi.MANUAL_SYNC] = UNIT  # its flags know nothing of reused addresses
+        function.attrs[tile.MANUAL_SYNC] = UNIT  # its flags know nothing of reused addresses
     else:
         _pin_addresses(function)
-    if "hivm.part_of_mix" in function.attrs or function.find("hivm.hir.sync_block_set"):
-        function.attrs[abi.MANUAL_CROSS_SYNC] = UNIT
+    if abi.PART_OF_MIX in function.attrs or function.find("hivm.hir.sync_block_set"):
+        function.attrs[tile.MANUAL_CROSS_SYNC] = UNIT
     matrices = _to_matrices(function, chip)
     if matrices:
-        feed_l0(function, context)
-    plan(function, context)
-    del function.attrs[abi.WORKSPACE_BYTES]  # the file's own declaration stands
+        tile_k_to_l0(function, context)
+    plan_memory(function, context)
+    del function.attrs[tile.WORKSPACE_BYTES]  # the file's own declaration stands
     if not synchronised:
         insert_sync(function, context)
         for op in function.find(MATMUL) if not matrices else ():
@@ -66,8 +65,9 @@ def complete(function: Op, chip: Chip, options: Options) -> None:
     if matrices:
         select_transfers(function, context)
     assign_addresses(function, context)
-    if "hivm.part_of_mix" not in function.attrs and len(cores_of(function)) == 2:
-        for part in split(function, context):
+    if abi.PART_OF_MIX not in function.attrs and len(cores_of(function)) == 2:
+        split_cores(function, context)
+        for part in context.parts:
             Builder.before(function).insert(part)
         function.erase()
 
@@ -102,10 +102,9 @@ def _place_workspace(function: Op) -> None:
     for op in function.find("memref_ext.alloc_workspace"):
         if not op.group("src") or len(op.group("offsets")) != 1:
             raise CompileError("this part of the workspace needs a source and one offset", op.loc)
-        b, name = Builder.before(op), function.attrs["sym_name"]
-        kernel = name.removesuffix("_mix_aic").removesuffix("_mix_aiv")
+        b, kernel = Builder.before(op), abi.kernel_name(function)
         block = expr_of(b.op("hivm.hir.get_block_idx", [I64]).result)
-        start = block * _declared_workspace(function.block.op, kernel) + expr_of(op["offsets"])
+        start = block * declared_workspace(function.block.op, kernel) + expr_of(op["offsets"])
         operands: dict[str, Any] = {
             "src": op["src"],
             "shift": b.index(start),
@@ -125,12 +124,12 @@ def _bound_sizes(function: Op) -> None:
     for op in function.find("memref.alloc"):
         old, b, shape = op.result, Builder.before(op), shape_of(op.result)
         try:
-            op.attrs[TILE_SHAPE] = most = largest(shape)
+            op.attrs[tile.TILE_SHAPE] = most = largest(shape)
         except CompileError as error:
             raise locate(error, op.loc) from None
         if None in old.memref.shape:
             whole = b.alloc(most, old.element, old.memref.memory, dict(op.attrs))
-            op.replace_with(b.reinterpret(whole, 0, shape, dense_strides(most)))
+            op.replace_with(b.reinterpret(whole, 0, shape, row_major(most)))
 
 
 def _pin_addresses(function: Op) -> None:
@@ -142,7 +141,7 @@ def _pin_addresses(function: Op) -> None:
                 "flags can only be added for a buffer at one constant address and of a known size",
                 op.loc,
             )
-        attrs = {abi.ADDRESS: addresses[0], abi.BY_HAND: UNIT, TILE_SHAPE: type_.shape}
+        attrs = {tile.ADDRESS: addresses[0], tile.BY_HAND: UNIT, tile.TILE_SHAPE: type_.shape}
         op.replace_with(Builder.before(op).op("memref.alloc", [type_], attrs).result)
 
 
@@ -155,7 +154,7 @@ def _to_matrices(function: Op, chip: Chip) -> bool:
         return False
     for op in function.find(*_CUBE_TRANSFERS):
         if {op[side].memref.memory for side in ("src", "dst")} & {*CUBE_MEMORIES}:
-            attrs = {RELU: UNIT} if op.case("pre_relu") == "NORMAL_RELU" else {}
+            attrs = {tile.RELU: UNIT} if op.case("pre_relu") == "NORMAL_RELU" else {}
             Builder.before(op).op(COPY, (), attrs, src=op["src"], dst=op["dst"])
             op.erase()
     for op in buffers:

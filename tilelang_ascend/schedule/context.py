@@ -13,7 +13,8 @@ from ..target.chips import Chip
 class Context:
     """`counters` and `totals` count a block's runs so far and in all.
 
-    `extra` collects functions that a pass adds to the module.
+    `extra` collects functions that a pass adds to the module, and `parts` those that replace
+    the function.
     """
 
     chip: Chip
@@ -21,3 +22,4 @@ class Context:
     counters: dict[Block, Value] = field(default_factory=dict)
     totals: dict[Block, Value] = field(default_factory=dict)
     extra: list[Op] = field(default_factory=list)
+    parts: list[Op] = field(default_factory=list)

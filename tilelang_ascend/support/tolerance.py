@@ -41,7 +41,7 @@ def half_ulp(dtype: DType) -> float:
 
 def precision_of(program: Program, longest_axis: int, strict: bool) -> Precision:
     """With `strict`, a narrow sum that a loop carries earns no allowance: its error only grows."""
-    stages = program._stages
+    stages = program._compiled.stages
     ops = stages["traced"]().walk() if "traced" in stages else []
     narrow = [
         op for op in ops if op.name.partition(".")[2] in _ROUNDING_OPS and _is_narrow(op.result)

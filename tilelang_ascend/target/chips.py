@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from ..errors import TileError
+from ..ir.abi import SUB_BLOCKS
 from ..ir.elementwise import COMPARISONS
-from ..ir.types import BF16, F8E4M3, F8E5M2, F16, F32, I8, I16, I32, I64, Scalar
+from ..ir.types import BF16, F8E4M3, F8E5M2, F16, F32, I1, I8, I16, I32, I64, Scalar
 
 KB = 1024
 ROW_BYTES = 32  # the unit in which UB and L1 are addressed
@@ -16,8 +18,6 @@ SMALL_PRODUCT = 10  # fractals of L0C below which back-to-back accumulation need
 EVENT_IDS = 8
 CROSS_CORE_IDS = 16
 CROSS_CORE_COUNT = 15  # the most that a cross-core counter holds
-CUBE_MEMORIES = ("L1", "L0A", "L0B", "L0C")
-ON_CHIP = ("UB", *CUBE_MEMORIES)
 CORE_PIPES = {
     "cube": ("S", "M", "MTE1", "MTE2", "MTE3", "FIX"),
     "vector": ("S", "V", "MTE2", "MTE3"),
@@ -26,12 +26,13 @@ CORE_PIPES = {
 
 @dataclass(frozen=True)
 class Registers:
-    """A Vector core's SIMD registers. `bfloat16` names the ops that they do on it unwidened."""
+    """A Vector core's SIMD registers. `narrow_ops` names, for each type that they mostly
+    widen, the ops that they do on it as it is."""
 
     bytes: int
     count: int
     predicates: int
-    bfloat16: frozenset[str]
+    narrow_ops: Mapping[Scalar, frozenset[str]] = field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,8 @@ class Chip:
     registers: Registers | None  # `None` where the Vector unit works on UB directly
     simt: Simt | None
     product_keeps_turn: bool  # the vendor's mmadL1 itself remembers which half of L0 is next
-    tool_suffix: str
+    vendor_dialect: Literal["a2", "950"]  # which of the vendor's two compilers, and HIVMs, it has
+    casts: Mapping[Scalar, tuple[Scalar, ...]] = field(compare=False)  # that take one instruction
 
     @property
     def register_bytes(self) -> int:
@@ -78,7 +80,7 @@ class Chip:
 
     @property
     def vector_cores(self) -> int:
-        return 2 * self.cube_cores
+        return SUB_BLOCKS * self.cube_cores
 
     def alignment(self, memory: str) -> int:
         return 512 if memory in ("L0A", "L0B", "L0C") else ROW_BYTES
@@ -113,6 +115,24 @@ _PATHS = {
     ("UB", "UB"): "V",
 }
 
+_CASTS = {
+    F32: (F32, F16, BF16, I64, I32, I16, F8E4M3, F8E5M2),
+    F16: (F32, I32, I16, I8),
+    BF16: (F32, I32),
+    F8E4M3: (F32,),
+    F8E5M2: (F32,),
+    I64: (F32, I32),
+    I32: (F32, I64, I16, I8),
+    I16: (F32, F16, I32, I8),
+    I8: (F16, I16, I32),
+    I1: (F32, F16, I32, I16),
+}
+
+_NARROW_OPS = {
+    BF16: frozenset({"add", "sub", "mul", "max", "min", *COMPARISONS}),
+    F8E4M3: frozenset(),
+    F8E5M2: frozenset(),
+}
 _A2 = Chip(
     name="Ascend910B1",
     family="a2",
@@ -131,7 +151,8 @@ _A2 = Chip(
     registers=None,
     simt=None,
     product_keeps_turn=False,
-    tool_suffix="",
+    vendor_dialect="a2",
+    casts=_CASTS,
 )
 _A3 = replace(_A2, family="a3", megahertz=1800)
 _950 = replace(
@@ -148,10 +169,10 @@ _950 = replace(
     unordered_pipes=frozenset({"MTE2", "MTE3"}),
     cross_wait_stalls_core=False,
     cube_scalar_flags=True,
-    registers=Registers(256, 32, 8, frozenset({"add", "sub", "mul", "max", "min", *COMPARISONS})),
+    registers=Registers(256, 32, 8, _NARROW_OPS),
     simt=Simt(warp_size=32, schedulers=4, cache_bytes=32 * KB, line_bytes=128),
     product_keeps_turn=True,
-    tool_suffix="-a5",
+    vendor_dialect="950",
 )
 
 _VARIANTS = [
@@ -186,6 +207,7 @@ CHIPS = {
     for chip, prefix, names in _VARIANTS
     for name in names.split()
 }
+MATMUL_TYPES = frozenset(t for chip in CHIPS.values() for t in chip.matmul_types)  # of any chip
 ALIASES = {"a2": "Ascend910B1", "a3": "Ascend910_9382", "950": "Ascend950PR_9589"}
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from ..errors import CompileError
 from .chips import Chip
 
 REPEAT_BYTES = 256  # published: what the Vector unit takes at a time
@@ -36,6 +37,7 @@ class Costs:
     queue_depths: Mapping[str, int]
     issue_width: int = 2  # published: arithmetic instructions a cycle in a vector function
     gathered_per_cycle: float = 5  # published
+    sorted_per_cycle: float = 2  # guess: for one pass of a merge sort
     scalar_access: float = 11  # fitted: a scalar add loop takes 34 an element
     scalar_gm_access: float = 40  # guess: mostly hits in the scalar unit's cache
     issue: float = 4  # guess: the scalar unit's work to prepare and queue an instruction
@@ -102,22 +104,14 @@ _950 = replace(
     queue_depths={**_A2.queue_depths, "V": 32, "MTE2": 16},  # published
     cross_core_latency=100,  # guess
 )
+_BY_FAMILY = {"a2": _A2, "a3": _A2, "950": _950}
 _HBM_BY_PREFIX = {"Ascend910B4": 0.8e12, "Ascend950DT": 4e12}  # published
-
-# Guesses: library routines, as so many simple ops and so many slow ones.
-ROUTINES = {
-    **dict.fromkeys(["exp", "log", "sqrt", "rsqrt", "div", "rec"], (0, 1)),
-    **dict.fromkeys(["exp2", "expm1", "log2", "log10", "log1p"], (1, 1)),
-    **dict.fromkeys(["tanh", "sinh", "mod"], (5, 2)),
-    **dict.fromkeys(["pow", "powi", "asinh", "acosh", "atanh"], (8, 2)),
-    **dict.fromkeys(["erf", "tan", "atan", "atan2", "asin", "acos"], (22, 1)),
-    **dict.fromkeys(["sin", "cos"], (22, 0)),
-    "xor": (4, 0),
-}
 
 
 def costs_of(chip: Chip) -> Costs:
-    costs = _950 if chip.family == "950" else _A2
+    if chip.family not in _BY_FAMILY:
+        raise CompileError(f"the time model has no costs for the chip family {chip.family!r}")
+    costs = _BY_FAMILY[chip.family]
     for prefix, rate in _HBM_BY_PREFIX.items():
         if chip.name.startswith(prefix):
             return replace(costs, hbm_bytes_per_second=rate)

@@ -11,12 +11,13 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..errors import CompileError, TileError
+from ..errors import CapacityError, CompileError, TileError
 from .chips import Chip
 
 TILE_LEVEL = ("--enable-hfusion-compile=true", "--enable-triton-kernel-compile=true")
 _LONGEST_RUN = 300  # seconds
 _QUOTED_LINES = 12
+_SUFFIXES = {"a2": "", "950": "-a5"}
 _DUMP = re.compile(r"(?m)^// -----// IR Dump.*\n")
 
 # The driver ends by calling `hivmc`, which only CANN has. To get at the IR before that, this
@@ -42,7 +43,7 @@ def find(name: str) -> Path:
 
 
 def optimiser(chip: Chip) -> Path:
-    return find(f"bishengir-opt{chip.tool_suffix}")
+    return find(f"bishengir-opt{_SUFFIXES[chip.vendor_dialect]}")
 
 
 def verify(text: str, chip: Chip) -> None:
@@ -74,7 +75,7 @@ def lower(text: str, chip: Chip, flags: Sequence[str] = TILE_LEVEL) -> str:
 
 def back_end(chip: Chip) -> str:
     """The program that turns HIVM into a device object. Only CANN has it."""
-    return f"hivmc{chip.tool_suffix}"
+    return f"hivmc{_SUFFIXES[chip.vendor_dialect]}"
 
 
 def compile_object(text: str, chip: Chip, flags: Sequence[str]) -> bytes:
@@ -131,7 +132,8 @@ def _accepted(done: subprocess.CompletedProcess[str]) -> subprocess.CompletedPro
         errors = [line for line in lines if re.search(r"(?i)\berror\b|assert", line)]
         quoted = list(dict.fromkeys(errors or lines))[:_QUOTED_LINES]
         ending = "crashed" if done.returncode < 0 else "refused this module"
-        raise CompileError(
+        overflows = any("overflow" in line for line in quoted)  # the tools have no error codes
+        raise (CapacityError if overflows else CompileError)(
             "\n".join([f"{Path(done.args[0]).name} {ending}:", *(q[:400] for q in quoted)])
         )
     return done

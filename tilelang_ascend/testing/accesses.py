@@ -10,8 +10,8 @@ import numpy as np
 from ..emulator.report.report import Report
 from ..errors import Location, TileError
 from ..ir.numerics import Array
+from ..ir.parameters import Parameter, parameters_of
 from ..runtime.arguments import span_of
-from ..runtime.signature import Parameter, parameters_of
 
 
 @dataclass(frozen=True)

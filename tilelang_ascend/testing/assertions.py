@@ -6,9 +6,10 @@ from typing import Any
 
 from ..emulator.report.report import Report
 from ..errors import CapacityError, TileError
+from ..ir.types import ON_CHIP
 from ..options import Options
 from ..runtime.kernel import Kernel
-from ..target.chips import ON_CHIP, chip_named
+from ..target.chips import chip_named
 from .accesses import array_parameters, counts, element_name, first_of, touches_of
 
 
@@ -78,6 +79,6 @@ def assert_fits(
         report = program.estimate(*kernel._split(args, consts)[0].values())
         if (peak := report.peak(memory)) > limit:
             raise AssertionError(
-                f"{program._name} uses {peak:,} bytes of {memory} on {chip.name}, "
+                f"{program._compiled.name} uses {peak:,} bytes of {memory} on {chip.name}, "
                 f"but at most {limit:,} were expected"
             )

@@ -116,7 +116,7 @@ def _floored(x: Value, y: Value) -> tuple[Value, Value]:
     adjust = b.apply("and", b.apply("ne", rest, zero), signs_differ)
     quotient = b.apply("div", x, y)
     if x.element.is_float:
-        exact = b.whole(b.apply("div", b.apply("sub", x, rest), y), "rint")
+        exact = b.round(b.apply("div", b.apply("sub", x, rest), y), "rint")
         quotient = b.apply("select", b.apply("eq", y, zero), quotient, exact)
     return (
         b.apply("select", adjust, b.apply("sub", quotient, b.like(1, x)), quotient),

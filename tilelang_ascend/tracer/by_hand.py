@@ -8,12 +8,12 @@ from functools import partial
 from typing import Any
 
 from ..errors import CompileError
-from ..ir import abi
+from ..ir import abi, tile
 from ..ir.attributes import UNIT
 from ..ir.builders import sync
-from ..ir.index import GRID, expr_of, minimum, product
-from ..ir.shapes import dense_strides, largest
-from ..ir.types import MemRef
+from ..ir.index import expr_of, minimum, product
+from ..ir.shapes import largest
+from ..ir.types import MemRef, row_major
 from ..lang import dtypes
 from ..lang.eager import Span
 from ..lang.markers import Memory
@@ -33,21 +33,21 @@ def _memory(memory: Any) -> str:
 def _placement(memory: str, buffers: Any, address: Any) -> dict[str, Any]:
     attrs = {}
     if buffers is not None:
-        attrs[abi.BUFFERS] = buffers.__index__()
+        attrs[tile.BUFFERS] = buffers.__index__()
         if not 1 <= buffers <= _MOST_BUFFERS:
             raise CompileError(f"buffers must be from 1 to {_MOST_BUFFERS}, not {buffers}")
     if address is not None:
-        attrs[abi.ADDRESS] = address.__index__()
+        attrs[tile.ADDRESS] = address.__index__()
         if address < 0:
             raise CompileError(f"an address in {memory} cannot be negative, as {address} is")
     return attrs
 
 
 def pin(value: Any, memory: Any, buffers: Any = None, address: Any = None) -> Tile:
-    tile, name = as_tile(value), _memory(memory)
-    if not tile.value.is_tensor:
+    given, name = as_tile(value), _memory(memory)
+    if not given.value.is_tensor:
         raise CompileError(f"a scalar lives in a register, so it cannot be pinned to {name}")
-    return Tile(builder().pin(tile.value, name, _placement(name, buffers, address)), tile.dtype)
+    return Tile(builder().pin(given.value, name, _placement(name, buffers, address)), given.dtype)
 
 
 def alloc(shape: Any, dtype: Any, memory: Any, address: Any = None) -> Buffer:
@@ -55,13 +55,11 @@ def alloc(shape: Any, dtype: Any, memory: Any, address: Any = None) -> Buffer:
     dims, dtype, name = as_dims(shape), dtypes.as_dtype(dtype), _memory(memory)
     sizes = largest(dims)
     if name == "GM" and not trace.regions:  # outside the grid it is shared by all blocks
-        function = trace.function
-        argument = function.body.add_arg(MemRef((None,), storage(dtype)))
-        function.body.args.insert(-6, function.body.args.pop())
-        attrs = {abi.SCRATCH: UNIT, abi.SHAPE: (product(sizes),), abi.NAME: "a GM buffer"}
-        function.attrs["arg_attrs"].insert(-6, attrs)
-        return Buffer(b.reinterpret(argument, 0, dims, dense_strides(sizes)), dtype)
-    attrs = {abi.BY_HAND: UNIT, **_placement(name, None, address)}
+        attrs = {tile.SCRATCH: UNIT, tile.SHAPE: (product(sizes),), tile.NAME: "a GM buffer"}
+        signature = abi.KernelSignature(trace.function)
+        argument = signature.add_argument(MemRef((None,), storage(dtype)), attrs)
+        return Buffer(b.reinterpret(argument, 0, dims, row_major(sizes)), dtype)
+    attrs = {tile.BY_HAND: UNIT, **_placement(name, None, address)}
     return Buffer(b.alloc(dims, storage(dtype), name, attrs), dtype)
 
 
@@ -87,7 +85,7 @@ def copy(source: Any, destination: Any) -> None:
         value = b.cast(to_dtype(origin, target.dtype), storage(target.dtype))
         b.write(b.slice(value, [0] * len(sizes), sizes), corner)
     elif origin.dtype == target.dtype or origin.memory == "L0C":
-        attrs = {abi.BY_HAND: UNIT}
+        attrs = {tile.BY_HAND: UNIT}
         b.op("linalg.copy", (), attrs, src=b.corner(origin.value, sizes), dst=corner)
     else:
         raise CompileError(
@@ -123,19 +121,19 @@ def barrier(pipe: Any) -> None:
 
 def _cross_flag(action: str, pipe: Any, flag: Any, mode: str = "pair") -> None:
     b = builder()
-    if abi.CORE not in b.stamp:
+    if tile.CORE not in b.stamp:
         raise CompileError(
             "a cross-core flag must stand in `with tile.cube():` or `tile.vector():`"
         )
     if mode not in sync.CROSS_MODES:
         raise CompileError(f"mode must be one of {', '.join(sync.CROSS_MODES)}, not {mode!r}")
-    ACTIVE.get().function.attrs[abi.MANUAL_CROSS_SYNC] = UNIT
+    ACTIVE.get().function.attrs[tile.MANUAL_CROSS_SYNC] = UNIT
     pipes = (_pipe(pipe), "S") if action == "set" else ("S", _pipe(pipe))
-    sync.cross_flag(b, action, b.stamp[abi.CORE], *pipes, as_index(flag), mode)
+    sync.cross_flag(b, action, b.stamp[tile.CORE], *pipes, as_index(flag), mode)
 
 
 def sync_all() -> None:
-    core = builder().stamp.get(abi.CORE)
+    core = builder().stamp.get(tile.CORE)
     sync.all_cores(builder(), f"ALL_{core.upper()}" if core else "ALL")
 
 
@@ -143,9 +141,9 @@ def sync_all() -> None:
 def scope(core: str) -> Iterator[None]:
     b = builder()
     outer = b.stamp
-    if outer.get(abi.CORE, core) != core:
-        raise CompileError(f"{core} code cannot stand inside {outer[abi.CORE]} code")
-    b.stamp = outer | {abi.CORE: core}
+    if outer.get(tile.CORE, core) != core:
+        raise CompileError(f"{core} code cannot stand inside {outer[tile.CORE]} code")
+    b.stamp = outer | {tile.CORE: core}
     try:
         yield
     finally:
@@ -161,10 +159,10 @@ def show(values: tuple[Any, ...], block: Any = None) -> None:
     with ExitStack() as stack:
         if block is not None:
             grid = b.block.op
-            while GRID not in grid.attrs:
+            while tile.GRID not in grid.attrs:
                 grid = grid.block.op
-            ids = [expr_of(arg) for arg in grid.body.args[-3:]]
-            number = sum(i * s for i, s in zip(ids, dense_strides(grid.attrs[GRID])))
+            ids = [expr_of(arg) for arg in abi.KernelSignature(grid).block_ids]
+            number = sum(i * s for i, s in zip(ids, row_major(grid.attrs[tile.GRID])))
             chosen = b.branch(b.compare("eq", number, as_index(block)))
             stack.enter_context(b.inside(chosen.body))
         words: list[str] = []
@@ -175,14 +173,16 @@ def show(values: tuple[Any, ...], block: Any = None) -> None:
                     if isinstance(value, Int)
                     else value
                 )
-                tile = as_tile(shown)
-                signed = to_dtype(tile, dtypes.int16) if tile.dtype == dtypes.uint8 else tile.value
+                shown = as_tile(shown)
+                signed = (
+                    to_dtype(shown, dtypes.int16) if shown.dtype == dtypes.uint8 else shown.value
+                )
                 b.op("hfusion.print", (), {"prefix": " ".join(words), "hex": False}, src=signed)
                 words = []
             else:
                 words.append(str(value))
         if words:
-            attrs = {"prefix": " ".join(words), "hex": False, "tile.text_only": UNIT}
+            attrs = {"prefix": " ".join(words), "hex": False, tile.TEXT_ONLY: UNIT}
             b.op("hfusion.print", (), attrs, src=to_dtype(0, dtypes.int32))
 
 

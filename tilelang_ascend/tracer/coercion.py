@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import CompileError
-from ..ir import numerics
+from ..ir import numerics, tile
 from ..ir.core import Value
 from ..ir.index import Index, Shape, expr_of, lower, upper
 from ..ir.numerics import DType
@@ -127,7 +127,7 @@ def require_equal(a: Index, b: Index) -> None:
     if a != b:
         message = "the shapes differ here: a tile at the edge is shorter than its block"
         message += ". Size the other tile with the same span."
-        attrs = {"msg": message, "tile.shape_check": True}
+        attrs = {"msg": message, tile.SHAPE_CHECK: True}
         builder().op("cf.assert", (), attrs, condition=builder().compare("eq", a, b))
 
 

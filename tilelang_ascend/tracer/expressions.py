@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 import builtins
 import operator
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import CompileError, Location, TileError, locate
+from ..errors import CompileError, Location, TileError, internal_error, locate
 from ..lang import dtypes
 from . import control
 from .coercion import as_condition
@@ -91,7 +92,9 @@ class Evaluator:
         except RecursionError:
             raise CompileError("calls or expressions are nested too deeply", b.loc) from None
         except Exception as error:
-            raise CompileError(f"{type(error).__name__}: {error}", b.loc) from None
+            if _is_our_bug(error):
+                raise internal_error("the tracer", error) from error
+            raise CompileError(f"{type(error).__name__}: {error}", b.loc) from error
         finally:
             b.loc = outer
 
@@ -254,3 +257,14 @@ def _outside(function: Any, name: str) -> Any:
         raise CompileError(f"`{name}` is not defined")
     ACTIVE.get().captured.append((current, value))
     return value
+
+
+def _is_our_bug(error: Exception) -> bool:
+    """The tracer runs the user's operators and calls, so most exceptions are theirs. The IR only
+    gets what the tracer has accepted, and an assertion of ours states an invariant."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    package, _, rest = frame.f_globals.get("__name__", "").partition(".")
+    broken = isinstance(error, AssertionError | NameError) or (
+        rest.startswith("ir.") and not isinstance(error, ArithmeticError)
+    )
+    return package == __name__.partition(".")[0] and broken

@@ -8,12 +8,14 @@ from typing import Any
 
 from ..errors import CompileError
 from ..ir.core import Value
+from ..ir.elementwise import MATH_FUNCTIONS
 from ..ir.index import Index, Shape, maximum, product
 from ..ir.numerics import is_float
-from ..ir.shapes import dense_strides, placement_of
+from ..ir.shapes import placement_of
+from ..ir.types import row_major
 from ..lang import dtypes
 from ..lang.eager import Span, as_shape
-from ..lang.functions import FLOAT_FUNCTIONS, WHOLE_FUNCTIONS
+from ..lang.functions import WHOLE_FUNCTIONS
 from .arithmetic import compute, operate, where
 from .coercion import as_axes, as_dims, as_index, as_tile, kind_of, to_dtype
 from .coercion import fit as fit_shape
@@ -66,8 +68,8 @@ def reshape(x: Array, shape: Any) -> Array:
         raise CompileError(f"cannot reshape {describe(x.dims)} to {describe(tuple(sizes))}")
     if isinstance(x, Buffer) and x.memory == "GM":
         place = placement_of(x.value)
-        if place.strides == dense_strides(x.dims):
-            view = b.reinterpret(x.value, place.offset, sizes, dense_strides(tuple(sizes)))
+        if place.strides == row_major(x.dims):
+            view = b.reinterpret(x.value, place.offset, sizes, row_major(tuple(sizes)))
             return Buffer(view, x.dtype)
     return Tile(b.reshape(_tensor(as_tile(x).value), tuple(sizes)), x.dtype)
 
@@ -135,11 +137,11 @@ def float_function(name: str, x: Any) -> Tile:
     return compute(partial(builder().apply, name), x, floating=True)
 
 
-def _whole(mode: str, x: Any) -> Tile:
-    return compute(lambda v: builder().whole(v, mode) if is_float(v.element.numpy) else v, x)
+def to_whole(mode: str, x: Any) -> Tile:
+    return compute(lambda v: builder().round(v, mode) if is_float(v.element.numpy) else v, x)
 
 
-def _isnan(x: Any) -> Any:
+def isnan(x: Any) -> Any:
     tile = as_tile(x)
     return operate("ne", tile, tile)
 
@@ -156,7 +158,7 @@ TABLE: dict[str, Callable[..., Any]] = {
     "maximum": partial(operate, "max"),
     "minimum": partial(operate, "min"),
     "where": where,
-    "isnan": _isnan,
+    "isnan": isnan,
     "sigmoid": sigmoid,
     "sum": partial(_reduce, "add"),
     "max": partial(_reduce, "max"),
@@ -165,6 +167,6 @@ TABLE: dict[str, Callable[..., Any]] = {
     "argmax": partial(_position, "max"),
     "argmin": partial(_position, "min"),
     "cumsum": cumsum,
-    **{name: partial(float_function, name) for name in FLOAT_FUNCTIONS},
-    **{name: partial(_whole, mode) for name, mode in WHOLE_FUNCTIONS.items()},
+    **{name: partial(float_function, name) for name in MATH_FUNCTIONS},
+    **{name: partial(to_whole, mode) for name, mode in WHOLE_FUNCTIONS.items()},
 }

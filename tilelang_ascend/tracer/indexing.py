@@ -7,12 +7,12 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from ..errors import CompileError
-from ..ir import abi
+from ..ir import tile
 from ..ir.attributes import UNIT
 from ..ir.core import Value
+from ..ir.effects import has_effect
 from ..ir.index import Index, Shape, expr_of
 from ..ir.shapes import shape_of
-from ..ir.simplify import has_effect
 from ..ir.types import scalar_for
 from .coercion import aligned, fit, read, scalar_of, to_dtype
 from .subscripts import Selection, position, select
@@ -147,7 +147,7 @@ class _Irregular:
         with ExitStack() as loops:
             for size in self.outer:
                 loop = b.loop(0, size)
-                loop.attrs |= {abi.THREADS if independent else abi.SCATTER: UNIT}
+                loop.attrs |= {tile.THREADS if independent else tile.SCATTER: UNIT}
                 loops.enter_context(b.inside(loop.body))
                 counters.append(expr_of(loop.body.args[0]))
             found = iter([expr_of(b.extract(tile, counters)) for tile in self.positions])

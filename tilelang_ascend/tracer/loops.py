@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import CompileError
-from ..ir import abi
+from ..ir import tile
 from ..ir.attributes import UNIT
 from ..ir.core import Block, Op
-from ..ir.index import GRID, Index, ceil_div, expr_of, lower, minimum, product
+from ..ir.index import Index, ceil_div, expr_of, lower, minimum, product
 from ..ir.types import I1, I32, I64
 from ..lang.eager import Span
 from ..lang.loops import check_block, grid_axes
@@ -20,7 +20,6 @@ from .coercion import as_index
 from .control import Variables
 from .values import ACTIVE, NeedsConstant, Unset, builder, integer
 
-GRID_OP = "tile.grid"
 MOST_UNROLLED = 4096
 MOST_BLOCKS = 2**31 - 1
 _BLOCKS_OF_A_RUN_TIME_GRID = 48
@@ -156,7 +155,7 @@ def _counted(
         lambda inner, counter: body(inner, loop.item(as_index(counter))),
     )
     if loop.independent:
-        op.attrs[abi.THREADS] = UNIT
+        op.attrs[tile.THREADS] = UNIT
     if unrollable and len(loop) <= MOST_UNROLLED and _only_computes_constants(op):
         op.erase()
         raise NeedsConstant("")
@@ -200,7 +199,7 @@ def _launch(loop: Grid, variables: Variables, names: list[str], body: Body) -> V
         extents = [math.prod(static[:-2]), *static[-2:]] if len(static) > 3 else static
     if math.prod(extents) > MOST_BLOCKS:
         raise CompileError(f"a grid has at most {MOST_BLOCKS:,} blocks, not {math.prod(extents):,}")
-    b.insert(Op(GRID_OP, b.loc, attrs={GRID: (*extents, 1, 1, 1)[:3]}, regions=[[block]]))
+    b.insert(Op(tile.GRID_OP, b.loc, attrs={tile.GRID: (*extents, 1, 1, 1)[:3]}, regions=[[block]]))
     ids = [0 if extent == 1 else expr_of(arg) for arg, extent in zip(block.args, extents)]
 
     def inner(variables: Variables) -> Variables:
@@ -219,7 +218,7 @@ def _launch(loop: Grid, variables: Variables, names: list[str], body: Body) -> V
 def _each_vector_core(variables: Variables, names: list[str], body: Body) -> Variables:
     b = builder()
     both = b.branch(b.constant(True, I1))
-    both.attrs[abi.EACH_VECTOR_CORE] = UNIT
+    both.attrs[tile.EACH_VECTOR_CORE] = UNIT
 
     def inner(variables: Variables) -> Variables:
         with by_hand.scope("vector"):

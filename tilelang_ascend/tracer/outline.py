@@ -4,15 +4,13 @@ between grids that writes an argument. What a launch needs from before it is com
 from __future__ import annotations
 
 from ..errors import CompileError
-from ..ir import abi
+from ..ir import abi, tile
 from ..ir.attributes import UNIT
 from ..ir.builders.base import Builder
 from ..ir.core import Op, Value
-from ..ir.index import GRID
 from ..ir.registry import OPS
 from ..ir.shapes import root_of
 from ..ir.simplify import simplify
-from .loops import GRID_OP
 
 
 def _arguments(op: Op, role: str) -> list[Value]:
@@ -37,7 +35,7 @@ def outline(traced: Op) -> Op:
     shared: list[Op] = []
     stretch: list[Op] | None = None
     for op in traced.body.ops:
-        if op.name == GRID_OP:
+        if op.name == tile.GRID_OP:
             launches.append([*shared, op])
             stretch = None
         elif _is_observable(op):
@@ -59,18 +57,17 @@ def outline(traced: Op) -> Op:
 
 
 def _launch(traced: Op, ops: list[Op]) -> Op:
-    attrs = traced.attrs["arg_attrs"][abi.HIDDEN_ARGUMENTS : -6]
-    arguments = [(value.type, extra) for value, extra in zip(abi.user_arguments(traced), attrs)]
+    arguments = abi.KernelSignature(traced).declarations
     function = abi.new_kernel("", arguments, (1, 1, 1), traced.loc)
-    function.attrs = traced.attrs | function.attrs | {abi.WHOLE: UNIT}
+    function.attrs = traced.attrs | function.attrs | {tile.WHOLE: UNIT}
     mapping = dict(zip(traced.body.args, function.body.args))
     stale: dict[Op, Op] = {}
     for op in ops:
-        if op.name == GRID_OP:
-            function.attrs[GRID] = op.attrs[GRID]
-            del function.attrs[abi.WHOLE]
-            mapping.update(zip(op.body.args, function.body.args[-3:]))
-        for inner in op.body.ops if op.name == GRID_OP else [op]:
+        if op.name == tile.GRID_OP:
+            function.attrs[tile.GRID] = op.attrs[tile.GRID]
+            del function.attrs[tile.WHOLE]
+            mapping.update(zip(op.body.args, abi.KernelSignature(function).block_ids))
+        for inner in op.body.ops if op.name == tile.GRID_OP else [op]:
             copy = function.body.append(inner.clone(mapping))
             if _overwritten(op, traced, ops):
                 stale[copy] = op
@@ -88,10 +85,10 @@ def _launch(traced: Op, ops: list[Op]) -> Op:
 
 def _overwritten(op: Op, traced: Op, launch: list[Op]) -> bool:
     """Whether what `op` read may have changed by the time `launch` repeats it."""
-    read = _arguments(op, "reads") if op.name != GRID_OP else []
+    read = _arguments(op, "reads") if op.name != tile.GRID_OP else []
     if not read:
         return False
     order = traced.body.ops
     since = order[order.index(op) + 1 : max(map(order.index, launch)) + 1]
-    others = [later for later in since if later not in launch or later.name == GRID_OP]
+    others = [later for later in since if later not in launch or later.name == tile.GRID_OP]
     return any(value in read for later in others for value in _arguments(later, "writes"))

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from ..errors import CompileError, Location
-from ..ir import abi
-from ..ir.attributes import UNIT
+from ..ir import abi, tile
+from ..ir.abi import SyncPolicy
 from ..ir.builders.hfusion import TensorBuilder
 from ..ir.core import Op, Value
 from ..ir.index import expr_of
-from ..ir.numerics import DType
+from ..ir.parameters import Layout
 from ..ir.types import F32, I1, I64, MemRef, Type, scalar_for
 from ..lang import dtypes
 from ..lang.dispatch import TRACED
@@ -32,34 +31,25 @@ _TABLE: dict[str, Callable[..., Any]] = {
 }
 
 
-@dataclass(frozen=True)
-class ArrayKind:
-    """`strides` count elements."""
-
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    dtype: DType
-
-
 # A scalar's kind is `int`, `float` or `bool` for a Python number, and otherwise its dtype.
-ArgumentKind = ArrayKind | dtypes.Kind
+ArgumentKind = Layout | dtypes.Kind
 
 
 def _declaration(name: str, kind: ArgumentKind) -> tuple[Type, dict[str, Any]]:
-    attrs: dict[str, Any] = {abi.NAME: name}
+    attrs: dict[str, Any] = {tile.NAME: name}
     if isinstance(kind, type):
         return {int: I64, float: F32, bool: I1}[kind], attrs
-    dtype = kind.dtype if isinstance(kind, ArrayKind) else kind
+    dtype = kind.dtype if isinstance(kind, Layout) else kind
     if dtype.kind in "ub":
-        attrs[abi.DTYPE] = dtype.name
-    if not isinstance(kind, ArrayKind):
+        attrs[tile.DTYPE] = dtype.name
+    if not isinstance(kind, Layout):
         return scalar_for(dtype), attrs
-    attrs |= {abi.SHAPE: kind.shape, abi.STRIDES: kind.strides}
+    attrs |= {tile.SHAPE: kind.shape, tile.STRIDES: kind.strides}
     return MemRef((None,), storage(dtype)), attrs
 
 
 def _parameter(value: Value, kind: ArgumentKind) -> Any:
-    if isinstance(kind, ArrayKind):
+    if isinstance(kind, Layout):
         return Buffer(builder().reinterpret(value, 0, kind.shape, kind.strides), kind.dtype)
     if kind is int:
         return integer(expr_of(value))
@@ -76,7 +66,7 @@ def tracing(
     trace = Trace(TensorBuilder(function.body, loc), function)
     tokens = ACTIVE.set(trace), TRACED.set(_TABLE)
     try:
-        pairs = zip(kinds, abi.user_arguments(function))
+        pairs = zip(kinds, abi.KernelSignature(function).arguments)
         yield trace, {key: _parameter(value, kinds[key]) for key, value in pairs}
     finally:
         ACTIVE.reset(tokens[0])
@@ -90,8 +80,7 @@ def trace_kernel(
     source = source_of(function)
     loc = source.location(source.tree)
     with tracing(function.__name__, kinds, loc) as (trace, parameters):
-        if manual:
-            trace.function.attrs |= {abi.MANUAL_SYNC: UNIT, abi.MANUAL_CROSS_SYNC: UNIT}
+        trace.function.attrs |= SyncPolicy(manual=manual, manual_cross=manual).attributes()
         if run_function(function, parameters | dict(consts)) is not None:
             raise CompileError("a kernel returns nothing; write results to an argument", loc)
     return outline(trace.function), trace.captured

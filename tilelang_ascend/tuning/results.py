@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import html
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 _MOST_ROWS = 20
@@ -21,6 +21,7 @@ class Trial:
     seconds: float | None = None
     bottleneck: str = ""
     error: str = ""
+    _cause: type | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True, repr=False)

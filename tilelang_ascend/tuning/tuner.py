@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from ..driver.compile import check_options
-from ..errors import CapacityError, CheckError, TileError, entry_point
-from ..options import Options
-from ..runtime.arguments import Layout, kind_of
+from ..errors import CapacityError, CheckError, NeedsData, TileError, entry_point
+from ..ir.parameters import Layout
+from ..options import Options, checked_options
+from ..runtime.arguments import kind_of
 from ..runtime.kernel import Kernel
 from ..runtime.program import Program
-from ..runtime.session import override
+from ..runtime.session import default_target
 from ..support.jobs import Lost, results
 from ..target.chips import chip_named
 from .results import Trial, Tuning, spelled
@@ -27,7 +27,6 @@ from .space import proposed_space
 from .verify import verify
 
 _MOST_VERIFIED = 3
-_NEEDS_DATA = "depends on its data"
 Space = Mapping[str, Iterable[Any]] | Sequence[Mapping[str, Any]]
 
 
@@ -43,7 +42,7 @@ class _Problem:
     runs: bool = False
 
     def program(self, kernel: Kernel, consts: dict[str, Any]) -> Program:
-        return kernel._build(self.kinds, self.fixed | consts, self.target, self.options)[0]
+        return kernel._build(self.kinds, self.fixed | consts, self.target, self.options)
 
 
 @entry_point
@@ -74,9 +73,9 @@ def tune(
     kinds = {name: kind_of(value, name) for name, value in arguments.items()}
     layouts = {name: kind for name, kind in kinds.items() if isinstance(kind, Layout)}
     values = [layouts.get(name, value) for name, value in arguments.items()]
-    target = override("target", "a2") if target is None else target
+    target = default_target() if target is None else target
     title = f"{kernel._traced_function.__name__} on {chip_named(target).name} (estimated)"
-    problem = _Problem(kinds, values, fixed, target, check_options(options))
+    problem = _Problem(kinds, values, fixed, target, checked_options(options))
     if given is None:
         longest = max((size for layout in layouts.values() for size in layout.shape), default=1)
         space = proposed_space(kernel, consts, longest, lambda c: _fits(kernel, problem, c))
@@ -86,7 +85,7 @@ def tune(
     shown = sys.stderr.isatty() or "ipykernel" in sys.modules if progress is None else progress
     trials = _search(kernel, problem, given, executor, shown)
     has_data = all(isinstance(arguments[name], np.ndarray) for name in layouts)
-    if has_data and any(_NEEDS_DATA in trial.error for trial in trials):
+    if has_data and any(trial._cause is NeedsData for trial in trials):
         unchecked = replace(problem.options, checks=False)
         problem = replace(problem, values=list(arguments.values()), options=unchecked, runs=True)
         trials = _search(kernel, problem, given, executor, shown)
@@ -144,8 +143,9 @@ def _trial(kernel: Kernel, problem: _Problem, consts: dict[str, Any]) -> Trial:
             report = program.estimate(*problem.values)
         return Trial(consts, report.seconds, report._estimate()["limit"])
     except TileError as error:
-        kind = CapacityError if isinstance(error, CapacityError) else type(error)
-        return Trial(consts, error=f"{kind.__name__}: {error}")
+        cause = CapacityError if isinstance(error, CapacityError) else type(error)
+        shown = TileError if cause is NeedsData else cause
+        return Trial(consts, error=f"{shown.__name__}: {error}", _cause=cause)
 
 
 def _remote_trial(packed: bytes, consts: dict[str, Any]) -> Trial:
@@ -184,6 +184,6 @@ def _no_winner(title: str, trials: list[Trial]) -> TileError:
     wrong = len(failed) < len(trials)
     shown = failed[-1] if wrong else failed[0]
     what = "the fastest trials are wrong" if wrong else f"none of the {len(trials)} trials works"
-    too_large = all(t.error.startswith("CapacityError") for t in trials)
+    too_large = all(trial._cause is CapacityError for trial in trials)
     kind = CapacityError if too_large else TileError
     return kind(f"{title}: {what}. With {spelled(shown.consts)}:\n{shown.error}")

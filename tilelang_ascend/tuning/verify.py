@@ -9,8 +9,8 @@ import numpy as np
 
 from ..errors import CheckError, CompileError
 from ..ir.numerics import is_float
+from ..ir.parameters import Layout
 from ..options import Options
-from ..runtime.arguments import Layout
 from ..runtime.kernel import Kernel
 from ..support.block_sizes import block_sizes
 from ..support.tolerance import allowance, precision_of, wrong_elements

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +11,10 @@ from ...ir.numerics import Array
 from ...target.chips import ROW_BYTES
 from ..machine.log import Event
 from ..machine.refs import Access, Matrix, Ref, Space, memory_name
-
-if TYPE_CHECKING:
-    from ..interpreter import Machine
+from ..machine.state import MachineState
 
 
-def check_access(machine: Machine, event: Event, operands: list[Any]) -> Array | None:
+def check_access(machine: MachineState, event: Event, operands: list[Any]) -> Array | None:
     """After a warning, the lanes that can still go on; `None` if all can."""
     findings, instruction = machine.settings.findings, event.instruction
     refs = [operand for operand in operands if type(operand) is Ref]
@@ -56,7 +54,7 @@ def check_access(machine: Machine, event: Event, operands: list[Any]) -> Array |
     return None if inside is True else np.broadcast_to(inside, event.lanes.count)
 
 
-def describe(machine: Machine, space: Space) -> str:
+def describe(machine: MachineState, space: Space) -> str:
     return f"`{machine.binding.names[space]}`" if isinstance(space, int) else memory_name(space)
 
 
@@ -64,13 +62,13 @@ def _pick(number: Any, lane: int) -> int:
     return int(number[lane] if isinstance(number, np.ndarray) else number)
 
 
-def _where(machine: Machine, event: Event, bad: Any) -> tuple[int, int]:
+def _where(machine: MachineState, event: Event, bad: Any) -> tuple[int, int]:
     """The first lane in which `bad` holds, and its block."""
     lane = int(np.argmax(bad))
     return lane, machine.chunk.first + int(event.lanes.ids[lane])
 
 
-def _overrun(machine: Machine, event: Event, ref: Ref, overrun: Any) -> AccessError:
+def _overrun(machine: MachineState, event: Event, ref: Ref, overrun: Any) -> AccessError:
     lane, block = _where(machine, event, overrun.lanes)
     start, size, extent = (_pick(number, lane) for number in overrun[2:])
     what = f"index {start} is" if size == 1 else f"positions {start} to {start + size - 1} are"
@@ -86,7 +84,9 @@ def _overrun(machine: Machine, event: Event, ref: Ref, overrun: Any) -> AccessEr
     )
 
 
-def _outside(machine: Machine, event: Event, part: Access, fits: Any, size: int) -> AccessError:
+def _outside(
+    machine: MachineState, event: Event, part: Access, fits: Any, size: int
+) -> AccessError:
     lane, _ = _where(machine, event, np.logical_not(fits))
     low, high = (_pick(part.start, lane) + end for end in part.reach())
     return AccessError(
@@ -97,7 +97,7 @@ def _outside(machine: Machine, event: Event, part: Access, fits: Any, size: int)
     )
 
 
-def _check_rules(machine: Machine, event: Event, refs: list[Ref]) -> None:
+def _check_rules(machine: MachineState, event: Event, refs: list[Ref]) -> None:
     instruction, add = event.instruction, machine.settings.findings.add
     loc, chip = instruction.op.loc, machine.launch.chip
     if instruction.fault:
@@ -131,11 +131,13 @@ def _check_rules(machine: Machine, event: Event, refs: list[Ref]) -> None:
             _check_alignment(machine, event, access, [x for x in plain if x.sizes == access.sizes])
 
 
-def _check_alignment(machine: Machine, event: Event, access: Access, alike: list[Access]) -> None:
+def _check_alignment(
+    machine: MachineState, event: Event, access: Access, alike: list[Access]
+) -> None:
     add, instruction = machine.settings.findings.add, event.instruction
-    crooked = (access.start % ROW_BYTES != 0) | (access.bit != 0)
-    if np.any(crooked):
-        start = _pick(access.start, int(np.argmax(crooked)))
+    unaligned = (access.start % ROW_BYTES != 0) | (access.bit != 0)
+    if np.any(unaligned):
+        start = _pick(access.start, int(np.argmax(unaligned)))
         add(
             AccessError(
                 f"misaligned: this starts at byte {start} of UB, but must start at a multiple of "

@@ -23,8 +23,10 @@ from ...target.chips import (
     SMALL_PRODUCT,
     Chip,
 )
-from ..machine.log import CORE_NAMES, CUBE, Event, Instruction
-from ..ops.flags import BARRIER_ID, parties
+from ...target.launch import CORE_NAMES, CUBE
+from ..machine.counters import parties
+from ..machine.log import Event, Instruction
+from ..ops.flags import BARRIER_ID
 from .findings import Findings
 
 Clock = int  # its components side by side, so that a join is a few operations on one number

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...errors import CheckError
+from ...errors import CheckError, DeviceWarning, locations_of, message_of
 
 
 class Findings:
@@ -14,13 +14,26 @@ class Findings:
         self.enabled = bool(mode)
         self.lenient = mode == "warn"
         self._distinct: dict[Any, CheckError] = {}
+        self._warnings: dict[Any, DeviceWarning] = {}
 
     def add(self, error: CheckError) -> None:
         if not self.lenient:
             raise error
-        places = frozenset((place.file, place.line) for place in error._locations)
-        self._distinct.setdefault((type(error), error._message.partition(":")[0], places), error)
+        self._distinct.setdefault(_identity(error), error)
+
+    def warn(self, warning: DeviceWarning) -> None:
+        self._warnings.setdefault(_identity(warning), warning)
+
+    @property
+    def warnings(self) -> list[DeviceWarning]:
+        return list(self._warnings.values())
 
     @property
     def kept(self) -> list[CheckError]:
         return list(self._distinct.values())
+
+
+def _identity(found: CheckError | DeviceWarning) -> Any:
+    """A message opens with the rule that was broken, and gives its numbers after a colon."""
+    places = frozenset((place.file, place.line) for place in locations_of(found))
+    return type(found), message_of(found).partition(":")[0], places

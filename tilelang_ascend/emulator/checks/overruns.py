@@ -6,25 +6,22 @@ On a device the rest touches whatever lies beyond. Here it reads zeros and write
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...ir.numerics import Array
 from ..machine.log import Event
-from ..machine.refs import Access, Lanes
-
-if TYPE_CHECKING:
-    from ..interpreter import Machine
+from ..machine.refs import Access, BlockBatch
+from ..machine.state import MachineState
 
 
-def move_what_is_inside(machine: Machine, event: Event, leaving: Array) -> None:
+def move_what_is_inside(machine: MachineState, event: Event, leaving: Array) -> None:
     """`leaving` picks the lanes of `event` that would go out of bounds."""
     instruction, ends = event.instruction, (*event.ins, *event.outs)
     plain = instruction.op.name in ("hivm.hir.load", "hivm.hir.store") and len(ends) == 2
     if not plain or machine.binding.memory is None or not all(type(x) is Access for x in ends):
         return
-    lanes = Lanes(event.lanes.ids[leaving])
+    lanes = BlockBatch(event.lanes.ids[leaving])
     source, target = (x._replace(start=_of_lanes(x.start, leaving)) for x in ends)
     outer, local = (source, target) if isinstance(source.space, int) else (target, source)
     memories, dtype = machine.memories, outer.element.numpy

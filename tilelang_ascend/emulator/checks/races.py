@@ -14,8 +14,9 @@ import numpy as np
 from ...errors import RaceError
 from ...ir.numerics import Array
 from ...target.chips import Chip
-from ..machine.log import CORE_NAMES, Chunk, Event
-from ..machine.refs import Access, Lanes, Matrix, Space, Staged, memory_name
+from ...target.launch import CORE_NAMES
+from ..machine.log import Chunk, Event
+from ..machine.refs import Access, BlockBatch, Matrix, Space, Staged, memory_name
 from .clocks import MEETINGS, UNITS, WIDTH, Timeline, unpacked
 from .findings import Findings
 from .footprints import Atoms, Pattern, atoms_of, expand, pattern_of
@@ -77,7 +78,7 @@ class RaceFinder:
 
     def add(self, chunk: Chunk) -> None:
         rows, starts = self._tabulate(chunk)
-        groups: dict[Lanes, int] = {}
+        groups: dict[BlockBatch, int] = {}
         group_of = np.fromiter((groups.setdefault(e.lanes, len(groups)) for e in chunk.events), int)
         holds = np.zeros((len(groups), chunk.count), np.bool_)
         for lanes, group in groups.items():

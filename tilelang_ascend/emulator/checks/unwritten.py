@@ -7,22 +7,20 @@ holds a mark for each byte: 0 if it is sound, and otherwise which instruction fi
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ...errors import AccessError
 from ...ir.core import Op
-from ...ir.dialects.memref import VIEWS
 from ...ir.numerics import DType
+from ...ir.ops import VIEWS
+from ..machine.core import Core
+from ..machine.decoder import Decoder, Step
 from ..machine.log import Event
 from ..machine.memory import POISON, Memories
 from ..machine.refs import Access, Matrix, Operand
-
-if TYPE_CHECKING:
-    from ..interpreter import Machine
-    from ..machine.core import Core
-    from ..machine.decoder import Decoder, Step
+from ..machine.state import MachineState
 
 
 class _Shadow(Memories):
@@ -33,7 +31,7 @@ class _Shadow(Memories):
 class _Data:
     """An event's inputs, read only if the spread of its marks depends on them."""
 
-    def __init__(self, machine: Machine, event: Event, marks: list[Any]) -> None:
+    def __init__(self, machine: MachineState, event: Event, marks: list[Any]) -> None:
         self.machine, self.event, self.marks = machine, event, marks
 
     def __getitem__(self, at: int) -> Any:
@@ -43,7 +41,7 @@ class _Data:
 
 
 class Marks:
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: MachineState) -> None:
         self.machine, binding = machine, machine.binding
         blank = {
             space: np.full(binding.sizes[space], POISON, np.uint8) for space in binding.temporary
@@ -85,8 +83,8 @@ class Marks:
             else np.reshape(next(scalars, 0), (-1, *[1] * rank))
             for x in event.ins
         ]
-        if instruction.spread:
-            result = instruction.spread(marks, _Data(machine, event, marks))  # type: ignore[arg-type]
+        if instruction.propagate:
+            result = instruction.propagate(marks, _Data(machine, event, marks))  # type: ignore[arg-type]
         else:
             result = functools.reduce(np.maximum, marks)
         machine.loaded_marks = result

@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ...ir.numerics import Array
 from .log import Event, Instruction
-from .refs import Lanes, Overrun, Ref
-
-if TYPE_CHECKING:
-    from ..interpreter import Machine
+from .refs import BlockBatch, Overrun, Ref
+from .state import MachineState
 
 
 class Core:
     """`active` picks the lanes on the current path out of `everyone`; `None` picks them all."""
 
-    def __init__(self, machine: Machine, index: int, everyone: Lanes, values: list[Any]) -> None:
+    def __init__(
+        self, machine: MachineState, index: int, everyone: BlockBatch, values: list[Any]
+    ) -> None:
         self.machine, self.index, self.everyone, self.values = machine, index, everyone, values
         self.active: Array | None = None
         self.lanes = everyone
         self.waiting: Event | None = None
-        self._subsets: dict[bytes, Lanes] = {}
+        self._subsets: dict[bytes, BlockBatch] = {}
 
     def activate(self, active: Array | None) -> None:
         self.active = None if active is None or len(active) == self.everyone.count else active
@@ -32,7 +32,7 @@ class Core:
             return
         key = self.active.tobytes()
         if key not in self._subsets:
-            self._subsets[key] = Lanes(self.everyone.ids[self.active])
+            self._subsets[key] = BlockBatch(self.everyone.ids[self.active])
         self.lanes = self._subsets[key]
 
     def own(self, value: Any) -> Any:

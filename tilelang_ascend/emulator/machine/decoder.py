@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...errors import CompileError, TileError, locate
 from ...ir.core import Block, Op, Value
+from ...ir.registry import Registry
 from ...target.chips import Chip
-
-if TYPE_CHECKING:
-    from .core import Core
+from .core import Core
 
 Step = Callable[["Core"], Any]
 
@@ -24,15 +23,8 @@ class Suspends:
 
 
 Rule = Callable[["Decoder", Op], Step | Suspends | None]
-RULES: dict[str, Rule] = {}
-
-
-def decodes(*names: str) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
-        RULES.update(dict.fromkeys(names, rule))
-        return rule
-
-    return register
+RULES: Registry[Rule] = Registry()
+decodes = RULES.register
 
 
 @dataclass(frozen=True)
@@ -48,10 +40,13 @@ class Steps:
 
 
 class Decoder:
-    """With `marks`, each scalar has a second slot that says if it came from unwritten bytes."""
+    """With `mark_steps`, each scalar has a second slot for its taint mark."""
 
-    def __init__(self, module: Op, chip: Chip, marks: bool) -> None:
-        self.module, self.chip, self.marks = module, chip, marks
+    def __init__(
+        self, module: Op, chip: Chip, mark_steps: Callable[[Decoder, Op], list[Step]] | None = None
+    ) -> None:
+        self.module, self.chip, self.mark_steps = module, chip, mark_steps
+        self.marks = mark_steps is not None
         self.slots: dict[Value, int] = {}
         self.initial: list[Any] = []
         self.calling: list[str] = []
@@ -72,8 +67,6 @@ class Decoder:
 
     def block(self, block: Block) -> Steps:
         """The steps of `block` without its terminator."""
-        from ..checks.unwritten import mark_steps
-
         steps: list[tuple[Any, bool]] = []
         for op in block.ops[:-1]:
             if op.name not in RULES:
@@ -82,11 +75,8 @@ class Decoder:
                 step = RULES[op.name](self, op)
             except TileError as error:
                 raise locate(error, op.loc) from None
-            except (KeyError, IndexError, TypeError, ValueError, AssertionError, AttributeError):
-                raise CompileError(
-                    f"malformed MLIR: {op.name} is not well formed", op.loc
-                ) from None
-            steps += [(extra, False) for extra in mark_steps(self, op)] if self.marks else []
+            if self.mark_steps:
+                steps += [(extra, False) for extra in self.mark_steps(self, op)]
             if step:
                 steps.append((step.run, True) if isinstance(step, Suspends) else (step, False))
         return Steps(steps)

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ...ir.core import Op
-from .refs import Lanes
+from .refs import BlockBatch
 
-CUBE, VECTOR, SECOND_VECTOR = range(3)
-CORE_NAMES = ("the Cube core", "Vector core 0", "Vector core 1")
-
+Kind = Literal["", "set", "wait", "barrier", "cross_set", "cross_wait", "forget", "print", "pad"]
 Binder = Callable[..., tuple[Sequence[Any], Sequence[Any]]]
 
 
@@ -21,8 +19,8 @@ class Instruction:
 
     `bind` turns the op's operand values into inputs and outputs: accesses, or scalars with an
     entry for each lane. `compute` maps the inputs' arrays to the output's, or to a tuple of them;
-    `into` does so in place where it can. `spread` does for marks of unwritten bytes what `compute`
-    does for data, given the marks and then the data. Sync instructions have a `kind` instead.
+    `into` does so in place where it can. `propagate` does for taint marks what `compute` does
+    for data, given the marks and then the data. Sync instructions have a `kind` instead.
     """
 
     op: Op
@@ -30,13 +28,13 @@ class Instruction:
     bind: Binder | None = None
     compute: Callable[..., Any] | None = None
     into: Callable[..., Any] | None = None
-    spread: Callable[[list[Any], list[Any]], Any] | None = None
+    propagate: Callable[[list[Any], list[Any]], Any] | None = None
     uniform: tuple[int, ...] = ()  # scalar operands on which the lanes of one event must agree
     transfer: bool = False  # counted as traffic from its first input to each output
     atomic: Callable[..., Any] | None = None
     alignment: str = "merged"  # "any", "rows" (each row starts aligned) or "merged" (each run does)
     fault: str = ""  # why the chip cannot execute it
-    kind: str = ""  # set, wait, barrier, cross_set, cross_wait, forget
+    kind: Kind = ""
     # As `compute`, but given narrow floats as float32. A float32 result is rounded afterwards.
     wide: Callable[..., Any] | None = None
     moves: str = ""  # "copy" or "transpose", where that is all that `compute` does
@@ -48,7 +46,7 @@ class Event(NamedTuple):
 
     instruction: Instruction
     core: int
-    lanes: Lanes
+    lanes: BlockBatch
     ins: Sequence[Any]
     outs: Sequence[Any]
 

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 from ...ir.numerics import Array, DType
 from ...ir.types import SCALARS
 from .log import Event
-from .refs import Access, Lanes, Matrix, Operand, Space, memory_name, progression
+from .refs import Access, BlockBatch, Matrix, Operand, Space, memory_name, progression
 
 POISON = 0xFF  # NaN in every float type
 
@@ -34,7 +34,7 @@ class Placement(NamedTuple):
         return self.view(data) if self.picks is None else self.view(data)[self.picks]
 
 
-def place(access: Access, lanes: Lanes, pitch: int, dtype: DType) -> Placement:
+def place(access: Access, lanes: BlockBatch, pitch: int, dtype: DType) -> Placement:
     """`pitch` is the distance between the lanes' own memories; 0 where they share one."""
     start, sizes, size = access.start, access.sizes, dtype.itemsize
     strides = [stride * size for stride in access.strides]
@@ -76,24 +76,24 @@ class Memories:
     def dtype(self, access: Operand) -> DType:
         return access.element.numpy
 
-    def _locate(self, access: Access, lanes: Lanes) -> tuple[Array, Any]:
+    def _locate(self, access: Access, lanes: BlockBatch) -> tuple[Array, Any]:
         """A view of the access for every lane; or one to pick the lanes from, and the picks."""
         placement = self.place(access, lanes)
         return placement.view(self.storage(access.space)), placement.picks
 
-    def place(self, access: Access, lanes: Lanes) -> Placement:
+    def place(self, access: Access, lanes: BlockBatch) -> Placement:
         space = access.space
         pitch = 0 if isinstance(space, int) else self.sizes[memory_name(space)]
         return place(access, lanes, pitch, self.dtype(access))
 
-    def view(self, operand: Operand, lanes: Lanes) -> Array | None:
+    def view(self, operand: Operand, lanes: BlockBatch) -> Array | None:
         """The operand's own bytes, where one strided view covers them."""
         if isinstance(operand, Matrix) or operand.element.bits == 1:
             return None
         view, picks = self._locate(operand, lanes)
         return view if picks is None else None
 
-    def read(self, operand: Operand, lanes: Lanes) -> Array:
+    def read(self, operand: Operand, lanes: BlockBatch) -> Array:
         if isinstance(operand, Matrix):
             shape = (lanes.count, *operand.sizes)
             if len(operand.parts) == 1:
@@ -108,7 +108,7 @@ class Memories:
         view, picks = self._locate(operand, lanes)
         return view if picks is None else view[picks]
 
-    def write(self, operand: Operand, lanes: Lanes, values: Any) -> None:
+    def write(self, operand: Operand, lanes: BlockBatch, values: Any) -> None:
         if isinstance(operand, Matrix):
             values = np.broadcast_to(values, (lanes.count, *operand.sizes))
             for part, (rows, columns) in zip(operand.parts, operand.places):
@@ -121,7 +121,7 @@ class Memories:
             view, picks = self._locate(operand, lanes)
             view[... if picks is None else picks] = values
 
-    def combine(self, access: Access, lanes: Lanes, values: Array, function: Any) -> None:
+    def combine(self, access: Access, lanes: BlockBatch, values: Array, function: Any) -> None:
         """An atomic update. Lanes that may touch the same bytes go one after another."""
         starts, (low, high) = np.broadcast_to(access.start, lanes.count), access.reach()
         if lanes.count == 1 or np.diff(np.sort(starts)).min() >= high - low:
@@ -131,7 +131,7 @@ class Memories:
             for lane, at in enumerate(range(lanes.count) if picks is None else picks.tolist()):
                 view[at] = function(view[at], values[lane])
 
-    def _bits(self, access: Access, lanes: Lanes) -> tuple[Array, Array]:
+    def _bits(self, access: Access, lanes: BlockBatch) -> tuple[Array, Array]:
         """The bytes around a mask, unpacked, and the mask as a view of those."""
         bits = np.unpackbits(self.read(_covering(access), lanes), 1, bitorder="little")
         shape, strides = (lanes.count, *access.sizes), (bits.strides[0], *access.strides)
@@ -142,7 +142,7 @@ def _covering(mask: Access) -> Access:
     return Access(mask.space, mask.start, (mask.reach()[1],), (1,), SCALARS["ui8"])
 
 
-def reader(operand: Operand, lanes: Lanes) -> Callable[[Memories], Array]:
+def reader(operand: Operand, lanes: BlockBatch) -> Callable[[Memories], Array]:
     """A function that gives a copy of the operand."""
 
     def read(memories: Memories) -> Array:
@@ -152,7 +152,9 @@ def reader(operand: Operand, lanes: Lanes) -> Callable[[Memories], Array]:
     return read
 
 
-def writer(like: Memories, operand: Operand, lanes: Lanes) -> Callable[[Memories, Array], None]:
+def writer(
+    like: Memories, operand: Operand, lanes: BlockBatch
+) -> Callable[[Memories, Array], None]:
     """A function that writes the operand, in memories of the same sizes as `like`."""
     if isinstance(operand, Matrix) or operand.element.bits == 1:
         return lambda memories, values: memories.write(operand, lanes, values)

@@ -178,7 +178,7 @@ def _runs(
     return found
 
 
-class Lanes:
+class BlockBatch:
     """Some of the blocks that are resident together, by their position among those."""
 
     def __init__(self, ids: Array) -> None:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from ...errors import CheckError, CompileError
-from ...ir import abi
+from ...ir import abi, tile
 from ...ir.core import Op
+from ...ir.ops import SET_UP
 from ..machine.core import Core
 from ..machine.decoder import Decoder, Step, Suspends, decodes
 
@@ -48,6 +49,24 @@ def _copy(core: Core, targets: list[int], sources: list[int]) -> None:
         values[target] = value
 
 
+def trip_count(
+    loop: Op, start: Any, stop: Any, step: Any, active: Callable[[Any], Any] = lambda x: x
+) -> Any:
+    """Of numbers or of arrays, in which `active` picks the entries that count."""
+    if _largest(active(-step)) >= 0:
+        raise CheckError("this loop's step is not positive, so it would never end", loop.loc)
+    trips = -((start - stop) // (np.maximum(step, 1) if type(step) is np.ndarray else max(step, 1)))
+    if (most := _largest(active(trips))) > MOST_FOR_ITERATIONS:
+        raise CheckError(
+            f"this loop would run {most:,} times; the limit is {MOST_FOR_ITERATIONS:,}", loop.loc
+        )
+    return trips
+
+
+def _largest(numbers: Any) -> int:
+    return int(numbers.max(initial=-1) if type(numbers) is np.ndarray else numbers)
+
+
 @decodes("scf.for")
 def _for(decoder: Decoder, op: Op) -> Suspends:
     bounds, counter = (
@@ -64,15 +83,9 @@ def _for(decoder: Decoder, op: Op) -> Suspends:
     def run(core: Core) -> Iterator[Any]:
         values, outer = core.values, core.active
         start, stop, step = (values[slot] for slot in bounds)
-        if np.any(core.own(step) <= 0):
-            raise CheckError("this loop's step is not positive, so it would never end", op.loc)
-        counts = -((start - stop) // step)
+        counts = trip_count(op, start, stop, step, core.own)
         own = core.own(counts)
         least, most = (int(own.min()), int(own.max())) if type(own) is np.ndarray else (own, own)
-        if most > MOST_FOR_ITERATIONS:
-            raise CheckError(
-                f"this loop would run {most:,} times; the limit is {MOST_FOR_ITERATIONS:,}", op.loc
-            )
         _copy(core, carried, inits)
         for number in range(most):
             values[counter] = start + number * step
@@ -130,10 +143,9 @@ def _while(decoder: Decoder, op: Op) -> Suspends:
     return Suspends(run)
 
 
-@decodes("func.call")
 def call(decoder: Decoder, op: Op) -> Step | Suspends:
     name = op.attrs["callee"].name
-    callee = next((f for f in abi.functions(decoder.module) if f.attrs["sym_name"] == name), None)
+    callee = abi.function_named(decoder.module, name)
     if callee is None or name in decoder.calling:
         raise CompileError(f"the emulator cannot call `{name}`: it has no body, or calls itself")
     decoder.calling.append(name)
@@ -155,7 +167,7 @@ def call(decoder: Decoder, op: Op) -> Step | Suspends:
 @decodes("cf.assert")
 def _assert(decoder: Decoder, op: Op) -> Step:
     condition = decoder.slot(op["condition"])
-    kind = CompileError if "tile.shape_check" in op.attrs else CheckError
+    kind = CompileError if tile.SHAPE_CHECK in op.attrs else CheckError
 
     def step(core: Core) -> None:
         if not np.all(core.own(core.values[condition])):
@@ -165,11 +177,6 @@ def _assert(decoder: Decoder, op: Op) -> Step:
 
 
 @decodes("annotation.mark", "memref.dealloc")
-@decodes(
-    *(
-        f"hivm.hir.{n}"
-        for n in ("set_mask_norm", "set_ffts_base_addr", "set_ctrl", "init_debug", "finish_debug")
-    )
-)
+@decodes(*SET_UP)
 def _nothing(decoder: Decoder, op: Op) -> None:
     return None

@@ -39,7 +39,7 @@ def product(decoder: Decoder, op: Op) -> Instruction:
         result = numerics.matmul(a, b)
         return result if total is None else np.add(result, total, out=result)
 
-    def spread(marks: list[Any], _: list[Any]) -> Any:
+    def propagate(marks: list[Any], _: list[Any]) -> Any:
         rows, columns = (
             marks[0].max(2, keepdims=True, initial=0),
             marks[1].max(1, keepdims=True, initial=0),
@@ -49,7 +49,7 @@ def product(decoder: Decoder, op: Op) -> Instruction:
     known = element in chip.matmul_types and element.bits == op["b"].element.bits
     fault = "" if known else f"the Cube of {chip.name} cannot multiply {element.numpy}"
     return Instruction(
-        op, "M", bind, compute, wide=compute, spread=spread, uniform=(2, 3, 4, 5), fault=fault
+        op, "M", bind, compute, wide=compute, propagate=propagate, uniform=(2, 3, 4, 5), fault=fault
     )
 
 

@@ -2,60 +2,22 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from ...errors import CompileError
-from ...ir.builders.sync import CROSS_MODES, PIPES, pipe_in
+from ...ir.builders.sync import CROSS_MODES, PIPES
 from ...ir.core import Op
-from ...ir.numerics import Array
+from ...ir.effects import pipe_in
 from ..machine.core import Core
 from ..machine.decoder import Decoder, Step, Suspends, decodes
-from ..machine.log import CUBE, SECOND_VECTOR, VECTOR, Event, Instruction
+from ..machine.log import Event, Instruction, Kind
 
 _MODES = {spelled: mode for mode, spelled in CROSS_MODES.items()}
 _MEETINGS = {"ALL_CUBE": "all", "ALL_VECTOR": "all", "ALL": "everyone", "ALL_SUB_VECTOR": "vectors"}
 BARRIER_ID = -1  # the counter of `sync_block`, apart from those that programs name
-
-
-def parties(mode: str, core: int, cores: tuple[int, ...]) -> tuple[list[int], list[int]]:
-    """The cores of a block that must all set a flag, and those whose counters then go up."""
-    vectors = [index for index in (VECTOR, SECOND_VECTOR) if index in cores]
-    if mode == "everyone":
-        return list(cores), list(cores)
-    own = [CUBE] if core == CUBE else vectors
-    return own, own if mode != "pair" else vectors if core == CUBE else [CUBE]
-
-
-class Counters:
-    """The cross-core flags of the resident blocks."""
-
-    def __init__(self, lanes: int, cores: tuple[int, ...]) -> None:
-        self.cores = cores
-        self.ready: dict[Any, Array] = defaultdict(lambda: np.zeros(lanes, np.int64))
-        self.arrived: dict[Any, Array] = defaultdict(lambda: np.zeros(lanes, np.int64))
-
-    def set(self, event: Event) -> None:
-        mode, (flag,) = event.instruction.target, event.ins
-        senders, receivers = parties(mode, event.core, self.cores)
-        self.arrived[event.core, mode, flag][event.lanes.ids] += 1
-        counts = [self.arrived[sender, mode, flag] for sender in senders]
-        complete = np.minimum.reduce(counts)
-        complete = complete.min() if mode in ("all", "everyone") else complete
-        for count in counts:
-            count -= complete
-        for receiver in receivers:
-            self.ready[receiver, flag] += complete
-
-    def take(self, event: Event) -> bool:
-        count, lanes = self.ready[event.core, event.ins[0]], event.lanes.ids
-        if not count[lanes].all():
-            return False
-        count[lanes] -= 1
-        return True
 
 
 def _pipe(op: Op, name: str, *more: str) -> str:
@@ -111,7 +73,7 @@ def _waiting(instruction: Instruction, slot: int) -> Callable[[Core], Iterator[A
 
 @decodes("hivm.hir.set_flag", "hivm.hir.wait_flag")
 def _flag(decoder: Decoder, op: Op) -> Step:
-    kind = "set" if "set_" in op.name else "wait"
+    kind: Kind = "set" if op.name == "hivm.hir.set_flag" else "wait"
     instruction = Instruction(op, _pipe(op, "set_pipe"), kind=kind, target=_pipe(op, "wait_pipe"))
     return logging(instruction, _id_slot(decoder, op, "event_id"))
 

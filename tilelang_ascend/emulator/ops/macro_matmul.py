@@ -53,7 +53,7 @@ def _loading(chip: Chip, op: Op, flipped: bool) -> Instruction:
 
     moves = "transpose" if flipped else "copy"
     return Instruction(
-        op, "MTE1", bind, arrange, spread=lambda m, _: arrange(m[0]), transfer=True, moves=moves
+        op, "MTE1", bind, arrange, propagate=lambda m, _: arrange(m[0]), transfer=True, moves=moves
     )
 
 

@@ -16,9 +16,9 @@ from ...ir.dialects.arith import CASTS, FLOAT_PREDICATES, INTEGER_PREDICATES
 from ...ir.elementwise import ELEMENTWISE
 from ...ir.index import constant_of
 from ...ir.types import I1, INDEX, Scalar
+from ...target.launch import SECOND_VECTOR
 from ..machine.core import Core, blend
 from ..machine.decoder import RULES, Decoder, Step, decodes
-from ..machine.log import SECOND_VECTOR
 
 Function = Callable[..., Any]
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import AccessError, CompileError
-from ...ir import abi
+from ...ir import tile
 from ...ir.core import Op
 from ...ir.numerics import Array, unsigned
 from ...target.chips import FRACTAL_ROWS, Chip
@@ -40,7 +40,7 @@ def transfer(
     kind = op.case("atomic_kind", "none")
     if kind != "none" and kind not in _ATOMICS:
         raise CompileError(f"the emulator cannot run the atomic `{kind}`")
-    if abi.UNALIGNED in op.attrs:
+    if tile.UNALIGNED in op.attrs:
         facts["alignment"] = "any"
     pipe = pipe or op.definition.pipe or "V"
     return Instruction(
@@ -157,15 +157,13 @@ def _rearranging(
         op,
         bind,
         lambda x: arrange(rectify(x).astype(to.numpy, copy=False)),
-        spread=lambda marks, _: arrange(marks[0]),
+        propagate=lambda marks, _: arrange(marks[0]),
         **facts,
     )
 
 
 def _receiver(op: Op, ref: Ref) -> Ref:
-    return (
-        ref._replace(space="UB1") if op.attrs.get("tile.sub_block") and ref.space == "UB" else ref
-    )
+    return ref._replace(space="UB1") if op.attrs.get(tile.SUB_BLOCK) and ref.space == "UB" else ref
 
 
 @decodes("hivm.hir.nd2nz", "hivm.hir.nz2nd", "hivm.hir.fixpipe")
@@ -199,7 +197,7 @@ def _dual_fault(op: Op) -> str:
 
 
 def _copy_window(decoder: Decoder, op: Op) -> Step:
-    chip, flipped = decoder.chip, "tile.transpose" in op.attrs
+    chip, flipped = decoder.chip, tile.TRANSPOSE in op.attrs
 
     def bind(source: Ref, *rest: Any) -> tuple[list[Any], list[Any]]:
         row, column, to_row, to_column, rows, columns, target = rest

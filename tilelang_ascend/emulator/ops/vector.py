@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import CompileError
+from ...errors import CheckError, CompileError
 from ...ir import numerics
 from ...ir.core import Op, Value
 from ...ir.elementwise import COMPARISONS, ELEMENTWISE, of_hivm
 from ...ir.numerics import Array
+from ...ir.registry import Registry
 from ...ir.types import Scalar
 from ..machine.core import Core
 from ..machine.decoder import RULES, Decoder, Rule, Step, decodes
@@ -20,7 +21,7 @@ from ..machine.refs import Ref, access_of
 from .scalars import from_array, typed
 from .views import element_of
 
-CUSTOM: dict[str, Rule] = {}  # `hivm.hir.custom` ops by name
+CUSTOM: Registry[Rule] = Registry()  # `hivm.hir.custom` ops by name
 _ON_ANY_BITS = ("and", "or", "xor", "not")
 
 
@@ -74,7 +75,7 @@ def _transposed(access: Any, order: Sequence[int]) -> Any:
 
 
 def _lacking(decoder: Decoder, op: Op, element: Scalar) -> str:
-    if element in decoder.chip.arithmetic_types or element.bits == 1 or element.name[0] in "us":
+    if element in decoder.chip.arithmetic_types or element.bits == 1 or element.has_sign:
         return ""
     return f"{decoder.chip.name} has no {element.numpy} vector arithmetic; cast to a wider type"
 
@@ -89,7 +90,7 @@ def _elementwise(decoder: Decoder, op: Op) -> Step:
             decoder, op, lambda *xs: function(*(x.view(raw) for x in xs)).view(element.numpy)
         )
     if name == "select":
-        return vector_instruction(decoder, op, function, spread=_spread_selected)
+        return vector_instruction(decoder, op, function, propagate=_propagate_selected)
     signed = op.attrs.get("is_signed", op.attrs.get("isSigned", True))
     prepare = numerics.widened if signed else numerics.unsigned
     native = (
@@ -107,7 +108,7 @@ def _elementwise(decoder: Decoder, op: Op) -> Step:
     )
 
 
-def _spread_selected(marks: list[Any], data: list[Any]) -> Any:
+def _propagate_selected(marks: list[Any], data: list[Any]) -> Any:
     return np.maximum(marks[0], np.where(data[0], marks[1], marks[2]))
 
 
@@ -153,7 +154,7 @@ def _broadcast(decoder: Decoder, op: Op) -> Step:
 
 def moving(decoder: Decoder, op: Op, function: Callable[[Array], Array]) -> Step:
     """For an op that only rearranges elements."""
-    return vector_instruction(decoder, op, function, spread=lambda marks, _: function(marks[0]))
+    return vector_instruction(decoder, op, function, propagate=lambda marks, _: function(marks[0]))
 
 
 @decodes("hivm.hir.vtranspose")
@@ -181,14 +182,16 @@ def _reduce(decoder: Decoder, op: Op) -> Step:
 
     def reduce(x: Array) -> Any:
         x = np.ascontiguousarray(prepare(x))  # NumPy's order of summation depends on strides
-        start = {"initial": numerics.extreme(x.dtype, kind[:3] == "min")} if kind[0] == "m" else {}
+        start = {}
+        if function in (np.maximum, np.minimum):  # NumPy knows no identity for these
+            start["initial"] = numerics.extreme(x.dtype, function is np.minimum)
         return function.reduce(x, axes, x.dtype, keepdims=True, **start)
 
     def with_index(x: Array, indices: Array | None = None) -> Any:
         ordered = np.flip(prepare(x), axes) if last else prepare(x)
         if not x.shape[axes[0]]:
             return reduce(x), 0
-        at = getattr(ordered, f"arg{kind[:3]}")(axes[0], keepdims=True)
+        at = (np.argmin if function is np.minimum else np.argmax)(ordered, axes[0], keepdims=True)
         at = x.shape[axes[0]] - 1 - at if last else at
         return np.take_along_axis(x, at, axes[0]), at if indices is None else np.take_along_axis(
             indices, at, axes[0]
@@ -197,9 +200,9 @@ def _reduce(decoder: Decoder, op: Op) -> Step:
     return vector_instruction(
         decoder,
         op,
-        with_index if "index" in kind else reduce,
-        wide=None if "index" in kind else reduce,
-        spread=lambda marks, _: marks[0].max(axes, keepdims=True, initial=0),
+        with_index if op.group("dst")[1:] else reduce,
+        wide=None if op.group("dst")[1:] else reduce,
+        propagate=lambda marks, _: marks[0].max(axes, keepdims=True, initial=0),
         alignment="rows",
         fault=_lacking(decoder, op, op["src"].element),
     )
@@ -213,9 +216,12 @@ def _scan(decoder: Decoder, op: Op) -> Step:
     def scan(function: Any, x: Array) -> Any:
         return np.flip(function.accumulate(np.flip(x, backwards), axis, x.dtype), backwards)
 
-    function = np.add if op.name.endswith("sum") else np.multiply
+    function = np.add if op.name == "hivm.hir.vcumsum" else np.multiply
     return vector_instruction(
-        decoder, op, lambda x: scan(function, x), spread=lambda marks, _: scan(np.maximum, marks[0])
+        decoder,
+        op,
+        lambda x: scan(function, x),
+        propagate=lambda marks, _: scan(np.maximum, marks[0]),
     )
 
 
@@ -294,7 +300,7 @@ def _store(decoder: Decoder, op: Op) -> Step:
 @decodes("hivm.hir.debug")
 def _debug(decoder: Decoder, op: Op) -> Any:
     if op.attrs.get("debugtype") == "assert":
-        return CUSTOM["device_assert"](decoder, op)
+        return _assert(decoder, op)
     if op.attrs.get("debugtype", "print") != "print":
         raise CompileError(f"the emulator cannot run a debug op of type {op.attrs['debugtype']!r}")
     element = op["src"].element
@@ -305,3 +311,17 @@ def _debug(decoder: Decoder, op: Op) -> Any:
     return issuing(
         decoder, Instruction(op, "S", bind, lambda x: x, alignment="any", kind="print"), [op["src"]]
     )
+
+
+def _assert(decoder: Decoder, op: Op) -> Step:
+    """A failed assertion stops a device too, so it is raised whatever the checks are set to."""
+
+    def compute(holds: Array) -> Any:
+        if not holds.all():
+            raise CheckError(f"device assertion failed: {op.attrs['prefix']}", op.loc)
+        return ()
+
+    def bind(holds: Any) -> tuple[list[Any], list[Any]]:
+        return [access_of(holds) if type(holds) is Ref else np.asarray(holds)], []
+
+    return issuing(decoder, Instruction(op, "S", bind, compute, alignment="any"), [op["src"]])

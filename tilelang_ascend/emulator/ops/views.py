@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from ...errors import CompileError
-from ...ir import abi
+from ...ir import tile
 from ...ir.core import Op
 from ...ir.shapes import kept_axes
 from ...ir.text.formats import mixed
-from ...ir.types import MemRef
-from ...target.chips import ON_CHIP
+from ...ir.types import ON_CHIP, MemRef
+from ...target.launch import SECOND_VECTOR
 from ..machine.core import Core
 from ..machine.decoder import Decoder, Step, decodes
-from ..machine.log import SECOND_VECTOR, Instruction
+from ..machine.log import Instruction
 from ..machine.refs import Overrun, Ref, access_of
 from .scalars import applying
 
@@ -53,7 +53,7 @@ def _pointer_cast(decoder: Decoder, op: Op) -> Step:
         space = "UB1" if memory == "UB" and core.index == SECOND_VECTOR else memory
         length = -(-count * type_.element.bits // 8)
         values[result] = Ref(space, values[address], length, 0, sizes, strides, type_.element)
-        if abi.BY_HAND in op.attrs:
+        if tile.BY_HAND in op.attrs:
             core.issue(forget, [values[result]])
 
     return step

@@ -11,11 +11,12 @@ import numpy as np
 
 from ...ir import numerics
 from ...ir.numerics import Array, DType
+from ...ir.types import is_one_to_one
 from ..machine.log import Event
 from ..machine.memory import Memories, execute, reader, writer
-from ..machine.refs import Access, Lanes, Matrix, Operand, Space
+from ..machine.refs import Access, BlockBatch, Matrix, Operand, Space
 from .pending import Pending
-from .regions import Box, Region, is_one_to_one
+from .regions import Box, Region
 from .tape import Cell, Tape
 from .tiles import EXACT, REUSED, WIDE, Constant, Constants, Tile, Unrounded
 
@@ -90,7 +91,7 @@ class Forwarder:
             self.pending[space] = Pending(self.tape)
         return self.pending[space]
 
-    def _region(self, operand: Operand, lanes: Lanes) -> Region | None:
+    def _region(self, operand: Operand, lanes: BlockBatch) -> Region | None:
         """`None` for bytes that blocks may share, which are always up to date."""
         space = operand.space
         if isinstance(space, str):
@@ -102,7 +103,7 @@ class Forwarder:
             self._pending(space).settle()
         return None
 
-    def read(self, operand: Operand, lanes: Lanes) -> Tile:
+    def read(self, operand: Operand, lanes: BlockBatch) -> Tile:
         if region := self._region(operand, lanes):
             return self._pending(operand.space).read(region)
         plain = isinstance(operand, Access) and operand.element.bits > 1
@@ -111,7 +112,7 @@ class Forwarder:
         fetched = self.tape.apply(reader(operand, lanes), self.tape.argument)
         return Tile(self.tape, operand.element.numpy, fetched)
 
-    def _write(self, operand: Operand, lanes: Lanes, tile: Tile) -> None:
+    def _write(self, operand: Operand, lanes: BlockBatch, tile: Tile) -> None:
         if region := self._region(operand, lanes):
             self._pending(operand.space).write(region, tile)
         else:
@@ -135,7 +136,7 @@ class Forwarder:
             self._write(operand, lanes, self._conformed(cell, operand, lanes))
         return result
 
-    def _conformed(self, cell: Cell, operand: Operand, lanes: Lanes) -> Tile:
+    def _conformed(self, cell: Cell, operand: Operand, lanes: BlockBatch) -> Tile:
         """A result with the type and shape that writing it to `operand` would give it."""
         dtype, shape, value = operand.element.numpy, (lanes.count, *operand.sizes), cell.value
         if type(value) is np.ndarray and value.shape == shape:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...ir.numerics import Array
 from ...ir.types import Scalar
-from ..machine.refs import Access, Lanes, Number, Operand
+from ..machine.refs import Access, BlockBatch, Number, Operand
 
 
 class Outline(NamedTuple):
@@ -29,7 +29,7 @@ class Region:
 
     __slots__ = ("first", "high", "lanes", "last", "low", "operand", "outline", "start")
 
-    def __init__(self, operand: Operand, lanes: Lanes, origin: Number = 0) -> None:
+    def __init__(self, operand: Operand, lanes: BlockBatch, origin: Number = 0) -> None:
         self.operand, self.lanes = operand, lanes
         if isinstance(operand, Access):
             start, (self.low, self.high) = operand.start, operand.reach()
@@ -151,14 +151,3 @@ def _is_row_major(outline: Outline) -> bool:
         size == 1 or stride == math.prod(outline.sizes[axis + 1 :])
         for axis, (size, stride) in enumerate(zip(outline.sizes, outline.strides))
     )
-
-
-@functools.lru_cache(maxsize=4096)
-def is_one_to_one(sizes: tuple[int, ...], strides: tuple[int, ...]) -> bool:
-    """Whether each element has bytes of its own."""
-    reach = 1
-    for stride, size in sorted((abs(s), n) for s, n in zip(strides, sizes) if n > 1):
-        if stride < reach:
-            return False
-        reach += stride * (size - 1)
-    return True

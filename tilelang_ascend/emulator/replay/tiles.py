@@ -16,7 +16,7 @@ from ...ir import numerics
 from ...ir.numerics import Array, DType
 from ...ir.types import F32, Scalar
 from ..machine.memory import Memories, place
-from ..machine.refs import Access, Lanes
+from ..machine.refs import Access, BlockBatch
 from . import float16
 from .regions import Box, Part, positions
 from .tape import Cell, Tape
@@ -43,7 +43,7 @@ class Tile:
     def _make(self, wanted: int) -> Cell:
         return self.tape.apply(float16.widen, self.form(EXACT))
 
-    def lanes_of(self, outer: Lanes, inner: Lanes) -> Tile:
+    def lanes_of(self, outer: BlockBatch, inner: BlockBatch) -> Tile:
         picks = positions(outer.mask, inner.mask)
         return rearranged(lambda x: x[picks], [self])
 
@@ -109,7 +109,7 @@ class Constants:
 class Constant(Tile):
     """Elements of an argument that the launch only reads, which can stay where they are."""
 
-    def __init__(self, owner: Constants, access: Access, lanes: Lanes) -> None:
+    def __init__(self, owner: Constants, access: Access, lanes: BlockBatch) -> None:
         super().__init__(owner.tape, access.element.numpy)
         self.owner, self.access, self.lanes = owner, access, lanes
 
@@ -128,7 +128,7 @@ class Constant(Tile):
         scaled = Access(access.space, access.start * scale, access.sizes, access.strides, F32)
         return tape.apply(place(scaled, lanes, 0, F32.numpy).read, whole)
 
-    def lanes_of(self, outer: Lanes, inner: Lanes) -> Tile:
+    def lanes_of(self, outer: BlockBatch, inner: BlockBatch) -> Tile:
         start = self.access.start
         if type(start) is np.ndarray:
             start = start[positions(outer.mask, inner.mask)]

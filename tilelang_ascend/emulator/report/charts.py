@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
-from ...target.chips import ON_CHIP
+from ...ir.types import ON_CHIP
 from ...target.costs import REPEAT_BYTES
 from ..timing.bottleneck import duration
 from ..timing.launch import LaunchTime

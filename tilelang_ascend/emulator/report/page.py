@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from html import escape
+from importlib.resources import files
 from typing import Any, NamedTuple
 
 from ..timing.bottleneck import duration
@@ -13,64 +14,8 @@ from .listing import listing
 from .timeline import timelines
 
 _SPANS_PER_CORE = 400
-_COLOURS = {
-    "S": "#8a8f98",
-    "V": "#2e9e6b",
-    "M": "#d9533f",
-    "MTE1": "#e0a020",
-    "MTE2": "#3b7dd8",
-    "MTE3": "#8d5fd3",
-    "FIX": "#1fa7b8",
-    "SIMT": "#c9509b",
-}
-_STYLE = """
-:root { color-scheme: light dark; --ink: #1d2330; --paper: #fff; --faint: #f1f3f7; --rule: #d5d9e2 }
-@media (prefers-color-scheme: dark) {
-  :root { --ink: #e4e7ee; --paper: #16191f; --faint: #232833; --rule: #3a4150 } }
-body { font: 14px/1.4 system-ui, sans-serif; color: var(--ink); background: var(--paper);
-  max-width: 1130px; margin: 20px auto; padding: 0 20px }
-h1 { font-size: 22px; margin: 0 } h2 { font-size: 15px; margin: 16px 0 4px } p { margin: 4px 0 }
-section + section { margin-top: 48px } small { font-weight: 400; opacity: .7; font-size: 13px }
-.pair { display: grid; grid-template-columns: repeat(auto-fit, minmax(380px, 1fr)); gap: 0 20px }
-.units { display: flex; flex-wrap: wrap; gap: 4px 18px; margin-top: 8px }
-i { display: inline-block; height: 10px; background: var(--unit) } .units i { width: 10px }
-text { font-size: 12px; fill: var(--ink) } .name { font-weight: 600 }
-.halo { paint-order: stroke; stroke: var(--paper); stroke-width: 5px; stroke-linejoin: round }
-.box { fill: var(--faint); stroke: var(--rule) } .track { fill: var(--faint) }
-circle, .zoom rect { fill: var(--unit) } .zoom rect:hover { fill: var(--ink) }
-.zoom rect { stroke: var(--paper); stroke-width: .3px; vector-effect: non-scaling-stroke }
-path { fill: none } .grid { stroke: var(--rule) } .roof { stroke: var(--ink); stroke-width: 1.5px }
-.arrow { stroke: var(--unit); stroke-width: 2px; stroke-linejoin: round }
-table { border-collapse: collapse; width: 100%; font-size: 12px } th { text-align: left }
-td { padding: 1px 8px; vertical-align: top; white-space: nowrap }
-tr:nth-child(even) { background: var(--faint) } code { white-space: pre-wrap }
-.source td:first-child { text-align: right; opacity: .6 } .source td:last-child { width: 130px }
-""" + "".join(f".{unit} {{ --unit: {colour} }}" for unit, colour in _COLOURS.items())
-_SCRIPT = """
-for (const plot of document.querySelectorAll(".zoom")) {
-  const chart = plot.parentNode, view = plot.viewBox.baseVal, full = view.width;
-  const pixel = () => chart.viewBox.baseVal.width / chart.getBoundingClientRect().width;
-  const show = (x, width) => {
-    view.width = width;
-    view.x = Math.max(0, Math.min(full - width, x));
-    for (const tick of chart.querySelectorAll("[data-part]")) {
-      const part = (view.x + width * tick.dataset.part) / full;
-      tick.textContent = (+plot.dataset.start + plot.dataset.length * part).toFixed(2) + " us";
-    }
-  };
-  chart.addEventListener("wheel", event => {
-    if (!event.ctrlKey) return;
-    event.preventDefault();
-    const x = (event.clientX - chart.getBoundingClientRect().left) * pixel();
-    const part = (x - plot.x.baseVal.value) / full;
-    const width = Math.min(full, Math.max(1, view.width * (event.deltaY < 0 ? 0.8 : 1.25)));
-    show(view.x + (view.width - width) * part, width);
-  });
-  chart.addEventListener("pointermove", event => {
-    if (event.buttons) show(view.x - event.movementX * pixel() * view.width / full, view.width);
-  });
-}
-"""
+_STYLE = files(__package__).joinpath("page.css").read_text("utf-8")
+_SCRIPT = files(__package__).joinpath("page.js").read_text("utf-8")
 
 
 class Section(NamedTuple):
@@ -97,7 +42,8 @@ def _section(summary: Mapping[str, Any], times: Sequence[LaunchTime]) -> str:
         f"<h1>{escape(summary['kernel'])} on {escape(summary['target'])}{estimated} "
         f"<small>modelled, not measured</small></h1><p>{escape(summary['bottleneck'])}</p>"
     )
-    head += "".join(f"<pre>{escape(found['message'])}</pre>" for found in summary["findings"])
+    for found in (*summary["findings"], *summary["warnings"]):
+        head += f"<pre>{escape(found['message'])}</pre>"
     traffic = f"<div><h2>Traffic</h2>{charts.hierarchy(summary, times[0])}</div>"
     if not seconds:
         return f'{head}<div class="pair">{traffic}<div></div></div>'

@@ -7,9 +7,10 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from ...errors import CheckError, TileError, entry_point
-from ...target.chips import ON_CHIP, Chip
-from ..executable import Launch
+from ...errors import CheckError, DeviceWarning, TileError, entry_point
+from ...ir.types import ON_CHIP
+from ...target.chips import Chip
+from ..executable import Executable
 from ..machine.traffic import Traffic
 from ..run import Outcome
 from ..timing.bottleneck import bottleneck, duration
@@ -37,9 +38,11 @@ class Report:
         self,
         name: str,
         chip: Chip,
-        runs: Sequence[tuple[Launch, Outcome]],
+        runs: Sequence[tuple[Executable, Outcome]],
         times: Sequence[LaunchTime],
+        warnings: Sequence[DeviceWarning] = (),
     ) -> None:
+        self._warnings = [*warnings, *(w for _, outcome in runs for w in outcome.warnings)]
         self._name, self._chip, self._runs, self._times = name, chip, runs, times
         self._traffic = Traffic()
         for _, outcome in runs:
@@ -54,6 +57,11 @@ class Report:
     def findings(self) -> list[CheckError]:
         """What the checks found under `checks="warn"`."""
         return [finding for _, outcome in self._runs for finding in outcome.findings]
+
+    @property
+    def warnings(self) -> list[DeviceWarning]:
+        """Where the result here is right, but a device or its toolchain may differ."""
+        return list(self._warnings)
 
     def bytes(self, source: Any, destination: Any) -> int:
         """Payload bytes, without padding, moved along a path by all blocks."""
@@ -118,6 +126,7 @@ class Report:
             "findings": [
                 {"kind": type(found).__name__, "message": str(found)} for found in self.findings
             ],
+            "warnings": [{"kind": "DeviceWarning", "message": str(w)} for w in self.warnings],
         }
 
     @entry_point
@@ -153,7 +162,8 @@ class Report:
             for unit, busy in estimate["busy"].items():
                 lines += [f"  {unit:<12}{duration(busy):>16}{busy / seconds:>12.0%}"] * bool(busy)
             lines.append(f"  {'estimated time':<14}{duration(seconds):>14}")
-        return "\n".join([*lines, f"  {estimate['bottleneck']}"])
+        lines.append(f"  {estimate['bottleneck']}")
+        return "\n".join([*lines, *(f"DeviceWarning: {warning}" for warning in self.warnings)])
 
     __repr__ = __str__
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..machine.log import CUBE, VECTOR
+from ...target.launch import CUBE, VECTOR
 from ..timing.launch import LaunchTime
 from ..timing.pipes import Span
 from ..timing.tasks import Task

@@ -12,8 +12,7 @@ import numpy as np
 from ...errors import CompileError
 from ...ir.core import Op
 from ...ir.numerics import Array
-from ...ir.types import Scalar
-from ..replay.regions import is_one_to_one
+from ...ir.types import Scalar, is_one_to_one
 from .graph import Graph, Node
 
 # Of each loop: its trips, and the lanes of a register if it runs along the lanes of a long one.

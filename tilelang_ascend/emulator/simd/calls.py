@@ -20,8 +20,8 @@ from ...ir.core import Op, Value
 from ...ir.elementwise import ELEMENTWISE
 from ...ir.numerics import Array
 from ...ir.shapes import root_of
-from ...ir.simplify import feeders
-from ...ir.types import BF16, F8E4M3, F8E5M2, Vector
+from ...ir.simplify import incoming_values
+from ...ir.types import Vector
 from ...target.chips import Chip
 from ..machine.core import Core, _with_one_shape
 from ..machine.decoder import Decoder, Step
@@ -60,7 +60,9 @@ def _steering(function: Op) -> set[Value]:
         value = pending.pop()
         if value not in found:
             found.add(value)
-            pending += value.op.operands if value.op and not value.op.regions else feeders(value)
+            pending += (
+                value.op.operands if value.op and not value.op.regions else incoming_values(value)
+            )
     return found
 
 
@@ -70,8 +72,10 @@ def _fault(function: Op, chip: Chip) -> str:
     for value in function.body.args:
         if value.is_memref and value.memref.memory != "UB":
             return f"registers load from and store to UB only, not {value.memref.memory or 'GM'}"
-    lacking = {BF16: ELEMENTWISE.keys() - {"select", "abs", *chip.registers.bfloat16}}
-    lacking |= dict.fromkeys([F8E4M3, F8E5M2], ELEMENTWISE.keys() - {"select"})
+    lacking = {
+        element: ELEMENTWISE.keys() - {"select", *ops, *(["abs"] if ops else [])}
+        for element, ops in chip.registers.narrow_ops.items()
+    }
     for op in function.body.walk():
         type_ = op.operands[-1].type if op.operands else None
         names = lacking.get(type_.element, ()) if isinstance(type_, Vector) else ()
@@ -85,7 +89,7 @@ class _Call:
         if op.results:
             raise CompileError("the emulator cannot run a vector function that returns a value")
         self.op, self.chip, self.marks = op, decoder.chip, decoder.marks
-        self.code = Code(function, Decoder(decoder.module, decoder.chip, False))
+        self.code = Code(function, Decoder(decoder.module, decoder.chip))
         self.slots = [decoder.slot(value) for value in op.operands]
         parameters, steering = function.body.args, _steering(function)
         self.memrefs = [at for at, value in enumerate(parameters) if value.is_memref]
@@ -187,11 +191,11 @@ class _Call:
             # A result that is a view of memory could be overwritten before its turn to be stored.
             return tuple(np.array(x) for x in program(*map(_widened, arrays)))
 
-        def spread(marks: list[Any], arrays: list[Array]) -> tuple[Array, ...]:
+        def propagate(marks: list[Any], arrays: list[Array]) -> tuple[Array, ...]:
             marks, arrays = list(marks), list(arrays)
             for at in range(len(data)):
                 marks[at], arrays[at] = np.broadcast_arrays(marks[at].ravel(), arrays[at].ravel())
-            return program.spread(marks, list(map(_widened, arrays)))
+            return program.propagate(marks, list(map(_widened, arrays)))
 
         work = work_of(planner.executed, planner.payload, self.chip)
         return CostedInstruction(
@@ -200,7 +204,7 @@ class _Call:
             bind,
             compute if stores else None,
             wide=program,
-            spread=spread,
+            propagate=propagate,
             alignment="buffers",
             fault=self.fault,
             work=lambda _: work,

@@ -96,10 +96,10 @@ class Graph:
         if node.lanes == count:
             return node
 
-        def spread(x: Array) -> Array:
+        def propagate(x: Array) -> Array:
             return x if x.shape[-1] == count else np.broadcast_to(x, (*x.shape[:-1], count))
 
-        return self.add(Node(count, [node], lambda _: spread, lambda _: [count]))
+        return self.add(Node(count, [node], lambda _: propagate, lambda _: [count]))
 
 
 class Program:
@@ -134,7 +134,7 @@ class Program:
                 values[slot] = None
         return tuple([values[slot] for slot in self.outputs])
 
-    def spread(self, given: list[Array], arrays: list[Array]) -> tuple[Array, ...]:
+    def propagate(self, given: list[Array], arrays: list[Array]) -> tuple[Array, ...]:
         """The outputs' marks, from those of the inputs."""
         values: list[Any] = [*arrays, *self.constants]
         marks: list[Any] = [

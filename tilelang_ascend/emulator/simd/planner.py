@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable
-from types import SimpleNamespace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ from ...errors import CompileError
 from ...ir.attributes import Dense
 from ...ir.core import Block, Op, Value
 from ...ir.types import Scalar
+from ..machine.state import StepContext
+from ..ops.control import trip_count
 from . import addressing, arithmetic
 from .accesses import Traffic, Transfer, can_run_at_once
 from .graph import Node
@@ -24,6 +26,11 @@ from .iteration import AXIS, UNROLLED, WIDE, Code, Folded, Irregular, Iteration,
 
 _MOST_UNROLLED = 2**16
 _FREE = ("arith.constant", "vector.shape_cast", "builtin.unrealized_conversion_cast")
+
+
+@dataclass
+class _Scalars(StepContext):
+    values: list[Any]
 
 
 class Planner(Iteration):
@@ -40,7 +47,7 @@ class Planner(Iteration):
         super().__init__(code)
         self.places, self.modes = places, modes
         self.traffic = Traffic(self.graph)
-        self.core = SimpleNamespace(values=self.values)
+        self.core = _Scalars(self.values)
         self.executed: Counter[Op] = Counter()  # how often each op ran on registers
         self.payload: Counter[Op] = Counter()  # the bits that each load and store moved
         for parameter, value in zip(code.function.body.args, arguments):
@@ -75,8 +82,7 @@ class Planner(Iteration):
 
     def _for(self, op: Op) -> None:
         start, stop, step = (self.same(self[value], op) for value in op.operands[:3])
-        if step <= 0:
-            raise CompileError("this loop's step is not positive, so it would never end", op.loc)
+        trip_count(op, start, stop, step)
         counters, carried = range(start, stop, step), [self[v] for v in op.group("inits")]
         mode = self.modes.get(op, WIDE)
         if mode == WIDE and (step == 1 or self.wide is not None or not _is_lanewise(op, step)):

@@ -7,9 +7,10 @@ from collections import Counter
 
 from ...ir.core import Op
 from ...ir.elementwise import ELEMENTWISE
+from ...ir.ops import MASKS
 from ...ir.types import Vector
 from ...target.chips import Chip
-from ...target.costs import ROUTINES, costs_of
+from ...target.costs import costs_of
 from ..machine.work import Work
 
 _LOADS, _STORES = (
@@ -17,10 +18,10 @@ _LOADS, _STORES = (
     ("vector.transfer_write", "memref.store"),
 )
 _ROUTINES = {
-    spelled: ROUTINES[entry.name]
+    spelled: entry.cost
     for entry in ELEMENTWISE.values()
     for spelled in (entry.on_floats, entry.on_integers)
-    if entry.name in ROUTINES and entry.name != "xor"
+    if entry.name != "xor"
 }
 _HALF_RATE = ("arith.addi", "arith.subi", "arith.muli")
 
@@ -34,7 +35,7 @@ def work_of(executed: Counter[Op], payload: Counter[Op], chip: Chip) -> Work:
     """Loads, stores and arithmetic have their own issue slots, so the busiest sets the time."""
     costs, simple_cycles, slow_cycles = costs_of(chip), 0, 0.0
     for op, times in executed.items():
-        if op.name not in (*_LOADS, *_STORES) and "mask" not in op.name:
+        if op.name not in (*_LOADS, *_STORES) and op.name not in MASKS:
             type_ = op.result.type
             lanes = math.prod(n or 0 for n in type_.shape) if isinstance(type_, Vector) else 1
             simple, slow = routine_of(op)

@@ -18,9 +18,10 @@ from ..checks.races import ATOMIC, READ
 from ..machine.core import Core
 from ..machine.decoder import Decoder, Step
 from ..machine.log import Event
-from ..machine.refs import Access, Lanes, Space
+from ..machine.refs import Access, BlockBatch, Space
 from ..machine.work import CostedInstruction, Work
-from .memory import ThreadMemory, Touch
+from .memory import ThreadMemory
+from .races import Touch
 from .threads import Threads, block_of
 
 _BLOCK_SHIFT = 44  # keys hold a block above an address
@@ -29,7 +30,7 @@ _BLOCK_SHIFT = 44  # keys hold a block above an address
 def threads_call(decoder: Decoder, op: Op, function: Op) -> Step:
     if op.results:
         raise CompileError("the emulator cannot run a thread function that returns a value")
-    simt, own = decoder.chip.simt, Decoder(decoder.module, decoder.chip, decoder.marks)
+    simt, own = decoder.chip.simt, Decoder(decoder.module, decoder.chip, decoder.mark_steps)
     assert simt
     given, parameters = decoder.all_slots(op.operands), own.all_slots(function.body.args)
     body = block_of(own, function.body)
@@ -63,8 +64,8 @@ def _unbound(*operands: Any) -> tuple[list[Any], list[Any]]:
     raise AssertionError("a thread function's events are not issued")
 
 
-def _some(core: Core, which: Array) -> Lanes:
-    return core.lanes if len(which) == core.lanes.count else Lanes(core.lanes.ids[which])
+def _some(core: Core, which: Array) -> BlockBatch:
+    return core.lanes if len(which) == core.lanes.count else BlockBatch(core.lanes.ids[which])
 
 
 def _work(memory: ThreadMemory) -> Iterator[tuple[Array, Work]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from ..machine.memory import POISON, Memories
 from ..machine.refs import Ref, Space, memory_name
 from ..ops.scalars import from_array, typed
 from ..ops.views import element_of
-from .races import race_among
-from .threads import Threads
+from .races import Touch, race_among
+from .state import ThreadGroup
 
 _UPDATES: dict[str, np.ufunc] = {
     "addf": np.add,
@@ -28,19 +28,6 @@ _UPDATES: dict[str, np.ufunc] = {
 }
 _UPDATES |= {"maximumf": np.maximum, "maxs": np.maximum, "minimumf": np.minimum, "mins": np.minimum}
 _SCRAMBLE = 2654435761
-
-
-class Touch(NamedTuple):
-    """One execution of an access: `size` bytes from each thread's address in `space`."""
-
-    op: Op
-    kind: int
-    space: Space
-    size: int
-    address: Array
-    block: Array
-    ids: list[Array]
-    leaders: Array
 
 
 class ThreadMemory:
@@ -56,11 +43,11 @@ class ThreadMemory:
     def per_block(self, blocks: Array) -> Array:
         return np.bincount(blocks, minlength=self.core.lanes.count)
 
-    def require_written(self, threads: Threads, slot: int, op: Op, what: str) -> None:
+    def require_written(self, threads: ThreadGroup[Any], slot: int, op: Op, what: str) -> None:
         if self.marks:
             self.marks.require(threads.values[slot + 1], op, what)
 
-    def load(self, op: Op, threads: Threads, ref: Ref, indices: list[Any]) -> list[Any]:
+    def load(self, op: Op, threads: ThreadGroup[Any], ref: Ref, indices: list[Any]) -> list[Any]:
         """The values, and their marks."""
         touch, inside = self._touch(op, READ, threads, ref, indices)
         found, marks = np.zeros(threads.count, ref.element.numpy), np.zeros(threads.count, np.uint8)
@@ -78,7 +65,13 @@ class ThreadMemory:
         return [from_array(found), marks]
 
     def store(
-        self, op: Op, threads: Threads, ref: Ref, indices: list[Any], value: Any, marks: Any = 0
+        self,
+        op: Op,
+        threads: ThreadGroup[Any],
+        ref: Ref,
+        indices: list[Any],
+        value: Any,
+        marks: Any = 0,
     ) -> None:
         kind = ATOMIC_KINDS[op.attrs["kind"]] if op.name == "memref.atomic_rmw" else None
         if kind and kind not in _UPDATES:
@@ -101,7 +94,7 @@ class ThreadMemory:
                 shadow[byte] = np.maximum(marks, shadow[byte]) if kind else marks
 
     def copy_rows(
-        self, threads: Threads, sides: list[tuple[Op, Ref, list[Any], int]], n: int
+        self, threads: ThreadGroup[Any], sides: list[tuple[Op, Ref, list[Any], int]], n: int
     ) -> bool:
         """What a loop of `n` threads that each copy an element does, a whole row at a time. A side
         is an access, its indices for the first thread, and the axis of the row. Does nothing and
@@ -159,7 +152,7 @@ class ThreadMemory:
         return np.ndarray(len(data) - dtype.itemsize + 1, dtype, data, 0, (1,)), at
 
     def _touch(
-        self, op: Op, kind: int, threads: Threads, ref: Ref, indices: list[Any]
+        self, op: Op, kind: int, threads: ThreadGroup[Any], ref: Ref, indices: list[Any]
     ) -> tuple[Touch, Any]:
         """Log an access. After a warning, only the threads that stay in their memory make it."""
         if ref.element.bits == 1:
@@ -184,7 +177,7 @@ class ThreadMemory:
         self.touches.append(Touch(op, kind, ref.space, size, address[inside], block, ids, leaders))
         return self.touches[-1], inside
 
-    def _check_indices(self, op: Op, threads: Threads, ref: Ref) -> None:
+    def _check_indices(self, op: Op, threads: ThreadGroup[Any], ref: Ref) -> None:
         for overrun in ref.overruns if self.findings.enabled else ():
             if np.any(overrun.lanes):
                 at = int(np.argmax(overrun.lanes))

@@ -3,20 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
 from ...errors import RaceError
+from ...ir.core import Op
 from ...ir.numerics import Array
 from ..checks.footprints import expand
 from ..checks.races import READ, WRITE
 from ..machine.refs import Space
 
-if TYPE_CHECKING:
-    from .memory import Touch
-
 _VERBS = ("reads", "writes", "atomically updates")
+
+
+class Touch(NamedTuple):
+    """One execution of an access: `size` bytes from each thread's address in `space`."""
+
+    op: Op
+    kind: int
+    space: Space
+    size: int
+    address: Array
+    block: Array
+    ids: list[Array]
+    leaders: Array
 
 
 def race_among(

@@ -4,84 +4,24 @@ shorter array; a warp pays for every path that any of its threads takes."""
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ...errors import CheckError, CompileError
-from ...ir import abi
+from ...ir import tile
 from ...ir.core import Block, Op, Value
 from ...ir.index import constant_of
 from ...ir.numerics import Array
 from ..checks.unwritten import mark_steps
 from ..machine.decoder import RULES, Decoder
-from ..machine.refs import Overrun, Ref
-from ..ops.control import MOST_FOR_ITERATIONS, MOST_WHILE_ITERATIONS
+from ..ops.control import MOST_WHILE_ITERATIONS, trip_count
 from ..simd.work import routine_of
-
-if TYPE_CHECKING:
-    from .memory import ThreadMemory
+from .memory import ThreadMemory
+from .state import ThreadGroup
 
 _MOST_THREADS = 2**26
-
-
-class Threads:
-    """The threads on one path: each one's block among those in step, its warp, and its number in
-    each loop of threads around it. A value is the same in all, or an array over them."""
-
-    def __init__(
-        self, machine: ThreadMemory, values: list[Any], block: Array, warp: Array, ids: list[Array]
-    ) -> None:
-        self.machine, self.values, self.block, self.warp, self.ids = (
-            machine,
-            values,
-            block,
-            warp,
-            ids,
-        )
-        self.count = len(block)
-
-    @cached_property
-    def leaders(self) -> Array:
-        """Whether each thread is the first of its warp."""
-        return np.concatenate([[True], self.warp[1:] != self.warp[:-1]])
-
-    @cached_property
-    def warps(self) -> Array:
-        return self.machine.per_block(self.block[self.leaders])
-
-    @cached_property
-    def population(self) -> Array:
-        return self.machine.per_block(self.block)
-
-    def pick(self, which: Array, slots: Sequence[int]) -> Threads:
-        """Some of the threads, of whose values only `slots` are still needed."""
-        values = list(self.values)
-        for slot in slots:
-            values[slot] = _picked(values[slot], which)
-        ids = [numbers[which] for numbers in self.ids]
-        return Threads(self.machine, values, self.block[which], self.warp[which], ids)
-
-    def where(self, mask: Any, slots: Sequence[int]) -> tuple[Threads | None, Array | None]:
-        """The threads in which `mask` holds, and their positions unless they are all."""
-        if type(mask) is not np.ndarray:
-            return self if mask else None, None
-        which = np.flatnonzero(mask)
-        if len(which) in (0, self.count):
-            return self if len(which) else None, None
-        return self.pick(which, slots), which
-
-    def own(self, value: Any) -> Any:
-        return value
-
-
-def _picked(value: Any, which: Array) -> Any:
-    if type(value) is np.ndarray:
-        return value[which] if value.ndim else value
-    if isinstance(value, Ref | Overrun):
-        return type(value)(*(_picked(part, which) for part in value))
-    return tuple(_picked(part, which) for part in value) if type(value) is tuple else value
+Threads = ThreadGroup[ThreadMemory]
 
 
 class _Results:
@@ -189,20 +129,8 @@ class _Leaving:
         return True
 
 
-def _trips(threads: Threads, bounds: list[int], op: Op) -> Any:
-    start, stop, step = _get(threads, bounds)
-    if np.any(step <= 0):
-        raise CheckError("this loop's step is not positive, so it would never end", op.loc)
-    trips = -((start - stop) // step)
-    if (most := np.max(trips)) > MOST_FOR_ITERATIONS:
-        raise CheckError(
-            f"this loop would run {most:,} times; the limit is {MOST_FOR_ITERATIONS:,}", op.loc
-        )
-    return trips
-
-
 def _for(decoder: Decoder, op: Op) -> Run:
-    if abi.THREADS in op.attrs and not op.results:
+    if tile.THREADS in op.attrs and not op.results:
         return _fork(decoder, op)
     bounds, counter = [decoder.slot(v) for v in op.operands[:3]], decoder.slot(op.body.args[0])
     inits, carried, yielded, results = map(
@@ -212,7 +140,7 @@ def _for(decoder: Decoder, op: Op) -> Run:
     body, kept = block_of(decoder, op.body), [*_used_in(decoder, op), *carried, counter]
 
     def run(threads: Threads) -> None:
-        _trips(threads, bounds, op)
+        trip_count(op, *_get(threads, bounds))
         _set(threads, [counter, *carried], _get(threads, [bounds[0], *inits]))
         loop = _Leaving(threads, results, kept)
         while loop.keep(loop.inside.values[counter] < loop.inside.values[bounds[1]], carried):
@@ -259,7 +187,9 @@ def _fork(decoder: Decoder, op: Op) -> Run:
 
     def run(parents: Threads) -> None:
         memory = parents.machine
-        trips = np.broadcast_to(np.maximum(_trips(parents, bounds, op), 0), parents.count)
+        trips = np.broadcast_to(
+            np.maximum(trip_count(op, *_get(parents, bounds)), 0), parents.count
+        )
         if trips.sum() > _MOST_THREADS:
             raise CheckError(f"this loop starts more than {_MOST_THREADS:,} threads", op.loc)
         if copy_rows and 0 < trips.min() == trips.max() and copy_rows(parents, int(trips[0])):

@@ -10,18 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import TileError
+from ...errors import NeedsData
 from ...ir.core import Op
 from ...target.costs import costs_of
-from ..executable import Launch
-from ..interpreter import Binding
-from ..machine.log import CUBE, Chunk
+from ...target.launch import CUBE
+from ..executable import Executable
+from ..machine.log import Chunk
+from ..machine.state import Binding
 from . import reuse
 from .schedule import Schedule
 from .slices import Slices, loaded
 from .streams import Workload, logged, surveyed, tally
 from .survey import Survey
-from .tasks import UNITS, Pricer, Task
+from .tasks import UNITS, CostModel, Task
 
 _MOST_CROWDING, _CROWDING_STEPS, _CLOSE = 3, 3, 0.98
 
@@ -31,7 +32,7 @@ class LaunchTime:
 
     def __init__(
         self,
-        launch: Launch,
+        launch: Executable,
         binding: Binding,
         log: Sequence[Chunk] | None,
         with_extents: bool = False,
@@ -39,7 +40,7 @@ class LaunchTime:
         self.launch, self._binding, self._log = launch, replace(binding, memory=None), log
         self.costs = costs_of(launch.chip)
         self.hertz = launch.chip.megahertz * 1e6
-        self._pricer = Pricer(launch, with_extents)
+        self._cost_model = CostModel(launch, with_extents)
 
     def with_extents(self) -> LaunchTime:
         return LaunchTime(self.launch, self._binding, self._log, with_extents=True)
@@ -66,14 +67,14 @@ class LaunchTime:
         if not self.launch.blocks:
             return Workload()
         if not self.steering_load:
-            return surveyed(self.launch, self.surveys, self._pricer)
+            return surveyed(self.launch, self.surveys, self._cost_model)
         if self._log is None:
-            raise TileError(
+            raise NeedsData(
                 f"the time of {self.launch.name} depends on its data: this value steers a branch, "
                 "a loop or a shape. Run the program and read the report's `seconds`.",
                 self.steering_load.loc,
             )
-        return logged(self.launch, self._log, self._pricer)
+        return logged(self.launch, self._log, self._cost_model)
 
     @cached_property
     def misses(self) -> dict[Task, float]:

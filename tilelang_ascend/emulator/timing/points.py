@@ -115,9 +115,9 @@ def pick(value: Any, point: Point) -> Any:
 
 def mixed(key: Any) -> Array:
     """Spreads the bits of `key`, so that sums of different keys do not collide."""
-    spread = np.multiply(np.add(key, np.uint64(1)), _ODD)
-    spread = np.multiply(spread ^ (spread >> np.uint64(29)), _ODD)
-    return np.asarray(spread ^ (spread >> np.uint64(32)))
+    propagate = np.multiply(np.add(key, np.uint64(1)), _ODD)
+    propagate = np.multiply(propagate ^ (propagate >> np.uint64(29)), _ODD)
+    return np.asarray(propagate ^ (propagate >> np.uint64(32)))
 
 
 def distinct(numbers: list[Array], scope: Scope) -> tuple[Any, list[Point], list[int]]:

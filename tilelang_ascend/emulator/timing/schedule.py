@@ -40,8 +40,8 @@ class Schedule:
         weights = [max(load.values(), default=0) + sum(load.values()) / 8 for load in self.loads]
         played = sorted(range(len(weights)), key=weights.__getitem__)
         if len(played) > _MOST_PLAYED:
-            spread = np.linspace(0, len(played) - 1, _MOST_PLAYED).round().astype(int)
-            played = played[-2:] if one_wave else [played[at] for at in spread]
+            propagate = np.linspace(0, len(played) - 1, _MOST_PLAYED).round().astype(int)
+            played = played[-2:] if one_wave else [played[at] for at in propagate]
         lengths = {kind: self._player(kind).cycles() for kind in played}
         known = [0, *(weights[kind] for kind in played)], [0, *lengths.values()]
         return [lengths.get(kind, float(np.interp(w, *known))) for kind, w in enumerate(weights)]

@@ -5,19 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from ...ir import abi
+from ...ir import abi, tile
 from ...ir.core import Op, Value
-from ...ir.dialects.memref import VIEWS
+from ...ir.effects import is_pure
 from ...ir.elementwise import of_hivm
+from ...ir.ops import CROSS_CORE_OPS, FLAG_OPS, LOOPS, MATMUL, ForLoop
+from ...ir.simplify import incoming_values
 
-_PURE = ("arith.", "math.", "affine.", "hivm.hir.get_", "hivm.hir.pointer_cast", "hivm.hir.bitcast")
 _ON_DATA = ("hivm.hir.v", "memref.load", "memref.store", "hivm.hir.debug", "vector.", "ave.")
 IDLE = ("cf.assert", "annotation.mark")
-
-
-def is_pure(op: Op) -> bool:
-    """Whether `op` only computes a scalar or a view."""
-    return op.name.startswith(_PURE) or op.name in (*VIEWS, "memref.dim")
 
 
 def in_gm(value: Value) -> bool:
@@ -76,21 +72,11 @@ class Slices:
             for target, source in zip(targets, sources):
                 self._sources[target].append(source)
 
-        if op.name == "scf.for":
-            carried, yielded = op.body.args[1:], op.body.terminator.operands
-            self._sources[op.body.args[0]] += op.operands[:3]
-            flow(carried, op.group("inits"))
-            flow(carried, yielded)
-            flow(op.results, carried)
-        elif op.name == "scf.if":
-            for block in op.blocks:
-                flow(op.results, block.terminator.operands)
-        elif op.name == "scf.while":
-            before, after = op.blocks
-            flow(before.args, op.operands)
-            flow(before.args, after.terminator.operands)
-            flow(after.args, before.terminator.operands[1:])
-            flow(op.results, before.terminator.operands[1:])
+        if op.name in (*LOOPS, "scf.if"):
+            for value in (*op.results, *(arg for block in op.blocks for arg in block.args)):
+                self._sources[value] += incoming_values(value)
+            if op.name == "scf.for":
+                self._sources[op.body.args[0]] += ForLoop.of(op).bounds
         elif callee := self._callee(op):
             flow(callee.body.args, op.operands)
             flow(op.results, callee.body.terminator.operands)
@@ -130,12 +116,14 @@ def _steering(op: Op) -> list[Value]:
     if not _is_instruction(op):
         return []
     found = [value for value in op.operands if value.is_memref]
-    if op.name.endswith("mmadL1"):
+    if op.name == MATMUL:
         return found + [op[side] for side in "mkn"]
-    if "_flag" in op.name or "sync_block_" in op.name:
+    if op.name in (*FLAG_OPS, *CROSS_CORE_OPS):
         return list(op.operands)
-    is_window = op.name == "hivm.hir.custom" and op.attrs["name"] == "copy_window"
-    return found + list(op.operands[5:7] if is_window else ())
+    if tile.custom_op(op) is tile.COPY_WINDOW:
+        window = tile.COPY_WINDOW.operands(op)
+        return [*found, window["rows"], window["columns"]]
+    return found
 
 
 def _wanted(op: Op) -> list[Value]:

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from ...ir.numerics import Array
-from ..executable import Launch
+from ..executable import Executable
 from ..machine.log import Chunk
 from ..machine.refs import memory_name
 from ..machine.traffic import Traffic
 from .points import Point, entry, mixed, squeezed
 from .survey import Branch, Leaf, Node, Survey
-from .tasks import Pricer, Repeat, Task, extents
+from .tasks import CostModel, Repeat, Task, extents
 
 Stream = list[Task | Repeat]
 _PERIODS_TRIED = 24
@@ -51,8 +51,8 @@ class _Keyed:
 
 
 class _Folder:
-    def __init__(self, survey: Survey, pricer: Pricer, workload: Workload) -> None:
-        self._survey, self._pricer, self._workload = survey, pricer, workload
+    def __init__(self, survey: Survey, cost_model: CostModel, workload: Workload) -> None:
+        self._survey, self._cost_model, self._workload = survey, cost_model, workload
         self._numbers: dict[tuple[Task, ...], int] = {}
 
     def function(self) -> _Keyed:
@@ -103,7 +103,7 @@ class _Folder:
         which, variants = self._survey.variants(leaf)
         streams = []
         for count, events, _ in variants:
-            streams.append(tuple(filter(None, map(self._pricer.task, events))))
+            streams.append(tuple(filter(None, map(self._cost_model.task, events))))
             for task in streams[-1]:
                 self._workload.counts[task] += count
             for event in events:
@@ -151,11 +151,11 @@ def _periods(keys: Array) -> Iterator[tuple[int, int, int]]:
     yield from [(loose, start, 1)] * (loose < start)
 
 
-def surveyed(launch: Launch, surveys: Sequence[Survey], pricer: Pricer) -> Workload:
+def surveyed(launch: Executable, surveys: Sequence[Survey], cost_model: CostModel) -> Workload:
     """The workload of a launch whose control flow does not depend on data."""
     workload = Workload()
     with np.errstate(all="ignore"):
-        cores = {s.core: _Folder(s, pricer, workload).function() for s in surveys}
+        cores = {s.core: _Folder(s, cost_model, workload).function() for s in surveys}
     keys = np.array([np.broadcast_to(found.key, launch.blocks) for found in cores.values()])
     _, examples, kinds = np.unique(keys, return_index=True, return_inverse=True, axis=1)
     workload.kinds = kinds.ravel().tolist()
@@ -166,14 +166,14 @@ def surveyed(launch: Launch, surveys: Sequence[Survey], pricer: Pricer) -> Workl
     return workload
 
 
-def logged(launch: Launch, log: Sequence[Chunk], pricer: Pricer) -> Workload:
+def logged(launch: Executable, log: Sequence[Chunk], cost_model: CostModel) -> Workload:
     """The workload of a launch that has run."""
     workload = Workload()
     kinds: dict[tuple[int, ...], int] = {}
     for chunk in log:
         blocks: list[list[Task]] = [[] for _ in range(chunk.count)]
         for event in chunk.events:
-            if task := pricer.task(event):
+            if task := cost_model.task(event):
                 workload.counts[task] += event.lanes.count
                 for lane in event.lanes.ids.tolist():
                     blocks[lane].append(task)

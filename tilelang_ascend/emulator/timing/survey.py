@@ -13,20 +13,21 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import CheckError
 from ...ir.core import Block, Op, Value
+from ...ir.effects import is_pure
 from ...ir.numerics import Array
 from ..checks.findings import Findings
-from ..executable import Launch
-from ..interpreter import Binding, Machine, Settings
+from ..executable import Executable
+from ..interpreter import Machine
 from ..machine.core import Core, blend
+from ..machine.counters import Counters
 from ..machine.decoder import RULES, Decoder, Suspends
 from ..machine.log import Event, Instruction
-from ..machine.refs import Lanes, Ref
-from ..ops.control import MOST_FOR_ITERATIONS
-from ..ops.flags import Counters
+from ..machine.refs import BlockBatch, Ref
+from ..machine.state import Binding, Settings
+from ..ops.control import MOST_FOR_ITERATIONS, trip_count
 from .points import Scope, distinct, numbers_of, pick, squeezed
-from .slices import IDLE, Slices, is_pure
+from .slices import IDLE, Slices
 
 _MOST_POINTS = 2**21
 _OFTEN_CONSTANT = ("rem", "min", "max", "cmp", "select", "and", "div", "affine", "sub")
@@ -79,7 +80,7 @@ class _Silent(Core):
 class Survey:
     """With `limits`, the most iterations to take at each depth, GM addresses are worked out too."""
 
-    launch: Launch
+    launch: Executable
     binding: Binding
     core: int
     slices: Slices
@@ -92,10 +93,10 @@ class Survey:
     def __post_init__(self) -> None:
         launch, function = self.launch, self.launch.functions[self.core]
         self._needed = self.slices.wanted if self.limits is None else self.slices.addressing
-        self._decoder = Decoder(launch.module, launch.chip, marks=False)
+        self._decoder = Decoder(launch.module, launch.chip)
         self._machine = Machine(launch, self.binding, Settings(Findings(False)))
         self._machine.counters = _Unblocked(1, launch.cores)
-        self._lanes = Lanes(np.arange(1))
+        self._lanes = BlockBatch(np.arange(1))
         self._decode(function.body)
         self._initial = [0 if value is None else value for value in self._decoder.initial]
         self._state = _Silent(self._machine, self.core, self._lanes, list(self._initial))
@@ -209,14 +210,9 @@ class Survey:
     def _loop(self, op: Op, scope: Scope) -> Iterator[Node]:
         """Takes the iterations in as few pieces as memory and the carried values allow."""
         start, stop, step = self._get(op.operands[:3])
-        if scope.where(step <= 0).any():
-            raise CheckError("this loop's step is not positive, so it would never end", op.loc)
-        trips = squeezed(np.maximum(-((start - stop) // np.maximum(step, 1)), 0))
+        trips = trip_count(op, start, stop, step, lambda x: np.where(scope.reached, x, -1))
+        trips = squeezed(np.maximum(trips, 0))
         total = most = scope.largest(trips)
-        if total > MOST_FOR_ITERATIONS:
-            raise CheckError(
-                f"this loop would run {total:,} times; the limit is {MOST_FOR_ITERATIONS:,}", op.loc
-            )
         if self.limits is not None:
             self.limits += [MOST_FOR_ITERATIONS] * (len(scope.shape) - len(self.limits))
             most = min(total, self.limits[len(scope.shape) - 1])

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...ir.core import Op
-from ...ir.elementwise import of_hivm
 from ...target.chips import FRACTAL_ROWS, ROW_BYTES
-from ...target.costs import REPEAT_BYTES, ROUTINES, costs_of
-from ..executable import Launch
+from ...target.costs import REPEAT_BYTES, costs_of
+from ..executable import Executable
+from ..machine.counters import parties
 from ..machine.log import Event
 from ..machine.refs import Access, Matrix, memory_name
 from ..machine.traffic import moved_by
 from ..machine.work import CostedInstruction, Path
-from ..ops.flags import parties
+from .vector import runs_of, vector_cycles
 
 UNITS = ("S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX", "SIMT")
 SYNC_KINDS = ("set", "wait", "barrier", "cross_set", "cross_wait")
@@ -77,10 +77,10 @@ class Repeat:
     count: int = 1
 
 
-class Pricer:
+class CostModel:
     """Gives equal tasks as one object, so that later stages can go by identity."""
 
-    def __init__(self, launch: Launch, with_extents: bool) -> None:
+    def __init__(self, launch: Executable, with_extents: bool) -> None:
         self._costs, self._cores = costs_of(launch.chip), launch.cores
         self._with_extents = with_extents
         products = launch.module.find("hivm.hir.mmadL1") if launch.chip.product_keeps_turn else []
@@ -131,7 +131,7 @@ class Pricer:
             return self._product(task, ins[0], outs[0])
         if task.unit in ("V", "SIMT"):
             return task._replace(
-                cycles=costs.vector_start + self._vector(task.op, ins, outs[0]),
+                cycles=costs.vector_start + vector_cycles(costs, task.op, ins, outs[0]),
                 latency=costs.vector_latency,
                 operations=0 if instruction.transfer else max(x.count for x in ins + outs),
             )
@@ -159,33 +159,13 @@ class Pricer:
         if far is None:
             return task._replace(cycles=size / rate, latency=costs.on_chip_latency)
         assert isinstance(far.space, int)
-        run, pitch = _runs(far.parts[0])
+        run, pitch = runs_of(far.parts[0])
         rows, line = _size(far) / run, costs.line_bytes
         straddled = max(0, (run - 1) % line + 1 - math.gcd(pitch, line))
         return task._replace(
             cycles=rows * costs.row_cycles["UB" if "UB" in path else "L1"],
             burst=Burst(far.space, rows * (run + straddled), rate, far is target),
         )
-
-    def _vector(self, op: Op, ins: list[Access | Matrix], out: Access | Matrix) -> float:
-        costs, operands = self._costs, [x.parts[0] for x in (*ins, out) if x.count]
-        bits = max(8, *(x.element.bits for x in operands))
-        whole = max(operands, key=lambda x: x.count)
-        repeats = _repeats(whole, [x for x in operands if x.sizes == whole.sizes], bits)
-        simple = repeats * costs.cycles_per_repeat
-        name = op.attrs["name"] if op.name == "hivm.hir.custom" else op.name.rpartition(".")[2]
-        if name == "vreduce":
-            along_rows = len(whole.sizes) - 1 in op.attrs["reduce_dims"]
-            return simple + along_rows * out.count * (costs.reduce_cycles - 1)
-        if "gather" in name or "scatter" in name:
-            return min(x.count for x in operands) / costs.gathered_per_cycle
-        if name.startswith("vcum"):
-            along_rows = len(whole.sizes) - 1 in op.attrs["cum_dims"]
-            return simple * (math.log2(whole.sizes[-1] + 1) if along_rows else 1)
-        entry = of_hivm(op)
-        plain, slow = ROUTINES.get(entry.name if entry else "", (1, 0))
-        per_repeat = REPEAT_BYTES * 8 / bits / costs.slow_elements_per_cycle
-        return plain * simple + slow * repeats * max(per_repeat, 1)
 
 
 def _size(operand: Access | Matrix) -> int:
@@ -194,21 +174,3 @@ def _size(operand: Access | Matrix) -> int:
 
 def _rounded(number: int, unit: int) -> int:
     return -(-number // unit) * unit
-
-
-def _runs(access: Access) -> tuple[int, int]:
-    """The bytes of each contiguous run, and from one run to the next (0 if there is one run)."""
-    run, bits = 1, access.element.bits
-    for stride, size in sorted(zip(map(abs, access.strides), access.sizes)):
-        if size > 1 and stride > run:
-            return -(-run * bits // 8), stride * bits // 8
-        run *= size if stride else 1
-    return -(-run * bits // 8), 0
-
-
-def _repeats(whole: Access, alike: list[Access], bits: int) -> int:
-    """Rows that do not follow on from each other fill a repeat by blocks of 32 bytes."""
-    run = min(_runs(x)[0] * 8 // x.element.bits for x in alike)
-    run = min(max(run, whole.sizes[-1] if whole.sizes else 1), whole.count)
-    blocks = -(-whole.count // run) * -(-run * bits // (8 * ROW_BYTES))
-    return -(-blocks * ROW_BYTES // REPEAT_BYTES)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ...errors import TileError
-from ...runtime.session import LISTENERS, record
+from ...runtime.session import SESSION, record, session
 
 if TYPE_CHECKING:
     from ...emulator.report.report import Report
@@ -54,8 +55,8 @@ class Event:
     def record(self, stream: object = None) -> None:
         self._since = []
         _RECORDED.add(self)
-        if _tell_events not in LISTENERS.get():
-            LISTENERS.set((*LISTENERS.get(), _tell_events))
+        if _tell_events not in session().listeners:
+            SESSION.set(replace(session(), listeners=(*session().listeners, _tell_events)))
 
     def elapsed_time(self, end_event: Event) -> float:
         if self._since is None or end_event._since is None:

@@ -9,7 +9,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from ...errors import TileError
-from ...runtime.session import override
+from ...runtime.session import default_target
 from ...target.chips import chip_named
 from .bench import Event
 
@@ -33,7 +33,7 @@ class Stream:
 
 
 def device_properties(device: object = None) -> SimpleNamespace:
-    chip = chip_named(override("target", "a2"))
+    chip = chip_named(default_target())
     return SimpleNamespace(
         name=chip.name,
         cube_core_num=chip.cube_cores,

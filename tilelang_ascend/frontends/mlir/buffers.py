@@ -9,11 +9,13 @@ from __future__ import annotations
 import numpy as np
 
 from ...errors import CompileError
+from ...ir import tile
 from ...ir.builders.base import static
 from ...ir.core import Op, Value
-from ...ir.dense import RESOURCES, array_of
+from ...ir.dense import array_of
 from ...ir.index import Shape, product
-from ...ir.shapes import dense_strides, kept_axes, placement_of, root_of, shape_of
+from ...ir.shapes import kept_axes, placement_of, root_of, shape_of
+from ...ir.types import row_major
 from .shapes import sizes_given, window
 from .translator import Translator, rule, signless, tile_element
 
@@ -23,7 +25,7 @@ def _alloc(t: Translator, op: Op) -> Value:
     shape, type_ = sizes_given(t, op), op.result.memref
     if t.is_whole and type_.memory in (None, "GM") and None not in static(shape):
         return t.add_scratch(shape, tile_element(type_))
-    ours = {name: value for name, value in op.attrs.items() if name.startswith("tile.")}
+    ours = tile.own_attributes(op.attrs)
     return t.b.alloc(shape, tile_element(type_), type_.memory, ours)
 
 
@@ -44,7 +46,7 @@ def _global(t: Translator, op: Op) -> Value:
     found = [g for g in t.module.find("memref.global") if g.attrs["sym_name"] == name]
     if not found or "constant" not in found[0].attrs:
         raise CompileError(f"`@{name}` is not a constant global of this file")
-    data = array_of(found[0].attrs["initial_value"], t.module.attrs.get(RESOURCES))
+    data = array_of(found[0].attrs["initial_value"], t.module.attrs.get(tile.RESOURCES))
     return t.add_constant(np.broadcast_to(data, static(shape_of(op.result))), op.result.element)  # type: ignore[arg-type]
 
 
@@ -84,7 +86,7 @@ def _expand(t: Translator, op: Op) -> Value:
     strides: Shape = tuple(
         stride * inner
         for axes, stride in zip(op.attrs["reassociation"], place.strides)
-        for inner in dense_strides(tuple(shape[axis] for axis in axes))
+        for inner in row_major(tuple(shape[axis] for axis in axes))
     )
     return t.b.reinterpret(source, place.offset, shape, strides or (1,) * len(shape))
 

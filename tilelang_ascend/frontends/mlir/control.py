@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ...errors import CompileError
-from ...ir import abi
+from ...ir import abi, tile
 from ...ir.attributes import UNIT
 from ...ir.core import Block, Op, Value
 from ...ir.dialects.affine import bounds_of
@@ -15,7 +15,6 @@ from ...ir.dialects.scf import forall_bounds
 from ...ir.index import Index, Shape, constant_of, maximum, minimum
 from ...ir.types import Type
 from .buffers import load, store
-from .in_place import PARALLEL
 from .shapes import inserted
 from .translator import Translator, rule
 
@@ -23,7 +22,7 @@ _DEEPEST_CALL = 32
 
 
 def _ours(op: Op) -> dict[str, object]:
-    return {name: value for name, value in op.attrs.items() if name.startswith("tile.")}
+    return tile.own_attributes(op.attrs)
 
 
 def _carried(t: Translator, values: Sequence[Value], declared: Sequence[Value]) -> list[Value]:
@@ -59,7 +58,7 @@ def _loop(
     if isinstance(bounds[2], int) and bounds[2] <= 0:
         raise CompileError(f"the step of {op.name} must be positive")
     loop = t.b.loop(bounds[0], bounds[1], bounds[2], inits)
-    loop.attrs |= {PARALLEL: UNIT} if op.name == "scf.forall" and t.is_whole else _ours(op)
+    loop.attrs |= {tile.PARALLEL: UNIT} if op.name == "scf.forall" and t.is_whole else _ours(op)
     with t.inside(loop.body):
         _yield(loop.body.terminator, body(loop.body.args[0], loop.body.args[1:]), inits)
     return loop.results

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...errors import CompileError, TileError
-from ...ir import abi
+from ...ir import abi, tile
 from ...ir.attributes import UNIT, Enum
 from ...ir.core import Op, Value
 from ...ir.shapes import root_of, shape_of
@@ -34,18 +34,17 @@ def checked_grid(grid: Any) -> tuple[int, ...]:
 def roles_of(function: Op) -> list[str]:
     """For each argument: "user", "grid", "block", or the vendor's name for a hidden one."""
     args = function.body.args
-    roles = [abi.role_of(attrs) or "user" for attrs in abi.argument_attrs(function)]
-    roles = ["user" if role in ("input", "output", "input_and_output") else role for role in roles]
+    roles = [abi.role_of(attrs) for attrs in abi.argument_attrs(function)]
     for name, role in _HIDDEN.items():
         if function.attrs.get(name) in range(len(args)):
             roles[function.attrs[name]] = role
     tail = []
-    if "global_kernel" in function.attrs or abi.GRID in function.attrs:
-        tail = ["grid"] * 3 + ["block"] * 3
-    elif "sync_block_lock" in roles and not {"hacc.block_dim", abi.BLOCKS} & function.attrs.keys():
+    if "global_kernel" in function.attrs or tile.GRID in function.attrs:
+        tail = ["grid"] * abi.GRID_RANK + ["block"] * abi.GRID_RANK
+    elif "sync_block_lock" in roles and not {"hacc.block_dim", tile.BLOCKS} & function.attrs.keys():
         # With this attribute, the vendor's compiler puts get_block_idx in place of the ids.
         counts_blocks = {"func_dyn_memref_args", abi.CORE_TYPE} & {*function.attrs}
-        tail = ["grid"] * 3 + ["block"] * (0 if counts_blocks else 3)
+        tail = ["grid"] * abi.GRID_RANK + ["block"] * (0 if counts_blocks else abi.GRID_RANK)
     if tail and [arg.type for arg in args[-len(tail) :]] != [I32] * len(tail):
         raise CompileError(
             f"a tile-level function must end in {len(tail)} i32 arguments for the grid",
@@ -56,13 +55,13 @@ def roles_of(function: Op) -> list[str]:
 
 def _declared(function: Op, position: int) -> dict[str, Any]:
     attrs = abi.argument_attrs(function)[position]
-    ours = {name: value for name, value in attrs.items() if name.startswith("tile.")}
-    return {abi.NAME: f"%arg{position}", **ours}
+    ours = tile.own_attributes(attrs)
+    return {tile.NAME: f"%arg{position}", **ours}
 
 
 def _scalar(t: Translator, type_: Scalar, attrs: dict[str, Any]) -> Value:
     tile_element(type_)  # refuses f64
-    extra = {abi.DTYPE: type_.numpy.name} if type_.numpy.kind == "u" else {}
+    extra = {tile.DTYPE: type_.numpy.name} if type_.numpy.kind == "u" else {}
     return t.add_argument(signless(type_), attrs | extra)
 
 
@@ -75,9 +74,7 @@ def _start(module: Op, function: Op, grid: Sequence[int]) -> Translator:
     if len(function.blocks) != 1:
         raise CompileError("a function of several blocks is not supported; use scf", function.loc)
     new = abi.new_kernel(function.attrs["sym_name"], [], grid, function.loc)
-    new.attrs |= {
-        k: v for k, v in function.attrs.items() if k.startswith("tile.") and k != abi.GRID
-    }
+    new.attrs = tile.own_attributes(function.attrs) | new.attrs
     t = Translator(module, new)
     t.calls.append(function)
     for arg in function.body.args:
@@ -113,24 +110,17 @@ def _is_only_written(root: Value, function: Op) -> bool:
     args = function.body.args
     return (
         root in args
-        and abi.SCRATCH in abi.argument_attrs(function)[args.index(root)]
+        and tile.SCRATCH in abi.argument_attrs(function)[args.index(root)]
         and unread(root)
     )
-
-
-def _module_of(functions: Sequence[Op]) -> Op:
-    module = abi.new_module(functions[0].loc)
-    for function in functions:
-        module.body.append(function)
-    return module
 
 
 def tile_function(module: Op, function: Op, grid: Sequence[int]) -> Op:
     """`function` is one block's program, in Triton-Ascend's form or with `get_block_idx`."""
     t = _start(module, function, checked_grid(grid))
-    body, args = t.function.body, []
-    hidden = {"sync_block_lock": body.args[0], "workspace": body.args[1]}
-    ends = {"grid": iter(body.args[-6:-3]), "block": iter(body.args[-3:])}
+    signature, args = abi.KernelSignature(t.function), []
+    hidden = {"sync_block_lock": signature.lock, "workspace": signature.workspace}
+    ends = {"grid": iter(signature.grid_sizes), "block": iter(signature.block_ids)}
     with t.at(function):
         for position, (arg, role) in enumerate(zip(function.body.args, roles_of(function))):
             attrs = _declared(function, position)
@@ -146,7 +136,7 @@ def tile_function(module: Op, function: Op, grid: Sequence[int]) -> Op:
                 )
             elif arg.shaped.shape == (None,):
                 stored = I8 if arg.element is I1 else tile_element(arg.type)
-                extra = {abi.DTYPE: arg.element.numpy.name} if stored is not arg.element else {}
+                extra = {tile.DTYPE: arg.element.numpy.name} if stored is not arg.element else {}
                 args.append(t.add_argument(MemRef((None,), stored), attrs | extra))
                 t.truth_buffers |= {args[-1]} if arg.element is I1 else set()
             else:
@@ -159,11 +149,12 @@ def tile_function(module: Op, function: Op, grid: Sequence[int]) -> Op:
 
 def tile_module(module: Op, grid: Sequence[int] | None = None, functions: Sequence[Op] = ()) -> Op:
     """Tile-level HFusion for `compile_hfusion`. Without `grid`, each function states its own."""
-    return _module_of(
+    return abi.new_module(
+        module.loc,
         [
-            tile_function(module, function, function.attrs[abi.GRID] if grid is None else grid)
+            tile_function(module, function, function.attrs[tile.GRID] if grid is None else grid)
             for function in functions or entries_of(module)
-        ]
+        ],
     )
 
 
@@ -179,7 +170,7 @@ def whole_module(
     With `grid`, the function tiles itself by `get_block_idx`.
     """
     t, known = _start(module, function, grid or (1, 1, 1)), known or {}
-    t.function.attrs[abi.WHOLE] = UNIT
+    t.function.attrs[tile.WHOLE] = UNIT
     args, outputs = [], {}
     with t.at(function):
         for position, (arg, given) in enumerate(
@@ -204,21 +195,23 @@ def whole_module(
                 value = t.b.fill(t.b.cast(value, tile_element(value.type)), ())
             if None in value.shaped.shape:
                 raise CompileError("the size of this result depends on the data")
-            attrs = {abi.NAME: f"result {number}" if len(results) > 1 else "the result"}
+            attrs = {tile.NAME: f"result {number}" if len(results) > 1 else "the result"}
             t.write(value, outputs.get(number) or t.add_array(shape_of(value), old.element, attrs))
         t.b.op("func.return")
         on_tensors = not any(op.is_memref for inner in function.walk() for op in inner.operands)
         tiled = on_tensors and keep_in_gm(t, always=bool(grid))
         if grid:
-            del t.function.attrs[abi.WHOLE]
-        return _module_of(launches(_finish(t)) if tiled and not grid else [_finish(t)])
+            del t.function.attrs[tile.WHOLE]
+        return abi.new_module(
+            function.loc, launches(_finish(t)) if tiled and not grid else [_finish(t)]
+        )
 
 
 def entries_of(module: Op) -> list[Op]:
     """The functions that a launch starts: those marked so, or else those that nothing calls."""
     functions = abi.functions(module)
-    called = {op.attrs["callee"].name for op in module.find("func.call")}
-    marked = [f for f in functions if {"hacc.entry", "global_kernel", abi.GRID} & {*f.attrs}]
+    called = abi.callees(module)
+    marked = [f for f in functions if {"hacc.entry", "global_kernel", tile.GRID} & {*f.attrs}]
     free = [f for f in functions if f.attrs["sym_name"] not in called]
     device = [f for f in free if f.case("hacc.function_kind") != "HOST"]
     public = [f for f in device if f.attrs.get("sym_visibility") != "private"]

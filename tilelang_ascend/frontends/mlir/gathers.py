@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from ...ir import abi
+from ...ir import tile
 from ...ir.attributes import UNIT
 from ...ir.core import Value
 from ...ir.index import Index, constant_of, expr_of
@@ -50,7 +50,7 @@ def gather(space: Space, source: Value, positions: Sequence[Field]) -> Field:
         at: dict[int, Index] = {}
         for axis in outer:
             loop = b.loop(0, space.sizes[axis])
-            loop.attrs[abi.THREADS] = UNIT
+            loop.attrs[tile.THREADS] = UNIT
             loops.enter_context(b.inside(loop.body))
             at[axis] = expr_of(loop.body.args[0])
         if row:

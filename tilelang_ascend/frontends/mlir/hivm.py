@@ -6,13 +6,14 @@ hivm.hir.vadd ins(%x, %row) broadcast = [0]    =>    add(%x, broadcast(%row))
 from __future__ import annotations
 
 from ...errors import CompileError
-from ...ir import abi
+from ...ir import abi, tile
+from ...ir.builders.decompose import bitcast, cast, uniform
 from ...ir.core import Op, Value
 from ...ir.elementwise import ELEMENTWISE, of_hivm
 from ...ir.index import Index, Shape, constant_of, expr_of, product
 from ...ir.shapes import root_of, shape_of
 from ...ir.types import I1, I64
-from .arithmetic import bitcast, cast, compute, function_named, uniform
+from .arithmetic import compute, function_named
 from .named import best_with_index, flipped, interleaved, scan, take_along
 from .shapes import concatenate, padded
 from .translator import Translator, rule, tile_element
@@ -53,7 +54,7 @@ def _cast(t: Translator, op: Op) -> list[Value]:
     value, to = t.b.broadcast(_source(t, op), _output(t, op)), tile_element(op["dst"].type)
     mode = op.case("round_mode", "rint")
     if value.element is to and to.is_float:
-        return t.deliver(op, [t.b.whole(value, mode)])
+        return t.deliver(op, [t.b.round(value, mode)])
     return t.deliver(op, [t.b.cast(value, to, mode, op.case("cast") == "cast_unsigned")])
 
 
@@ -108,7 +109,16 @@ def _flip(t: Translator, op: Op) -> list[Value]:
 
 @rule("hivm.hir.vgather")
 def _gather(t: Translator, op: Op) -> list[Value]:
-    return t.deliver(op, [take_along(t, _source(t, op), _source(t, op, "indices"), -1)])
+    return t.deliver(
+        op,
+        [take_along(t, _source(t, op), _source(t, op, "indices"), op.attrs.get("gather_axis", -1))],
+    )
+
+
+@rule("hivm.hir.vsort")
+def _sort(t: Translator, op: Op) -> list[Value]:
+    axis, descending = op.attrs["sort_axis"], op.attrs["descending"]
+    return t.deliver(op, t.b.sort(_source(t, op), axis, descending, len(op.group("dst")) > 1))
 
 
 @rule("hivm.hir.vinterleave")
@@ -180,8 +190,8 @@ def _product(t: Translator, op: Op) -> list[Value]:
 
 @rule(*_named("get_block_idx", "get_block_num"))
 def _block(t: Translator, op: Op) -> Value:
-    grid = t.function.attrs[abi.GRID]
-    x, y, z = map(expr_of, t.function.body.args[-3:])
+    grid = t.function.attrs[tile.GRID]
+    x, y, z = map(expr_of, abi.KernelSignature(t.function).block_ids)
     number = (x * grid[1] + y) * grid[2] + z if product(grid) != 1 else 0
     return t.b.index(number if op.name.endswith("idx") else product(grid), I64)
 

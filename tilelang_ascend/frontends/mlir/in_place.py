@@ -8,16 +8,16 @@ loops becomes a launch, with the whole-tensor work around it in launches of its 
 
 from __future__ import annotations
 
-from ...ir import abi
+from ...ir import abi, tile
 from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Op, Value
 from ...ir.index import ceil_div, expr_of, product
+from ...ir.ops import ForLoop
 from ...ir.shapes import index_list, root_of, shape_of
 from ...ir.simplify import simplify
 from ...ir.types import I1
 from .translator import Translator
 
-PARALLEL = "tile.parallel"  # on a loop that was an `scf.forall`
 WRITE = "bufferization.materialize_in_destination"
 _READS = ("tensor.extract_slice", "tensor.extract")
 _MOST_ON_CHIP = 16 * 1024  # bytes; a tensor up to this size is simply kept in UB
@@ -31,7 +31,7 @@ def keep_in_gm(t: Translator, always: bool) -> bool:
             op.group("dst") if always and op.name == "tensor.insert_slice" else ()
         )
         for position, start in enumerate(starts if op.parent else ()):
-            if start.is_tensor and (always or _is_large(start) or PARALLEL in op.attrs):
+            if start.is_tensor and (always or _is_large(start) or tile.PARALLEL in op.attrs):
                 changed |= _update_in_place(t, op, position)
     for op in t.function.find(*_READS):
         source = op["src"]
@@ -170,7 +170,7 @@ def launches(function: Op) -> list[Op]:
         simplify(part)
         part.attrs["sym_name"] += f"_{number}" if len(groups) > 1 else ""
         if tops[group[0]].regions:
-            del part.attrs[abi.WHOLE]
+            del part.attrs[tile.WHOLE]
             _spread_over_blocks(part, tops[group[0]])
         parts.append(part)
     return parts or [function]
@@ -179,15 +179,15 @@ def launches(function: Op) -> list[Op]:
 def _spread_over_blocks(function: Op, loop: Op | None) -> None:
     """Up to three nested parallel loops become the grid."""
     grid = [1, 1, 1]
-    for axis, block in enumerate(function.body.args[-3:]):
-        if not loop or PARALLEL not in loop.attrs or loop.results:
+    for axis, block in enumerate(abi.KernelSignature(function).block_ids):
+        if not loop or tile.PARALLEL not in loop.attrs or loop.results:
             break
-        start, stop, step = map(expr_of, loop.operands[:3])
+        start, stop, step = map(expr_of, ForLoop.of(loop).bounds)
         trips = ceil_div(stop - start, step)
         if not isinstance(trips, int):
             break
         grid[axis], b = max(trips, 0), TensorBuilder.before(loop)
-        function.attrs[abi.GRID] = tuple(grid)
+        function.attrs[tile.GRID] = tuple(grid)
         loop.body.args[0].replace_with(b.index(start + expr_of(block) * step))
         inner = loop.body.ops[:-1]
         for op in inner:

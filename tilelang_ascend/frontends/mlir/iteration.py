@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ...ir.builders.decompose import cast, filler
 from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Value
 from ...ir.index import Shape, product
 from ...ir.shapes import shape_of
-from ...ir.types import BF16, F8E4M3, F8E5M2, F16, F32, I8, Scalar
-from .arithmetic import cast, compute, filler
+from ...ir.types import Scalar
+from ...target.chips import MATMUL_TYPES
+from .arithmetic import compute
 from .translator import tile_element
-
-_CUBE_TYPES = (F16, BF16, F32, I8, F8E4M3, F8E5M2)
 
 
 @dataclass(frozen=True)
@@ -74,10 +74,10 @@ class Space:
         columns = [axis for axis in right.axes if axis not in left.axes]
         element = left.value.element
         alike = element is right.value.element and element.is_float == to.is_float
-        if not (alike and element in _CUBE_TYPES and to.bits >= element.bits):
+        if not (alike and element in MATMUL_TYPES and to.bits >= element.bits):
             left, right = (Field(cast(b, f.value, to), f.axes) for f in (left, right))
         shared = all(axis in left.axes and axis in right.axes for axis in summed)
-        if not (summed and shared and rows and columns and left.value.element in _CUBE_TYPES):
+        if not (summed and shared and rows and columns and left.value.element in MATMUL_TYPES):
             left, right = (Field(cast(b, f.value, to), f.axes) for f in (left, right))
             return self.reduce(self.compute("mul", left, right), "add", summed)
 

@@ -5,36 +5,41 @@ from __future__ import annotations
 import math
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from ...driver.compile import check_options, compile_hfusion
+from ...diagnostics import collecting
+from ...driver.compile import compile_buffered
+from ...driver.compiled import Source
 from ...errors import CompileError, TileError, entry_point
-from ...ir import abi
+from ...ir import abi, tile
 from ...ir.attributes import Number
 from ...ir.core import Op
 from ...ir.implicit import drop_implicit_bodies
-from ...ir.registry import OPS
-from ...ir.text.parser import parse
+from ...ir.mlir import parse
 from ...ir.text.scanner import MAX_CHARACTERS
+from ...ir.tile import Stage
 from ...ir.types import INDEX
 from ...ir.verifier.parsed import check
-from ...options import Options
+from ...ir.verifier.stages import LEGAL_OPS
+from ...options import Options, checked_options
+from ...runtime.blame import blaming_file
+from ...runtime.cache import Specializer, announced, build_program
 from ...runtime.program import Program
-from ...runtime.session import override
-from ...schedule.buffered import complete
-from ...schedule.tensor.convert_to_hivm import RULES
+from ...runtime.session import default_target
 from ...target.chips import Chip, chip_named
 from . import entries_of, tile_module, whole_module
 from .doubles import narrow_doubles
 from .entries import checked_grid, roles_of
-from .loaded import DynamicProgram, LoadedProgram, blaming
+from .loaded import DynamicProgram
 from .torch_dialect import is_torch, to_linalg
+from .upgrade import upgrade
 
-_FROM_TORCH = "tile.from_torch"
+_FROM_TORCH = "torch.lowered"
 _USUAL_ENTRIES = ("main", "forward")
 _HFUSION_HAS_THESE = ("get_", "sync_block", "set_flag", "wait_flag", "pipe_barrier", "debug")
-_UNCONVERTED = ("scf.", "tensor.empty", "tensor.collapse", "tensor.expand", "bufferization.alloc")
 
 
 @entry_point
@@ -52,15 +57,15 @@ def load(
     a function that one block runs, and `entry` picks one function of several. The target is by
     default the file's own, or else "a2".
     """
-    module, options = _read(path), check_options(options)
+    module, options = read_module(path), checked_options(options)
     extents = None if grid is None else checked_grid(grid)
-    with blaming(module.loc):
+    with blaming_file(module.loc), collecting():
         _check_format(module)
-        chip = chip_named(target or _target_of(module) or override("target", "a2"))
+        chip = chip_named(target or target_of(module) or default_target())
         return _program(Path(path).stem, module, _entries(module, entry), extents, chip, options)
 
 
-def _read(path: str | os.PathLike[str]) -> Op:
+def read_module(path: str | os.PathLike[str]) -> Op:
     try:
         with open(os.fspath(path), "rb") as file:
             data = file.read(MAX_CHARACTERS + 1)
@@ -82,24 +87,26 @@ def _read(path: str | os.PathLike[str]) -> Op:
         module.body.ops[0].attrs = module.attrs | module.body.ops[0].attrs
         module = module.body.ops[0].detach()
     drop_implicit_bodies(module)
+    if tile.FORMAT in module.attrs:
+        with blaming_file(module.loc):
+            upgrade(module)
     return module
 
 
 def _check_format(module: Op) -> None:
-    version = module.attrs.get(abi.FORMAT, abi.FORMAT_VERSION)
+    version = module.attrs.get(tile.FORMAT, abi.FORMAT_VERSION)
     version = version.value if isinstance(version, Number) else version
     if version not in range(1, abi.FORMAT_VERSION + 1):
         raise CompileError(
-            f"this file has {abi.FORMAT} {version}, but this version of tilelang_ascend reads up "
-            "to "
-            f"{abi.FORMAT_VERSION}. Install a newer one.",
+            f"this file has {tile.FORMAT} {version}, but this version of tilelang_ascend reads up "
+            f"to {abi.FORMAT_VERSION}. Install a newer one.",
             module.loc,
         )
 
 
-def _target_of(module: Op) -> str | None:
+def target_of(module: Op) -> str | None:
     vendors = getattr(module.attrs.get("hacc.target"), "text", "").split('"')[1:2]
-    return module.attrs.get(abi.TARGET) or next(iter(vendors), None)
+    return module.attrs.get(tile.TARGET) or next(iter(vendors), None)
 
 
 def _entries(module: Op, entry: str | None) -> list[Op]:
@@ -130,23 +137,31 @@ def _program(
     chip: Chip,
     options: Options,
 ) -> Program:
-    def build(hfusion: Op) -> Program:
-        return LoadedProgram(compile_hfusion(name, hfusion, chip, options))
+    def build(translate: Callable[[], Op]) -> Program:
+        return build_program(lambda: source(translate), chip, options)
+
+    def source(translate: Callable[[], Op]) -> Source:
+        with blaming_file(module.loc):
+            return Source(name, translate(), from_file=True)
+
+    def specialise(programs: Specializer, known: dict[int, Any]) -> Program:
+        translate = partial(whole_module, module, function, known, grid)
+        return programs.program(tuple(known.items()), chip, options, lambda: source(translate))
 
     if all(map(_is_buffered, functions)):
         return _from_buffers(name, module, functions, grid, chip, options)
-    if abi.FORMAT in module.attrs and abi.TARGET in module.attrs:
+    if tile.FORMAT in module.attrs and tile.TARGET in module.attrs:
         raise CompileError(
             'this is the IR from between two passes; save the stage "hfusion" or "hivm"', module.loc
         )
-    double = narrow_doubles(module, functions) if abi.FORMAT not in module.attrs else None
+    double = narrow_doubles(module, functions) if tile.FORMAT not in module.attrs else None
     if double and _FROM_TORCH not in module.attrs:  # there, f64 is the lowering's own idea
         message = f"the chips have no float64, so this is computed in float32:\n{double.quote()}"
         warnings.warn(message, RuntimeWarning, stacklevel=4)
-    if all(abi.GRID in function.attrs for function in functions):
+    if all(tile.GRID in function.attrs for function in functions):
         as_printed = grid is None and functions == module.body.ops and _is_native(module)
-        return build(module if as_printed else tile_module(module, grid, functions))
-    if any("hivm.part_of_mix" in function.attrs for function in functions):
+        return build(lambda: module if as_printed else tile_module(module, grid, functions))
+    if any(abi.PART_OF_MIX in function.attrs for function in functions):
         raise CompileError(
             "this kernel is split between the cores, but still on tensors. Load it from before "
             "the split, or from after bufferization.",
@@ -162,13 +177,11 @@ def _program(
             )
         grid = None
     if grid and not any(arg.is_tensor for arg in function.body.args):
-        return build(tile_module(module, grid, [function]))
+        return build(lambda: tile_module(module, grid, [function]))
     sized = [arg for arg in function.body.args if arg.is_tensor or arg.is_memref]
     if not any(None in arg.shaped.shape for arg in sized) and not _sizes_a_tensor(function):
-        return build(whole_module(module, function, None, grid))
-    return DynamicProgram(
-        name, function, lambda known: build(whole_module(module, function, known, grid))
-    )
+        return build(lambda: whole_module(module, function, None, grid))
+    return DynamicProgram(name, function, specialise)
 
 
 def _sizes_a_tensor(function: Op) -> bool:
@@ -182,8 +195,7 @@ def _declared_grid(function: Op) -> tuple[int, ...] | None:
     if "grid" in roles_of(function):
         raise TileError(
             f"`@{function.attrs['sym_name']}` is the program of one block, and the file does not "
-            "say "
-            "how many there are. Pass `grid=(x, y, z)`, or `--grid x,y,z`.",
+            "say how many there are. Pass `grid=(x, y, z)`, or `--grid x,y,z`.",
             function.loc,
         )
     blocks = function.attrs.get("hacc.block_dim")
@@ -191,17 +203,8 @@ def _declared_grid(function: Op) -> tuple[int, ...] | None:
 
 
 def _is_native(module: Op) -> bool:
-    """Whether the module has only what the tracer makes, so that it needs no translation."""
-    return all(
-        op.name in RULES
-        or op.name.startswith(_UNCONVERTED)
-        or (
-            op.name in OPS
-            and not op.name.startswith(("affine.", "func.call", "linalg.generic"))
-            and not any(result.is_tensor for result in op.results)
-        )
-        for op in module.walk()
-    )
+    """Whether the module has only what a front end makes, so that it needs no translation."""
+    return all(op.name in LEGAL_OPS[Stage.HFUSION] for op in module.body.walk())
 
 
 def _is_buffered(function: Op) -> bool:
@@ -212,7 +215,7 @@ def _is_buffered(function: Op) -> bool:
         for op in ops
     ):
         return False
-    if abi.GRID in function.attrs or any(arg.is_tensor for arg in function.body.args):
+    if tile.GRID in function.attrs or any(arg.is_tensor for arg in function.body.args):
         return False
     names = [op.name.removeprefix("hivm.hir.") for op in ops if op.name.startswith("hivm.hir.")]
     return abi.CORE_TYPE in function.attrs or not all(
@@ -228,8 +231,8 @@ def _from_buffers(
     chip: Chip,
     options: Options,
 ) -> Program:
-    ours = abi.FORMAT in module.attrs
-    if not ours and not all("hivm.part_of_mix" in function.attrs for function in functions):
+    ours = tile.FORMAT in module.attrs
+    if not ours and not all(abi.PART_OF_MIX in function.attrs for function in functions):
         functions = [_only(functions)]
     for other in {*entries_of(module)} - {*functions}:
         other.erase()
@@ -238,9 +241,6 @@ def _from_buffers(
         raise CompileError("the functions of one program must take the same arguments", first.loc)
     grid = grid or _declared_grid(first)
     takes_grid = grid is not None and "grid" in roles_of(first)
-    for function in functions if not ours else ():
-        complete(function, chip, options)
-    blocks = math.prod(grid or ())
-    return LoadedProgram(
-        Program(name, module, chip, options, None, grid if grid and takes_grid else (), blocks)
-    )
+    extents = grid if grid and takes_grid else ()
+    compiled = compile_buffered(name, module, chip, options, extents, math.prod(grid or ()))
+    return announced(Program(compiled, options))

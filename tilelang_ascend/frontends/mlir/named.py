@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...errors import CompileError
-from ...ir import abi
+from ...ir import tile
 from ...ir.attributes import Enum
+from ...ir.builders.decompose import bitcast, cast
 from ...ir.core import Op, Value
 from ...ir.dialects.linalg import CONTRACTIONS, ELEMENTWISE_OPS, WINDOWED
 from ...ir.implicit import implicit_body, window_maps
 from ...ir.index import Index
 from ...ir.shapes import shape_of
 from ...ir.types import I1, I32, I64
-from .arithmetic import bitcast, cast, compute, function_named
+from .arithmetic import compute, function_named
 from .gathers import gather
 from .iteration import Field, Space, whole
 from .reductions import position_of, with_initial
@@ -223,6 +224,8 @@ def _arange(t: Translator, op: Op) -> list[Value]:
 
 
 def take_along(t: Translator, source: Value, index: Value, axis: int) -> Value:
+    if not t.is_whole:
+        return t.b.gather(source, index, axis)
     space, every = Space(t.b, shape_of(index)), range(index.shaped.rank)
     at = [whole(index) if a == every[axis] else space.position(a, I64) for a in every]
     return space.over(gather(space, source, at), every)
@@ -235,6 +238,9 @@ def _gather(t: Translator, op: Op) -> list[Value]:
 
 
 def flipped(t: Translator, source: Value, axis: int) -> Value:
+    if not t.is_whole:
+        return t.b.flip(source, axis)
+    # As a gather, which the auto-scheduler knows how to tile.
     space, every = Space(t.b, shape_of(source)), range(source.shaped.rank)
     backwards = Field(t.b.arange(space.sizes[axis] - 1, space.sizes[axis], -1), (every[axis],))
     at = [backwards if a == every[axis] else space.position(a, I32) for a in every]
@@ -244,6 +250,12 @@ def flipped(t: Translator, source: Value, axis: int) -> Value:
 @rule("hfusion.flip")
 def _flip(t: Translator, op: Op) -> Value:
     return flipped(t, t[op["src"]], op.attrs.get("flip_axis", -1))
+
+
+@rule("hfusion.sort")
+def _sort(t: Translator, op: Op) -> list[Value]:
+    axis, descending = op.attrs["sort_axis"], op.attrs["descending"]
+    return t.b.sort(t[op["src"]], axis, descending, indices=len(op.results) > 1)
 
 
 @rule("hfusion.interleave")
@@ -269,7 +281,8 @@ def _deinterleave(t: Translator, op: Op) -> list[Value]:
     ]
 
 
-@rule("hfusion.print", "annotation.mark")
+@rule("hfusion.print", "hfusion.assert", "hfusion.histogram", "hfusion.atomic_cas")
+@rule("annotation.mark")
 def _as_it_is(t: Translator, op: Op) -> list[Value] | None:
-    ours = any(name.startswith("tile.") for name in op.attrs if name != abi.CORE)
+    ours = any(name in tile.ATTRIBUTES for name in op.attrs if name != tile.CORE)
     return None if ours or op.name != "annotation.mark" else []  # the vendor's marks are hints

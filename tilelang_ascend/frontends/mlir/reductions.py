@@ -11,11 +11,12 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ...ir.builders.decompose import uniform, unless_nan
 from ...ir.builders.hfusion import identity_of
 from ...ir.core import Block, Op, Value
 from ...ir.dialects.arith import FLOAT_PREDICATES, INTEGER_PREDICATES
 from ...ir.types import I1
-from .arithmetic import ON_TRUTH, function_named, uniform, unless_nan
+from .arithmetic import ON_TRUTH, function_named
 from .iteration import Field, Space
 
 Run = Callable[[Sequence[Op], dict[Value, Field]], None]

@@ -5,13 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from ...errors import CompileError
+from ...ir import tile
 from ...ir.attributes import Dense
+from ...ir.builders.decompose import bitcast, cast
 from ...ir.core import Op, Value
-from ...ir.dense import RESOURCES, array_of
+from ...ir.dense import array_of
 from ...ir.index import Index, Shape, product
 from ...ir.shapes import kept_axes, shape_of
 from ...ir.types import Scalar
-from .arithmetic import bitcast, cast
 from .translator import Translator, rule, signless, tile_element
 
 
@@ -26,7 +27,7 @@ def _constant(t: Translator, op: Op) -> Value | None:
 
 
 def constant_tensor(t: Translator, dense: Dense, shape: Shape, element: Scalar) -> Value:
-    data = array_of(dense, t.module.attrs.get(RESOURCES))
+    data = array_of(dense, t.module.attrs.get(tile.RESOURCES))
     if not data.size:
         return t.b.empty(shape, element)
     if data.tobytes() == data.flat[:1].tobytes() * data.size:

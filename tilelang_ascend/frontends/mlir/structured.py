@@ -16,11 +16,12 @@ from typing import Any
 
 from ...errors import CompileError
 from ...ir.attributes import AffineMap
+from ...ir.builders.decompose import filler
 from ...ir.core import Block, Op, Value
 from ...ir.index import Index, Shape, expr_of
 from ...ir.shapes import shape_of
 from ...ir.types import I64
-from .arithmetic import OPERATIONS, evaluate, filler
+from .arithmetic import OPERATIONS, evaluate
 from .gathers import gather
 from .iteration import Field, Space
 from .reductions import dependents, reduce_at_once

@@ -12,15 +12,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...errors import CompileError, TileError, locate
-from ...ir import abi
+from ...ir import abi, tile
 from ...ir.attributes import UNIT
 from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Block, Op, Value
-from ...ir.dense import DATA, dense_of
+from ...ir.dense import dense_of
 from ...ir.index import Index, Shape, expr_of
 from ...ir.numerics import Array
-from ...ir.registry import OPS
-from ...ir.shapes import dense_strides, root_of, shape_of
+from ...ir.registry import OPS, Registry
+from ...ir.shapes import root_of, shape_of
 from ...ir.text.formats import mixed
 from ...ir.types import (
     F64,
@@ -34,26 +34,19 @@ from ...ir.types import (
     Scalar,
     Type,
     element_of,
+    row_major,
 )
 
 MAX_OPS = 200_000  # after calls are inlined and short loops unrolled
 
 Rule = Callable[["Translator", Op], Value | Sequence[Value] | None]
-RULES: dict[str, Rule] = {}
-
-
-def rule(*names: str) -> Callable[[Rule], Rule]:
-    """A rule gives the new values of an op's results, or `None` to copy the op as it is."""
-
-    def register(function: Rule) -> Rule:
-        RULES.update(dict.fromkeys(names, function))
-        return function
-
-    return register
+# A rule gives the new values of an op's results, or `None` to copy the op as it is.
+RULES: Registry[Rule] = Registry()
+rule = RULES.register
 
 
 def signless(element: Scalar) -> Scalar:
-    return SCALARS[element.name[1:]] if element.name[0] in "us" else element
+    return SCALARS[element.name[1:]] if element.has_sign else element
 
 
 def tile_element(type_: Type) -> Scalar:
@@ -87,7 +80,7 @@ class Translator:
 
     @property
     def is_whole(self) -> bool:
-        return abi.WHOLE in self.function.attrs
+        return tile.WHOLE in self.function.attrs
 
     def __getitem__(self, value: Value) -> Value:
         return self.values[value]
@@ -126,7 +119,7 @@ class Translator:
             raise CompileError(f"this function expands to more than {MAX_OPS:,} ops", op.loc)
         saved = self.b.loc, self.b.stamp
         self.b.loc = op.loc
-        self.b.stamp = {abi.CORE: op.attrs[abi.CORE]} if abi.CORE in op.attrs else self.b.stamp
+        self.b.stamp = {tile.CORE: op.attrs[tile.CORE]} if tile.CORE in op.attrs else self.b.stamp
         try:
             yield
         except TileError as error:
@@ -206,22 +199,19 @@ class Translator:
         return list(results) if op.results else []
 
     def add_argument(self, type_: Type, attrs: dict[str, Any]) -> Value:
-        body = self.function.body
-        body.args.insert(-6, Value(type_, body))
-        self.function.attrs["arg_attrs"].insert(-6, attrs)
-        return body.args[-7]
+        return abi.KernelSignature(self.function).add_argument(type_, attrs)
 
     def add_array(
         self, shape: Shape, element: Scalar, attrs: dict[str, Any], strides: Shape | None = None
     ) -> Value:
         """A new argument in GM, and a view of all of it."""
-        strides = strides or dense_strides(tuple(size or 1 for size in shape))
-        attrs = attrs | {abi.SHAPE: tuple(shape), abi.STRIDES: tuple(strides)}
+        strides = strides or row_major(shape)
+        attrs = attrs | {tile.SHAPE: tuple(shape), tile.STRIDES: tuple(strides)}
         if element.numpy.kind in "ub":
-            attrs[abi.DTYPE] = element.numpy.name
+            attrs[tile.DTYPE] = element.numpy.name
         stored = I8 if element is I1 else tile_element(element)
         root = self.add_argument(MemRef((None,), stored), attrs)
-        if abi.SCRATCH in attrs or DATA in attrs:
+        if tile.SCRATCH in attrs or tile.DATA in attrs:
             self.supplied.add(root)
         if element is I1:
             self.truth_buffers.add(root)
@@ -229,10 +219,10 @@ class Translator:
 
     def add_scratch(self, shape: Shape, element: Scalar) -> Value:
         name = f"the buffer of line {self.b.loc.line}"
-        return self.add_array(shape, element, {abi.NAME: name, abi.SCRATCH: UNIT})
+        return self.add_array(shape, element, {tile.NAME: name, tile.SCRATCH: UNIT})
 
     def add_constant(self, data: Array, element: Scalar) -> Value:
-        attrs = {abi.NAME: f"the constant of line {self.b.loc.line}", DATA: dense_of(data)}
+        attrs = {tile.NAME: f"the constant of line {self.b.loc.line}", tile.DATA: dense_of(data)}
         return self.add_array(data.shape, element, attrs)
 
 

@@ -7,7 +7,7 @@ import sys
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from ...runtime.session import override
+from ...runtime.session import default_target
 from ...target.chips import chip_named
 from ..host.bench import do_bench
 from .autotune import autotune
@@ -38,7 +38,7 @@ def _symbolic(name: str, dtype: str = "int32") -> Symbolic:
 
 def _platform(platform: str = "auto") -> str:
     names = {family: name for name, family in PLATFORMS.items()}
-    return names[chip_named(override("target", "a2")).family] if platform == "auto" else platform
+    return names[chip_named(default_target()).family] if platform == "auto" else platform
 
 
 class _Cores:
@@ -47,7 +47,7 @@ class _Cores:
         return cls()
 
     def get_aicore_num(self) -> int:
-        return chip_named(override("target", "a2")).cube_cores
+        return chip_named(default_target()).cube_cores
 
     def get_aivector_core_num(self) -> int:
         return 2 * self.get_aicore_num()

@@ -7,11 +7,10 @@ from functools import partial
 from typing import Any
 
 from ...errors import CompileError
-from ...ir import abi
+from ...ir import tile
 from ...ir.attributes import UNIT
 from ...ir.index import Index, ceil_div, minimum
-from ...ir.shapes import dense_strides
-from ...target.chips import CUBE_MEMORIES
+from ...ir.types import CUBE_MEMORIES, row_major
 from ...tracer import by_hand, functions
 from ...tracer.arithmetic import operate
 from ...tracer.values import ACTIVE, builder, integer
@@ -28,10 +27,10 @@ _CUBE_PIPES, _VECTOR_PIPES = {"M", "MTE1", "FIX"}, {"V", "MTE3"}
 def kernel(*blocks: Any, threads: Any = None, is_npu: bool = False, **_: Any) -> Launch:
     def names(position: tuple[Any, ...]) -> Any:
         state = current()
-        state.halves = threads == 2 and state.lessons.can_halve and state.lessons.surveyed
+        state.halves = threads == 2 and state.facts.can_halve and state.facts.surveyed
         state.needs_survey |= threads == 2
         if threads is None or state.halves:
-            ACTIVE.get().function.attrs[abi.BOTH_VECTOR_CORES] = UNIT
+            ACTIVE.get().function.attrs[tile.BOTH_VECTOR_CORES] = UNIT
             state.vector_core = common.vector_core()
         if threads is None:
             return (*position, state.vector_core)
@@ -152,7 +151,7 @@ def _core(*pipes: str) -> str:
     """The core of a sync op that may stand outside any T.Scope."""
     names = {pipe.upper() for pipe in pipes}
     implied = "cube" if names & _CUBE_PIPES else "vector" if names & _VECTOR_PIPES else None
-    return str(builder().stamp.get(abi.CORE) or implied or current().last_core)
+    return str(builder().stamp.get(tile.CORE) or implied or current().last_core)
 
 
 def _flag(action: str, src: str, dst: str, eventId: Any) -> None:
@@ -168,15 +167,15 @@ def pipe_barrier(pipe: str) -> None:
 def set_cross_flag(pipe: str, flag: Any, mode: int = 2) -> None:
     core, number = _core(pipe), index(flag)
     if isinstance(number, int) and mode == 2:
-        current().lessons.flag_setters[number] = core
+        current().facts.flag_setters[number] = core
     with by_hand.scope(core):
         by_hand.TABLE["set_cross_flag"](pipe, integer(number), _CROSS_MODES.get(mode, mode))
 
 
 def wait_cross_flag(flag: Any, pipe: str = "") -> None:
     state, number = current(), index(flag)
-    state.needs_survey |= abi.CORE not in builder().stamp
-    setter = state.lessons.flag_setters.get(number) if isinstance(number, int) else None
+    state.needs_survey |= tile.CORE not in builder().stamp
+    setter = state.facts.flag_setters.get(number) if isinstance(number, int) else None
     with by_hand.scope(_core({"cube": "V", "vector": "M", None: pipe}[setter])):
         by_hand.TABLE["wait_cross_flag"](integer(number), pipe or "S")
 
@@ -213,9 +212,7 @@ def use_swizzle(
 
 def reinterpretcast(dst: Store, src: Store, casttype: str) -> None:
     dst.note(buffers.PIECEWISE)
-    dst.value = buffers.strided(
-        region(src), dst.dims, dense_strides(dst.dims), dst.dtype
-    ).store.value
+    dst.value = buffers.strided(region(src), dst.dims, row_major(dst.dims), dst.dtype).store.value
 
 
 def set_deq_scale(scale: Any) -> None:

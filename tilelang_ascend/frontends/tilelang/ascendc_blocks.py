@@ -18,7 +18,7 @@ from ...tracer import functions
 from ...tracer.values import Tile, builder, integer
 from . import buffers
 from .buffers import Region, index, read, region, write
-from .elementwise import descending_order, take
+from .elementwise import sort_descending, take
 from .state import Table
 
 _BLOCKS = 8  # in one repeat
@@ -60,16 +60,16 @@ def _write_pairs(dst: Any, keys: Tile, positions: Tile, raw: bool = False) -> No
 
 def topk(dst: Any, src: Any, K: Any, actual_num: Any) -> None:
     keys = read(flat(src, index(actual_num)))
-    order = descending_order(keys)[: integer(minimum(index(K), region(dst).count // 2))]
-    _write_pairs(dst, take(keys, order), order)
+    count = integer(minimum(index(K), region(dst).count // 2))
+    _write_pairs(dst, *(part[:count] for part in sort_descending(keys)))
 
 
 def sort32(dst: Any, src0: Any, src1: Any) -> None:
     dims, strides = (region(src0).count // _SORTED_RUN, _SORTED_RUN), (_SORTED_RUN, 1)
     keys = _shaped(_skipping(src0, 0, dims, strides))
     positions = _shaped(_skipping(src1, 0, dims, strides, "int32"))
-    order = descending_order(keys)
-    _write_pairs(dst, take(keys, order), take(positions, order), raw=True)
+    ordered, order = sort_descending(keys)
+    _write_pairs(dst, ordered, take(positions, order), raw=True)
 
 
 def merge_sort(dst: Any, *sources: Any, **named: Any) -> None:
@@ -79,8 +79,8 @@ def merge_sort(dst: Any, *sources: Any, **named: Any) -> None:
     for run in runs:
         joined[start : integer(start + run.count)] = read(flat(run))
         start += integer(run.count).__index__()
-    order = descending_order(joined[::2])
-    _write_pairs(dst, take(joined[::2], order), take(joined[1::2], order))
+    ordered, order = sort_descending(joined[::2])
+    _write_pairs(dst, ordered, take(joined[1::2], order))
 
 
 def gather_mask(dst: Any, src: Any, src1Pattern: Any) -> None:
@@ -121,7 +121,7 @@ def gather_by_bits(
     pattern = bits(src1Pattern, (repeat, width), (pattern_stride * ROW_BYTES * 8, 1))
     chosen = Tile(builder().read(pattern), dtypes.bool_).astype(dtypes.float32).reshape(-1)
     target = flat(dst, minimum(data.dims[0], index(chosen.sum().astype(dtypes.int32))))
-    write(target, take(data, descending_order(chosen))[: integer(target.count)])
+    write(target, take(data, sort_descending(chosen)[1])[: integer(target.count)])
 
 
 def _blocks_at(table: Any, offsets: Any, count: int) -> Any:

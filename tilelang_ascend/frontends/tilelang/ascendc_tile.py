@@ -69,7 +69,7 @@ def cast(dst: Any, src: Any, mode: str, count: Any) -> None:
     target, rounding = flat(dst, size), _ROUNDING[mode.removeprefix("CAST_")]
     tile = read(flat(src, target.count))
     if tile.dtype == target.store.element and is_float(tile.dtype) and rounding:
-        write(target, functions._whole(rounding, tile))
+        write(target, functions.to_whole(rounding, tile))
     else:
         write(target, tile, rounding or (None if is_float(target.store.element) else "rint"))
 
@@ -173,7 +173,7 @@ TABLE: Table = {
     "clamp_max": partial(_counted, BINARY["min"]),
     "clamp_min": partial(_counted, BINARY["max"]),
     "clamp": partial(_counted, lambda x, low, high: BINARY["min"](BINARY["max"](x, low), high)),
-    "round": partial(_counted, partial(functions._whole, "rint")),
+    "round": partial(_counted, partial(functions.to_whole, "rint")),
     "sub_experiment": partial(_counted, BINARY["sub"]),
     "abs_experiment": partial(_counted, UNARY["abs"]),
     "mins_experiment": partial(_counted, BINARY["min"]),

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from ...errors import CompileError, Location
-from ...ir import abi
+from ...ir import tile
 from ...ir.attributes import UNIT
 from ...ir.core import Value
 from ...ir.index import Index, Shape, maximum, minimum, product
-from ...ir.shapes import dense_strides, largest, placement_of, root_of
-from ...ir.types import MemRef, Scalar, scalar_for
+from ...ir.shapes import largest, placement_of, root_of
+from ...ir.types import CUBE_MEMORIES, MemRef, Scalar, row_major, scalar_for
 from ...lang import dtypes
-from ...target.chips import CUBE_MEMORIES
 from ...tracer.coercion import as_index, fit, scalar_of, to_dtype
 from ...tracer.values import Tile, builder, describe, integer, storage
 from .state import ASCENDC, current
@@ -63,7 +62,7 @@ class Store:
 
     def note(self, *uses: str) -> None:
         if self.site:
-            current().lessons.uses[self.site].update(uses)
+            current().facts.uses[self.site].update(uses)
 
     def __getitem__(self, subscript: Any) -> Any:
         return scalar(self.at(subscript))
@@ -127,7 +126,7 @@ class Region:
 
     @property
     def offset(self) -> Index:
-        return sum(a * b for a, b in zip(self.starts, dense_strides(self.store.dims)))
+        return sum(a * b for a, b in zip(self.starts, row_major(self.store.dims)))
 
     def resized(self, sizes: Sequence[Index]) -> Region:
         """With the same origin; `sizes` are those of the last axes."""
@@ -177,17 +176,17 @@ def _inferred(uses: set[str], dtype: Any) -> str:
 def allocate(shape: Any, dtype: Any, memory: str | None) -> Store:
     """With no `memory`, the buffer's uses decide."""
     b, state, dims = builder(), current(), indices(shape) or (1,)
-    lessons, uses = state.lessons, state.lessons.uses[b.loc]
+    facts, uses = state.facts, state.facts.uses[b.loc]
     state.needs_survey |= memory is None
     store = Store(dims, dtype, memory or _inferred(uses, dtype), b.loc)
-    shared_out = state.halves and b.loc not in lessons.staging
+    shared_out = state.halves and b.loc not in facts.staging
     if store.memory == "UB" and shared_out and isinstance(dims[0], int) and dims[0] % 2 == 0:
         store.halved = True
         store.dims = dims = (dims[0] // 2, *dims[1:])
-    if store.memory == "UB" and lessons.as_values and PIECEWISE not in uses:
+    if store.memory == "UB" and facts.as_values and PIECEWISE not in uses:
         store.tile = Tile(b.empty(squeezed(dims) or (1,), scalar_for(store.element)), store.element)
         return store
-    attrs = {abi.BY_HAND: UNIT} | ({abi.DENSE: UNIT} if store.is_dense else {})
+    attrs = {tile.BY_HAND: UNIT} | ({tile.DENSE: UNIT} if store.is_dense else {})
     sizes = largest((1, *dims) if store.memory in CUBE_MEMORIES and len(dims) == 1 else dims)
     store.value = b.alloc(sizes, storage(store.element), store.memory, attrs)
     return store

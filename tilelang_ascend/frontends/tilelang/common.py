@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 
 from ...errors import CompileError
-from ...ir import abi
+from ...ir import tile
 from ...ir.index import Index, ceil_div, expr_of, minimum, product
-from ...ir.shapes import dense_strides, root_of
-from ...ir.types import I64
+from ...ir.shapes import root_of
+from ...ir.types import I64, row_major
 from ...tracer import by_hand, loops
 from ...tracer.coercion import as_condition
 from ...tracer.values import builder, integer
@@ -48,7 +48,7 @@ def persistent(domain: Any, wave_size: Any, block: Any, group_size: Any = 8) -> 
 
     def position(turn: Index) -> Any:
         number = turn * wave + first
-        digits = [number // step % size for step, size in zip(dense_strides(radices), radices)]
+        digits = [number // step % size for step, size in zip(row_major(radices), radices)]
         found = [*digits[1:-1], digits[0] * group + digits[-1]]
         return tuple(map(integer, found)) if outer else integer(found[0])
 
@@ -76,16 +76,16 @@ def annotate_address(addresses: dict[Store, Any]) -> None:
         allocation = root_of(store.value).op
         if allocation is None:
             raise CompileError("a kernel argument cannot be given an address")
-        allocation.attrs[abi.ADDRESS] = integer(index(address)).__index__()
+        allocation.attrs[tile.ADDRESS] = integer(index(address)).__index__()
 
 
 def view(source: Store, shape: Any = None, dtype: Any = None) -> Store:
     dims = source.dims if shape is None else indices(shape)
-    return buffers.strided(region(source), dims, dense_strides(dims), dtype).store
+    return buffers.strided(region(source), dims, row_major(dims), dtype).store
 
 
 def show(*values: Any) -> None:
-    if current().settings.manual_sync and any(map(buffers.is_array, values)):
+    if current().settings.sync.manual and any(map(buffers.is_array, values)):
         by_hand.barrier("ALL")  # as the library routine does
     by_hand.show(
         tuple(buffers.read(region(x)) if buffers.is_array(x) else buffers.scalar(x) for x in values)

@@ -11,7 +11,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...errors import CompileError, TileError
-from ...runtime.session import override
+from ...ir.abi import SyncPolicy
+from ...runtime.session import session
 from ...tracer.source import Source
 from . import ascendc, npuir
 from .state import ASCENDC, NPUIR, Settings, Table
@@ -73,7 +74,7 @@ def _by_options(keys: Iterable[str]) -> set[str]:
 
 
 def dialect_of(source: Source, target: Any, options: Iterable[str]) -> str:
-    if chosen := override("dialect", None):
+    if chosen := session().dialect:
         if chosen not in TABLES:
             raise TileError(f"the dialect must be {' or '.join(TABLES)}, not {chosen!r}")
         return str(chosen)
@@ -94,19 +95,17 @@ def dialect_of(source: Source, target: Any, options: Iterable[str]) -> str:
 
 def settings_for(source: Source, target: Any, pass_configs: Mapping[Any, Any]) -> Settings:
     options = {str(getattr(key, "value", key)): value for key, value in pass_configs.items()}
-    dialect = dialect_of(source, target, options)
 
     def is_on(key: PassConfigKey) -> bool:
         return bool(options.get(key.value))
 
-    if dialect == NPUIR:
-        return Settings(
-            NPUIR, is_on(PassConfigKey.NPUIR_DISABLE_HIVM_AUTO_INJECT_SYNC), False, True
-        )
-    return Settings(
-        ASCENDC,
-        manual_sync=not is_on(PassConfigKey.TL_ASCEND_AUTO_SYNC),
-        manual_cross_sync=not is_on(PassConfigKey.TL_ASCEND_AUTO_CV_SYNC),
-        shares_memory=is_on(PassConfigKey.TL_ASCEND_MEMORY_PLANNING),
-        back_end_sync=target != "pto",
+    if dialect_of(source, target, options) == NPUIR:
+        manual = is_on(PassConfigKey.NPUIR_DISABLE_HIVM_AUTO_INJECT_SYNC)
+        return Settings(NPUIR, SyncPolicy(manual, synced_temporaries=True), shares_memory=True)
+    sync = SyncPolicy(
+        manual=not is_on(PassConfigKey.TL_ASCEND_AUTO_SYNC),
+        manual_cross=not is_on(PassConfigKey.TL_ASCEND_AUTO_CV_SYNC),
+        synced_temporaries=True,
+        back_end=target != "pto",
     )
+    return Settings(ASCENDC, sync, is_on(PassConfigKey.TL_ASCEND_MEMORY_PLANNING))

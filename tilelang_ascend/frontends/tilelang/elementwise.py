@@ -5,9 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from ...ir.builders.hivm import custom_attrs
 from ...ir.numerics import is_float
-from ...ir.types import scalar_for
 from ...lang import dtypes
 from ...tracer import functions
 from ...tracer.arithmetic import compute, operate
@@ -37,22 +35,15 @@ def _power(a: Any, b: Any) -> Any:
     return operate("pow", a, b) if is_float(dtypes.promote(kind_of(a))) else _apply("powi", a, b)
 
 
-def routine(name: str, sources: list[Tile], like: Tile, dtype: Any, **facts: Any) -> Tile:
-    """A library routine that HIVM has no op for; its result has the shape of `like`."""
-    attrs = custom_attrs(name, "vector", "V") | facts
-    values = [source.value for source in sources]
-    result = builder().into_new("hivm.hir.custom", values, like.dims, scalar_for(dtype), attrs)
-    return Tile(result, dtype)
-
-
 def take(table: Tile, positions: Tile) -> Tile:
     """Gather along the last axis."""
-    return routine("take", [table, positions], positions, table.dtype)
+    return Tile(builder().gather(table.value, positions.value, -1), table.dtype)
 
 
-def descending_order(keys: Tile) -> Tile:
-    """The positions that sort the last axis; equal keys keep their order."""
-    return routine("descending_order", [keys], keys, dtypes.int32)
+def sort_descending(keys: Tile) -> tuple[Tile, Tile]:
+    """The sorted last axis, and where each key was. Equal keys keep their order."""
+    ordered, positions = builder().sort(keys.value, -1, descending=True, indices=True)
+    return Tile(ordered, keys.dtype), Tile(positions, dtypes.int32)
 
 
 BINARY: Table = {

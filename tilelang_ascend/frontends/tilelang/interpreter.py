@@ -353,7 +353,7 @@ class Script(Interpreter):
         sizes = [size if lower(size) >= 0 else maximum(size, 0) for size in extents]
         shares = [two_cores.share_of((node, at), size) for at, size in enumerate(sizes)]
         axes = [Axis((node, at), count) for at, (_, count) in enumerate(shares)]
-        serial = [a for a in axes if a.key in state.lessons.scalar_axes or a.extent == 1]
+        serial = [a for a in axes if a.key in state.facts.scalar_axes or a.extent == 1]
 
         def body(found: dict[Axis, Any]) -> None:
             if len(found) < len(serial):

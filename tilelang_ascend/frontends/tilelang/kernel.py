@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -11,8 +12,9 @@ import numpy as np
 
 from ...errors import TileError, entry_point
 from ...options import Options
+from ...runtime.cache import Specializer
 from ...runtime.program import Program
-from ...runtime.session import override
+from ...runtime.session import session
 from ...target.chips import chip_named
 from .arguments import Pointer, as_declared, share_storage, zeros
 from .dialects import PassConfigKey, settings_for
@@ -38,11 +40,18 @@ class JITKernel:
         if not isinstance(func, PrimFunc):
             raise TileError(f"expected a T.prim_func, but got a {type(func).__name__}")
         self.prim_func, self._platform = func, PLATFORMS.get(platform.upper(), "a2")
+        if platform.upper() not in (*PLATFORMS, "AUTO"):
+            warnings.warn(
+                f"unknown platform {platform!r}, so {func.name} is compiled for A2. The platforms "
+                f"are {', '.join(PLATFORMS)}.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
         self._settings = settings_for(func.source, target, pass_configs or {})
         key = PassConfigKey.NPUIR_ENABLE_AUTO_MULTI_BUFFER
         self._options = Options(multibuffer=bool((pass_configs or {}).get(key, True)))
         self.out_idx, self.workspace_idx = self._positions(out_idx), self._positions(workspace_idx)
-        self._programs: dict[Any, Program] = {}
+        self._programs = Specializer()
         self.config: Any = None
         self.latency: float | None = None
 
@@ -82,14 +91,11 @@ class JITKernel:
         owners: dict[str, tuple[int, ...]],
         pointers: dict[str, Pointer],
     ) -> Program:
-        chip = chip_named(override("target", self._platform))
-        key = (chip, repr((sizes, owners, pointers)))
-        if key not in self._programs:
-            call = Call(sizes, owners, pointers)
-            self._programs[key] = translate(
-                self.prim_func, self._settings, call, chip, self._options
-            )
-        return self._programs[key]
+        chip = chip_named(session().target or self._platform)
+        call = Call(sizes, owners, pointers)
+        return self._programs.program(
+            repr(call), chip, self._options, lambda: translate(self.prim_func, self._settings, call)
+        )
 
     def _shape(self, declared: tuple[int, ...], value: Any) -> tuple[int, ...]:
         """An npuir copy does not stop at the declared edge, so it can reach all the rows given."""
@@ -119,14 +125,14 @@ class JITKernel:
     def get_kernel_source(self) -> str:
         """The HIVM of the latest launch, or, for symbolic sizes before any, the TileLang source."""
         parameters = self.prim_func.parameters.values()
-        if not self._programs and all(
+        if not self._programs.latest and all(
             isinstance(p, Tensor) and not any(isinstance(size, Symbolic) for size in p.shape)
             for p in parameters
         ):
             shapes = {name: shape_for(p, {}) or (1,) for name, p in self.prim_func.tensors.items()}
             self._program({}, shapes, {name: Pointer(shapes[name], name) for name in shapes})
-        latest = list(self._programs.values())[-1:]
-        return latest[0].mlir() if latest else str(self.prim_func)
+        latest = self._programs.latest
+        return latest.mlir() if latest else str(self.prim_func)
 
     kernel_source = property(get_kernel_source)
 
@@ -183,16 +189,14 @@ def jit(func: Any = None, **options: Any) -> Any:
         return functools.partial(jit, **options)
     if isinstance(func, PrimFunc):
         return JITKernel(func, **options)
-    kernels: dict[Any, JITKernel] = {}
+    kernels = Specializer()
 
     @functools.wraps(func)
     def build(*args: Any, **keywords: Any) -> JITKernel:
         key: Any = (args, tuple(keywords.items()))
         if not all(isinstance(x, int | float | str | None) for x in (*args, *keywords.values())):
             return JITKernel(func(*args, **keywords), **options)
-        if repr(key) not in kernels:
-            kernels[repr(key)] = JITKernel(func(*args, **keywords), **options)
-        return kernels[repr(key)]
+        return kernels.cached(repr(key), lambda: JITKernel(func(*args, **keywords), **options))
 
     vars(build)["__jit_impl__"] = SimpleNamespace(**{"target": "auto"} | options)
     return build

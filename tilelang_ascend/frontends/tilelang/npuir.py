@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ...errors import CompileError
-from ...ir import abi
+from ...ir import tile
 from ...ir.index import Shape
 from ...tracer import by_hand
 from ...tracer.values import builder, integer
@@ -23,7 +23,7 @@ def kernel(*blocks: Any, is_npu: bool = False, **_: Any) -> Launch:
         """Without Cube work, each block is one Vector core."""
         state = current()
         state.needs_survey = True
-        return (*position, common.vector_core() if state.lessons.uses_cube else 0)
+        return (*position, common.vector_core() if state.facts.uses_cube else 0)
 
     return Launch(indices(blocks), names if is_npu else lambda at: at if at[1:] else at[0])
 
@@ -45,7 +45,7 @@ def _sides(src: Any, dst: Any, size: Any) -> tuple[Region, Region]:
     elif target.is_element:
         target = target.resized(source.sizes)
     if {source.store.memory, target.store.memory} & {"L1", "L0C"}:
-        current().lessons.uses_cube = True
+        current().facts.uses_cube = True
     return transfers.common(source, target)
 
 
@@ -108,7 +108,7 @@ def _pipe() -> str:
 
 
 def _core() -> Any:
-    return by_hand.scope(builder().stamp.get(abi.CORE, current().last_core))
+    return by_hand.scope(builder().stamp.get(tile.CORE, current().last_core))
 
 
 def _block_flag(action: str, id: Any, mode: str = "pair") -> None:

@@ -112,7 +112,7 @@ def shift_right(A: Any, B: Any, C: Any, round: bool = True) -> None:
 def cast(src: Any, dst: Any, size: Any = None, round_mode: str = "rint") -> None:
     source, target = _sized(src, size), _sized(dst, size)
     if source.store.element == target.store.element:
-        _map(partial(functions._whole, round_mode), target, source)
+        _map(partial(functions.to_whole, round_mode), target, source)
     else:
         mode = None if round_mode == "truncwithoverflow" else round_mode
         _map(lambda x: x, target, source, rounding=mode)

@@ -11,9 +11,8 @@ from dataclasses import replace
 from typing import Any
 
 from ...ir.index import Index, lower, upper
-from ...ir.shapes import dense_strides
+from ...ir.types import CUBE_MEMORIES, row_major
 from ...lang import dtypes
-from ...target.chips import CUBE_MEMORIES
 from ...tracer.arithmetic import where
 from ...tracer.coercion import fit
 from ...tracer.values import Int, Tile, builder, integer
@@ -106,7 +105,7 @@ def _window(store: Store, subscript: Any) -> tuple[Region, list[Axis]]:
     order = [axis for axis in state.axes if axis in order]
     if not store.is_dense:
         make_scalar(order[:1])
-    pitches = dense_strides(store.dims)
+    pitches = row_major(store.dims)
     strides = tuple(sum(f.get(axis, 0) * p for f, p in zip(factors, pitches)) for axis in order)
     return buffers.strided(origin, tuple(axis.extent for axis in order), strides), order
 

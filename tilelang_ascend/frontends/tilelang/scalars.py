@@ -12,7 +12,7 @@ import ml_dtypes
 import numpy as np
 
 from ...ir import numerics
-from ...ir.elementwise import ELEMENTWISE
+from ...ir.elementwise import ELEMENTWISE, MATH_FUNCTIONS
 from ...ir.types import scalar_for
 from ...lang import dtypes, eager
 from ...tracer import functions
@@ -102,13 +102,9 @@ def _extreme(name: str, on_numbers: Any) -> Any:
 
 
 def _rounding(name: str, on_numbers: Any, mode: str) -> Any:
-    return _lifted(name, lambda x: float(on_numbers(x)), lambda x: functions._whole(mode, x))
+    return _lifted(name, lambda x: float(on_numbers(x)), lambda x: functions.to_whole(mode, x))
 
 
-_MATH = (
-    "exp", "exp2", "log", "log2", "log10", "log1p", "sqrt", "rsqrt", "tanh", "erf", "sin", "cos",
-    "tan", "sinh", "asin", "acos", "atan", "asinh", "acosh", "atanh", "atan2",
-)  # fmt: skip
 _OPERATORS = {
     "floordiv": "floordiv", "floormod": "mod", "indexdiv": "floordiv", "indexmod": "mod",
     "FloorDiv": "floordiv", "FloorMod": "mod", "Add": "add", "Sub": "sub", "Mul": "mul",
@@ -119,7 +115,7 @@ _OPERATORS = {
 minimum, maximum = _extreme("min", min), _extreme("max", max)
 
 FUNCTIONS: Table = {
-    **{name: _entry(name) for name in _MATH},
+    **{name: _entry(name) for name in MATH_FUNCTIONS},
     **{name: getattr(operator, function) for name, function in _OPERATORS.items()},
     **dict.fromkeys(("min", "Min"), minimum),
     **dict.fromkeys(("max", "Max"), maximum),

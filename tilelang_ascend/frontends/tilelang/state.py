@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...errors import Location, TileError
+from ...ir.abi import SyncPolicy
 from ...ir.index import Index
 
 ASCENDC, NPUIR = "ascendc_pto", "npuir"
@@ -26,14 +27,12 @@ class Retrace(TileError):
 @dataclass(frozen=True)
 class Settings:
     dialect: str
-    manual_sync: bool
-    manual_cross_sync: bool
+    sync: SyncPolicy
     shares_memory: bool  # whether buffers that are not live together may have the same bytes
-    back_end_sync: bool = False  # what the AscendC compiler orders by default, whatever the script
 
 
 @dataclass
-class Lessons:
+class InferredFacts:
     uses: dict[Location, set[str]] = field(default_factory=lambda: defaultdict(set))
     scalar_axes: set[Any] = field(default_factory=set)
     flag_setters: dict[int, str] = field(default_factory=dict)
@@ -58,7 +57,7 @@ class Translation:
     settings: Settings
     table: Table
     sizes: Mapping[str, Any]
-    lessons: Lessons
+    facts: InferredFacts
     needs_survey: bool = False
     axes: list[Axis] = field(default_factory=list)
     loops: list[tuple[Any, Index, Any]] = field(default_factory=list)  # key, extent and counter
@@ -84,5 +83,5 @@ def current() -> Translation:
 def make_scalar(axes: list[Axis]) -> None:
     """Start again with `axes`, if there are any, as ordinary loops."""
     if axes:
-        current().lessons.scalar_axes.update(axis.key for axis in axes)
+        current().facts.scalar_axes.update(axis.key for axis in axes)
         raise Retrace("")

@@ -8,17 +8,16 @@ from dataclasses import replace
 from typing import Any
 
 from ...errors import CompileError
-from ...ir import abi
+from ...ir import tile
 from ...ir.attributes import UNIT
 from ...ir.builders import sync
-from ...ir.builders.hivm import ATOMIC, COPY, MATMUL, RELU, TRANSPOSE
 from ...ir.core import Value
 from ...ir.index import Index, Shape, minimum, upper
 from ...ir.numerics import is_float
-from ...ir.shapes import dense_strides, largest, shape_of
-from ...ir.types import I1
+from ...ir.ops import COPY, MATMUL
+from ...ir.shapes import largest, shape_of
+from ...ir.types import CUBE_MEMORIES, I1, row_major
 from ...lang import dtypes
-from ...target.chips import CUBE_MEMORIES
 from ...tracer.arithmetic import matmul, operate
 from ...tracer.coercion import as_condition
 from ...tracer.expressions import choice
@@ -33,7 +32,7 @@ _LIBRARY_EVENT = 7  # of the flags that TileLang's own library routines set and 
 
 def order(*pairs: str) -> None:
     """The sync inside a library routine, which a script that syncs by hand relies on."""
-    for pair in pairs if current().settings.manual_sync else ():
+    for pair in pairs if current().settings.sync.manual else ():
         for action in ("set", "wait"):
             sync.flag(builder(), action, pair.split()[0], pair.split()[1], _LIBRARY_EVENT)
 
@@ -72,9 +71,9 @@ def _is_contiguous(side: Region) -> bool:
 
 def _regrouped(source: Region, target: Region) -> tuple[Region, Region]:
     if _is_contiguous(source) and (source.store.memory == "GM" or not _is_contiguous(target)):
-        return buffers.strided(source, target.dims, dense_strides(target.dims)), target
+        return buffers.strided(source, target.dims, row_major(target.dims)), target
     if _is_contiguous(target):
-        return source, buffers.strided(target, source.dims, dense_strides(source.dims))
+        return source, buffers.strided(target, source.dims, row_major(source.dims))
     return source, target
 
 
@@ -89,7 +88,7 @@ def pad(whole: Region, filled: Region, value: Any) -> None:
         order(*["MTE2 V", "MTE3 V"] * on_vector)
         buffers.poke(whole, value)
         order(*["V MTE2"] * on_vector)
-        if current().settings.manual_sync and not on_vector:
+        if current().settings.sync.manual and not on_vector:
             sync.barrier(b, "MTE2")
 
 
@@ -144,15 +143,15 @@ def transfer(
     held = old.tile is not None or new.tile is not None
     regroups = squeezed(source.sizes) != squeezed(target.sizes) and not flipped
     if held or regroups or not plain or path == ("GM", "GM"):
-        tile = buffers.peek(source)
-        tile = Tile(b.reshape(tile.value, target.dims), tile.dtype)
+        data = buffers.peek(source)
+        data = Tile(b.reshape(data.value, target.dims), data.dtype)
         rounds = is_float(old.element) and new.element.kind in "iu"
         mode = "rint" if rounds and state.settings.dialect == ASCENDC else None
-        buffers.poke(target, tile, mode, atomic)
+        buffers.poke(target, data, mode, atomic)
         return
-    attrs: dict[str, Any] = {RELU: UNIT} if relu and old.memory == "L0C" else {}
-    attrs |= ({TRANSPOSE: UNIT} if flipped else {}) | ({ATOMIC: atomic} if atomic else {})
-    attrs |= {abi.BY_HAND: UNIT} if state.settings.dialect == ASCENDC and "GM" in path else {}
+    attrs: dict[str, Any] = {tile.RELU: UNIT} if relu and old.memory == "L0C" else {}
+    attrs |= ({tile.TRANSPOSE: UNIT} if flipped else {}) | ({tile.ATOMIC: atomic} if atomic else {})
+    attrs |= {tile.BY_HAND: UNIT} if state.settings.dialect == ASCENDC and "GM" in path else {}
     views = _views(source, target, flipped)
     b.op(COPY, (), attrs, src=views[0], dst=views[1])
 
@@ -176,7 +175,7 @@ def gemm(
 ) -> None:
     """`out = left @ right`, added to `out` unless `init`."""
     b, state = builder(), current()
-    state.lessons.uses_cube, state.last_core = True, "cube"
+    state.facts.uses_cube, state.last_core = True, "cube"
     steps = [-1 if flip else 1 for flip in flips]
     if mkn is None:
         shapes = [_rows_and_columns(_matrix(x, None)) for x in (left, right, out)]

@@ -1,4 +1,4 @@
-"""From a `T.prim_func` and the sizes of one launch to a `Program`."""
+"""From a `T.prim_func` and the sizes of one launch to HFusion."""
 
 from __future__ import annotations
 
@@ -8,28 +8,26 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ...driver.compile import compile_hfusion
-from ...errors import CapacityError, CompileError
-from ...ir import abi
+from ...diagnostics import attempt, remark
+from ...driver.compiled import Fallback, Source
+from ...errors import CompileError, InternalError, locations_of, message_of
+from ...ir import abi, tile
+from ...ir.abi import SyncPolicy
 from ...ir.attributes import UNIT
 from ...ir.core import Op
 from ...ir.effects import uses_both_vector_cores
-from ...options import Options
-from ...runtime.arguments import row_major
-from ...runtime.program import Program
-from ...schedule.hfusion.pair_copies import pair_workspace_copies
-from ...schedule.hfusion.sink_allocations import shorten_lifetimes
-from ...target.chips import Chip
+from ...ir.parameters import Layout
+from ...ir.types import row_major
 from ...tracer.expressions import Frame
 from ...tracer.outline import outline
 from ...tracer.source import source_of
-from ...tracer.trace import ArrayKind, tracing
+from ...tracer.trace import tracing
 from ...tracer.values import builder
 from .arguments import Pointer
 from .buffers import Store
 from .dialects import TABLES
 from .interpreter import Script
-from .state import CURRENT, NPUIR, Lessons, Retrace, Settings, Translation
+from .state import CURRENT, NPUIR, InferredFacts, Retrace, Settings, Translation
 from .symbols import DataType, Tensor, element_type, settled
 
 
@@ -81,7 +79,7 @@ def shape_for(declared: Tensor, sizes: Mapping[str, Any]) -> tuple[int, ...]:
 
 def _trace(kernel: PrimFunc, state: Translation, call: Call) -> Op:
     kinds = {
-        name: ArrayKind(shape, row_major(shape), element_type(kernel.tensors[name].dtype))
+        name: Layout(shape, row_major(shape), element_type(kernel.tensors[name].dtype))
         for name, shape in call.arrays.items()
     }
     source, token = kernel.source, CURRENT.set(state)
@@ -95,11 +93,7 @@ def _trace(kernel: PrimFunc, state: Translation, call: Call) -> Op:
                     store.value = builder().reinterpret(
                         store.value, offset, shape, row_major(shape)
                     )
-            attrs = trace.function.attrs
-            attrs[abi.SYNCED_TEMPORARIES] = UNIT
-            attrs |= {abi.MANUAL_SYNC: UNIT} if state.settings.manual_sync else {}
-            attrs |= {abi.MANUAL_CROSS_SYNC: UNIT} if state.settings.manual_cross_sync else {}
-            attrs |= {abi.BACK_END_SYNC: UNIT} if state.settings.back_end_sync else {}
+            trace.function.attrs |= state.settings.sync.attributes()
             outside = Frame(source, kernel.outside, kernel.function)
             Script(Frame(source, variables, outside)).run(source.tree.body)
     finally:
@@ -107,46 +101,43 @@ def _trace(kernel: PrimFunc, state: Translation, call: Call) -> Op:
     return trace.function
 
 
-def _settled_trace(kernel: PrimFunc, settings: Settings, call: Call, lessons: Lessons) -> Op:
+def _settled_trace(kernel: PrimFunc, settings: Settings, call: Call, facts: InferredFacts) -> Op:
     while True:
-        state = Translation(settings, TABLES[settings.dialect], call.sizes, lessons)
+        state = Translation(settings, TABLES[settings.dialect], call.sizes, facts)
         try:
-            function = _trace(kernel, state, call)
+            with attempt():
+                function = _trace(kernel, state, call)
         except Retrace:
             continue
-        except CompileError:
-            if not state.halves:
+        except CompileError as error:
+            if not state.halves or isinstance(error, InternalError):
                 raise
-            lessons.can_halve = False  # the survey traced it with whole buffers
+            place = next(iter(locations_of(error)), kernel.source.location(kernel.source.tree))
+            remark(f"both Vector cores hold whole buffers. Halved: {message_of(error)}", place)
+            facts.can_halve = False  # the survey traced it with whole buffers
             continue
-        if lessons.surveyed or not state.needs_survey:
+        if facts.surveyed or not state.needs_survey:
             return function
-        lessons.surveyed = True
+        facts.surveyed = True
 
 
-def translate(
-    kernel: PrimFunc, settings: Settings, call: Call, chip: Chip, options: Options
-) -> Program:
-    lessons = Lessons()
+def translate(kernel: PrimFunc, settings: Settings, call: Call) -> Source:
+    facts = InferredFacts()
 
-    def attempt(shorten: bool) -> Program:
-        function = _settled_trace(kernel, settings, call, lessons)
-        if settings.dialect != NPUIR and abi.MANUAL_CROSS_SYNC not in function.attrs:
-            pair_workspace_copies(function)
-        if shorten:
-            shorten_lifetimes(function)
-            function.attrs[abi.SHARED_BUFFERS] = UNIT
+    def hfusion(shared: bool = False, as_values: bool = False) -> Op:
+        facts.as_values = as_values
+        function = _settled_trace(kernel, settings, call, facts)
+        if settings.dialect != NPUIR and not SyncPolicy.of(function).manual_cross:
+            function.attrs[tile.CONCURRENT_CORES] = UNIT
+        function.attrs |= SyncPolicy(shared_buffers=shared).attributes()
         module = outline(function)
         for launch in filter(uses_both_vector_cores, abi.functions(module)):
-            launch.attrs[abi.BOTH_VECTOR_CORES] = UNIT
-        return compile_hfusion(kernel.name, module, chip, options)
+            launch.attrs[tile.BOTH_VECTOR_CORES] = UNIT
+        return module
 
-    if not settings.shares_memory:
-        return attempt(shorten=False)
-    with suppress(CapacityError):
-        return attempt(shorten=False)
-    if settings.dialect == NPUIR and not settings.manual_sync:
-        with suppress(CapacityError):
-            return attempt(shorten=True)
-        lessons.as_values = True
-    return attempt(shorten=True)
+    fallbacks = []
+    if settings.shares_memory:
+        fallbacks.append(Fallback("buffers share memory inside loops", lambda: hfusion(True)))
+    if settings.dialect == NPUIR and not settings.sync.manual:
+        fallbacks.append(Fallback("buffers are held as values", lambda: hfusion(True, True)))
+    return Source(kernel.name, hfusion(), fallbacks)

@@ -27,21 +27,21 @@ _ROW_BY_ROW = {
 def require(sound: bool) -> None:
     state = current()
     if not sound and state.halves:
-        state.lessons.can_halve = False
+        state.facts.can_halve = False
         raise Retrace("")
 
 
 def share_of(key: Any, extent: Index) -> tuple[Index, Index]:
     """The first iteration that this core runs of the loop `key`, and how many it runs."""
     state = current()
-    if not (state.halves and key in state.lessons.row_loops):
+    if not (state.halves and key in state.facts.row_loops):
         return 0, extent
     return index(state.vector_core) * (extent // 2), extent // 2
 
 
 def _in_row_loops() -> int:
     state = current()
-    return sum(key in state.lessons.row_loops for key, _, _ in state.loops) if state.halves else 0
+    return sum(key in state.facts.row_loops for key, _, _ in state.loops) if state.halves else 0
 
 
 def local(store: Store, subscript: Any) -> Any:
@@ -54,8 +54,8 @@ def local(store: Store, subscript: Any) -> Any:
         return (slice(None), *rest)
     keys = [key for key, extent, counter in state.loops if counter is row and extent == 2 * rows]
     require(bool(keys) and isinstance(row, Int | Linear))
-    if keys[0] not in state.lessons.row_loops:
-        state.lessons.row_loops.add(keys[0])
+    if keys[0] not in state.facts.row_loops:
+        state.facts.row_loops.add(keys[0])
         raise Retrace("")
     require(_in_row_loops() == 1)
     first = index(state.vector_core) * rows
@@ -73,7 +73,7 @@ def check_write(holder: Any) -> None:
 def check_operation(name: str, operands: list[Any]) -> None:
     buffers = [x for x in operands if isinstance(x, Store | Region)]
     stores = [x if isinstance(x, Store) else x.store for x in buffers]
-    staging, in_rows = current().lessons.staging, _in_row_loops()
+    staging, in_rows = current().facts.staging, _in_row_loops()
     passes_through = name == "copy" and any(store.memory == "GM" for store in stores)
     for given, store in zip(buffers, stores):
         if store.site in staging:

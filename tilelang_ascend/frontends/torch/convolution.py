@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...errors import CompileError
-from ...ir.shapes import dense_strides
+from ...ir.types import row_major
 from ...tracer.coercion import as_tile, read
 from ...tracer.values import Buffer, builder
 from .table import TABLE, aten, wide
@@ -28,7 +28,7 @@ def _convolution(
         x = TABLE["constant_pad_nd"](x, [side for side in padding[::-1] for _ in range(2)])
     image = b.alloc(x.dims, x.value.element, "UB")  # the auto-scheduler keeps it in GM
     b.write(as_tile(x).value, image)
-    batch, plane, *steps = dense_strides(x.dims)
+    batch, plane, *steps = row_major(x.dims)
     reaches = [(size - 1) * gap + 1 for size, gap in zip(window, dilation)]
     places = [(n - reach) // step + 1 for n, reach, step in zip(x.shape[2:], reaches, stride)]
     sizes = [x.shape[0], groups, channels, *window, *places]

@@ -13,11 +13,12 @@ from torch.fx.node import map_arg
 
 from ...errors import CompileError, TileError, entry_point
 from ...options import Options
-from ...runtime.session import override, overriding, record
+from ...runtime.graph import GraphCompiler
+from ...runtime.session import default_target, overriding, record
 from ...target.chips import chip_named
 from .aten import TABLE
 from .nodes import is_on_numbers, location_of, name_of
-from .segment import Library, Segment
+from .segment import Segment
 
 _TORCH_OWN = ("aten", "prims")
 
@@ -50,8 +51,8 @@ class CompiledGraph:
             stretch = place[node] = source or stretches[-1]
             assert isinstance(stretch, list)
             stretch.append(node)
-        libraries: dict[Any, Library] = {}
-        self.steps = [Segment(s, libraries) if isinstance(s, list) else s for s in stretches]
+        compiler = GraphCompiler()
+        self.steps = [Segment(s, compiler) if isinstance(s, list) else s for s in stretches]
         self.missing = [
             node
             for stretch in stretches
@@ -65,7 +66,7 @@ class CompiledGraph:
         if unknown := [name for name in self.options if name not in known]:
             raise TileError(f"there is no option {unknown[0]!r}; use {', '.join(known)}")
         own = {name: value for name, value in self.options.items() if name != "target"}
-        return self.options.get("target") or override("target", "a2"), Options(**own)
+        return self.options.get("target") or default_target(), Options(**own)
 
     @entry_point
     def __call__(self, arguments: list[Any]) -> Any:

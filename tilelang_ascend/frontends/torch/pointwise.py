@@ -9,17 +9,15 @@ from typing import Any
 
 import torch
 
-from ...ir.numerics import DType, is_float
+from ...ir.builders.decompose import DERIVED
+from ...ir.elementwise import MATH_FUNCTIONS
+from ...ir.numerics import DType
 from ...lang import dtypes
 from ...tracer import functions
 from ...tracer.arithmetic import compute, operate, where
 from ...tracer.values import Array, builder
-from .table import TABLE, as_type, aten, working
+from .table import as_type, aten, working
 
-_FLOAT_FUNCTIONS = (
-    "exp", "log", "sqrt", "rsqrt", "tanh", "erf", "sin", "cos", "tan", "sinh", "log2", "log10",
-    "log1p", "exp2", "expm1", "atan", "asin", "acos", "asinh", "acosh", "atanh", "atan2",
-)  # fmt: skip
 _OPERATORS = {
     "mul": "mul", "neg": "neg", "abs": "abs", "pow": "pow", "remainder": "mod",
     "floor_divide": "floordiv", "maximum": "max", "minimum": "min", "bitwise_and": "and",
@@ -46,8 +44,8 @@ def _primitive(name: str, *operands: Any) -> Any:
     return compute(lambda *values: builder().apply(name, *values), *operands)
 
 
-def _whole(mode: str, x: Any) -> Any:
-    return compute(lambda v: builder().whole(v, mode), x) if is_float(x.dtype) else x
+def _derived(name: str, *operands: Any) -> Any:
+    return compute(partial(DERIVED[name], builder()), *operands)
 
 
 def _compare(name: str, a: Any, b: Any) -> Any:
@@ -61,33 +59,31 @@ def _compare(name: str, a: Any, b: Any) -> Any:
     return operate(name, as_type(a, dtype), as_type(b, dtype))
 
 
-for _name in _FLOAT_FUNCTIONS:
+for _name in MATH_FUNCTIONS:
     pointwise(_name)(partial(_primitive, _name))
 for _name, _operator in _OPERATORS.items():
     pointwise(_name)(partial(operate, _operator))
 for _name, _mode in {"floor": "floor", "ceil": "ceil", "round": "rint", "trunc": "trunc"}.items():
-    aten(_name)(partial(_whole, _mode))
+    aten(_name)(partial(functions.to_whole, _mode))
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     aten(_name)(partial(_compare, _name))
 pointwise("fmod")(partial(_primitive, "mod"))
 pointwise("sigmoid")(functions.sigmoid)
 pointwise("reciprocal")(lambda x: 1 / x)
-pointwise("cosh")(
-    lambda x: _primitive("exp", x - math.log(2)) + _primitive("exp", -x - math.log(2))
-)
+pointwise("cosh")(partial(_derived, "cosh"))
 pointwise("sign")(lambda x: (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype))
 pointwise("leaky_relu")(lambda x, negative_slope=0.01: where(x > 0, x, x * negative_slope))
 pointwise("add")(lambda a, b, alpha=1: a + (b if alpha == 1 else b * alpha))
 pointwise("sub")(lambda a, b, alpha=1: a - (b if alpha == 1 else b * alpha))
-TABLE["relu"] = lambda x: operate("max", x, 0)
-TABLE["isnan"] = lambda x: x != x
-TABLE["isinf"] = lambda x: abs(x.astype(dtypes.float32)) == math.inf
+aten("relu")(lambda x: operate("max", x, 0))
+aten("isnan")(functions.isnan)
+aten("isinf")(lambda x: abs(x.astype(dtypes.float32)) == math.inf)
 
 
 @pointwise("div")
 def _divide(a: Any, b: Any, rounding_mode: str | None = None) -> Any:
     if rounding_mode == "trunc":
-        return _whole("trunc", _primitive("div", a, b))
+        return functions.to_whole("trunc", _primitive("div", a, b))
     return a // b if rounding_mode else a / b
 
 

@@ -4,30 +4,22 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from ...errors import CompileError
 from ...ir.numerics import DType, is_narrow_float
+from ...ir.registry import Registry
 from ...lang import dtypes
 from ...tracer.functions import astype
 from ...tracer.values import Array
 
-_F = TypeVar("_F", bound=Callable[..., Any])
-
 # An entry takes the op's arguments, and `result`, the type of its first result, if it asks for it.
-TABLE: dict[str, Callable[..., Any]] = {}
+TABLE: Registry[Callable[..., Any]] = Registry()
+aten = TABLE.register
 # These say where a tensor lives or what type it has, which the graph's own types settle.
 _SETTLED = ("dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking")
-
-
-def aten(*names: str) -> Callable[[_F], _F]:
-    def register(function: _F) -> _F:
-        TABLE.update(dict.fromkeys(names, function))
-        return function
-
-    return register
 
 
 def translate(name: str, args: Sequence[Any], keywords: Mapping[str, Any], example: Any) -> Any:

@@ -14,15 +14,15 @@ from ...ir.types import scalar_for
 from ...tracer import functions
 from ...tracer.coercion import as_dims, fit, to_dtype
 from ...tracer.values import Tile, builder
-from .table import TABLE, aten, axes_of
+from .table import aten, axes_of
 
-TABLE["getitem"] = lambda results, at: operator.getitem(results, at)
-TABLE["sym_size"] = lambda x, dim: x.shape[dim]
-TABLE["sym_numel"] = lambda x: x.size
-TABLE["permute"] = lambda x, dims: x.transpose(dims) if dims else x
-TABLE["embedding"] = lambda table, ids, *for_gradients: table[ids]
-TABLE["index"] = lambda x, picks: x[tuple(slice(None) if at is None else at for at in picks)]
-TABLE["_assert_tensor_metadata"] = lambda x, *checked_by_torch, **named: None
+aten("getitem")(lambda results, at: operator.getitem(results, at))
+aten("sym_size")(lambda x, dim: x.shape[dim])
+aten("sym_numel")(lambda x: x.size)
+aten("permute")(lambda x, dims: x.transpose(dims) if dims else x)
+aten("embedding")(lambda table, ids, *for_gradients: table[ids])
+aten("index")(lambda x, picks: x[tuple(slice(None) if at is None else at for at in picks)])
+aten("_assert_tensor_metadata")(lambda x, *checked_by_torch, **named: None)
 
 
 @aten("alias", "clone", "detach", "lift_fresh_copy", "_to_copy")
@@ -31,7 +31,7 @@ def _same(x: Any) -> Any:
     return x
 
 
-TABLE["convert_element_type"] = lambda x, dtype: x
+aten("convert_element_type")(lambda x, dtype: x)
 
 
 @aten("view", "_unsafe_view", "reshape")

@@ -14,15 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import abi
+from ...ir import abi, tile
 from ...ir.builders.base import Builder
 from ...ir.core import Op, Value
+from ...ir.dialects.memref import ADDRESS_OF
 from ...ir.index import expr_of
 from ...ir.numerics import Array, DType
 from ...ir.shapes import index_list
 from ...ir.types import I64, INDEX, MemRef, Type
 from ..host.device import ADDRESSED
-from .dialect import ADDRESS_OF
 from .pointers import bytes_of
 
 _HEAP = 2**56  # above any address of the host
@@ -34,29 +34,24 @@ class Addresses:
 
     def __init__(self, function: Op) -> None:
         self._function = function
-        self.names: list[str] = []
         self._taken: list[int] = []  # the arguments whose address the kernel takes
         self._heaps: dict[DType, Value] = {}
         for op in function.find(ADDRESS_OF):
-            self._taken.append(abi.user_arguments(function).index(op["src"]))
+            self._taken.append(abi.KernelSignature(function).arguments.index(op["src"]))
             address = self._add_argument(I64, "an address")
             op.replace_with(Builder.before(op).convert("arith.index_cast", address, INDEX))
         self._retyped: list[tuple[int, DType]] = []  # arguments that are read as another type
         for op in function.find("builtin.unrealized_conversion_cast", "arith.bitcast"):
-            arguments = abi.user_arguments(function)
+            arguments = abi.KernelSignature(function).arguments
             if op.result.is_memref and op.operands and op.operands[0] in arguments:
                 self._retyped.append((arguments.index(op.operands[0]), op.result.element.numpy))
                 op.replace_with(self._add_argument(op.result.type, "a cast pointer"))
         for op in function.find("hivm.hir.pointer_cast"):
             self._point_into_heap(op)
-        self._unused = [not arg.users for arg in abi.user_arguments(function)]
+        self._unused = [not arg.users for arg in abi.KernelSignature(function).arguments]
 
     def _add_argument(self, type_: Type, name: str) -> Value:
-        body = self._function.body
-        body.args.insert(-6, Value(type_, body))
-        abi.update_signature(self._function)
-        self.names.append(name)
-        return body.args[-7]
+        return abi.KernelSignature(self._function).add_argument(type_, {tile.NAME: name})
 
     def _point_into_heap(self, cast: Op) -> None:
         element = cast.result.element

@@ -8,10 +8,8 @@ from __future__ import annotations
 
 from ...errors import CompileError
 from ...ir.builders.hfusion import TensorBuilder
-from ...ir.builders.hivm import custom_attrs
 from ...ir.core import Op, Value
 from ...ir.shapes import index_list, shape_of
-from .dialect import ROUTINE
 
 _KIND = "GenericAtomicRMW"
 _STORES = {kind: kind for kind in ("add", "max", "min", "and", "or", "xor", "umax", "umin")}
@@ -29,8 +27,7 @@ def _rewrite(op: Op) -> None:
     values = [_as_tensor(b, value) for value in op.group("src")[1:]]
     values = [x if x.is_tensor else b.fill(x, shape_of(target)) for x in values]
     if kind == "cas":
-        attrs = custom_attrs("compare_and_swap", "vector", "MTE3")
-        b.op(ROUTINE, (), attrs, src=values, dst=target)
+        b.op("hfusion.atomic_cas", src=values, dst=target)
     elif kind in _STORES:
         b.write(values[0], target, _STORES[kind])
     else:

@@ -1,35 +1,21 @@
-"""Reads the front end's Linalg, which has a few ops that no other source emits."""
+"""Reads the front end's Linalg, with each op at its place in the Triton source."""
 
 from __future__ import annotations
 
 import re
 
-from ...errors import CompileError, Location
+from ...errors import CompileError, Location, locations_of
 from ...ir.core import Op
-from ...ir.dialects.linalg import NAMED
-from ...ir.registry import OPS, define
-from ...ir.text.parser import parse
-
-# Becomes `hivm.hir.custom`, which the MLIR reader only takes for elementwise functions.
-ROUTINE = "triton.routine"
-ADDRESS_OF = "memref.extract_aligned_pointer_as_index"
-
-for _name, _groups, _syntax in (
-    ("gpu.barrier", "", "{attrs}"),
-    ("hfusion.histogram", "src", " {src}, {num_bins:int}{attrs} : {src:t} -> {results}"),
-    (ADDRESS_OF, "src", " {src} : {src:t} -> {results}{attrs}"),
-):
-    if _name not in OPS:
-        define(_name, _groups, _syntax)
-define(ROUTINE, "src* dst* temp*", NAMED, reads=("src",), writes=("dst",))
+from ...ir.mlir import parse
 
 
 def read_linalg(text: str, name: str) -> Op:
     try:
         module = parse(text, f"<Linalg of {name}>")
     except CompileError as error:
-        if error._locations and (origin := _origin(text, error._locations[0].line)):
-            error._locations = [origin]
+        places = locations_of(error)
+        if places and (origin := _origin(text, places[0].line)):
+            places[:] = [origin]
         raise
     for op in module.walk():
         op.loc = _in_source(op.loc)

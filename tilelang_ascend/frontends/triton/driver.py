@@ -11,27 +11,24 @@ from typing import Any
 from triton.backends.compiler import GPUTarget
 
 from ...errors import CapacityError, TileError
-from ...runtime.session import override, overriding
+from ...runtime.session import default_target, overriding, record
 from ...target.chips import Chip, chip_named
-
-ESTIMATES = "triton_estimates"  # an override: a list that launches add to instead of running
 
 
 def current_chip() -> Chip:
-    return chip_named(override("target", "a2"))
+    return chip_named(default_target())
 
 
 def rank_by_estimate(
     call: Callable[[], object], quantiles: Sequence[float] = (0.5,)
 ) -> list[float]:
     """The autotuner's benchmark. A configuration that does not fit the chip comes last."""
-    seconds: list[float] = []
     try:
-        with overriding(**{ESTIMATES: seconds}):
+        with overriding(estimate_only=True, listeners=()), record() as reports:
             call()
     except CapacityError:
-        seconds.append(math.inf)
-    return [1e3 * sum(seconds)] * len(quantiles)
+        return [math.inf] * len(quantiles)
+    return [1e3 * sum(report.seconds for report in reports)] * len(quantiles)
 
 
 class Utilities:

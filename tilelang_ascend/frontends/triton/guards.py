@@ -15,12 +15,11 @@ from contextlib import ExitStack, contextmanager
 
 from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Op, Value
+from ...ir.effects import is_pure
 from ...ir.index import Index, expr_of
+from ...ir.ops import STORES
 from ...ir.shapes import index_list, root_of, shape_of
-from ...ir.simplify import is_pure
 from ...ir.types import I16
-
-STORES = ("bufferization.materialize_in_destination", "hfusion.store")
 
 
 def guard_masked_accesses(function: Op) -> None:

@@ -7,20 +7,22 @@ from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 from triton.backends.ascend.compiler import AscendBackend
 from triton.compiler.compiler import ASTSource
 
-from ...driver.compile import compile_hfusion
-from ...errors import CapacityError, CompileError, TileError, entry_point
-from ...ir import abi
+from ...driver.compiled import Fallback, Source
+from ...errors import TileError, entry_point
+from ...ir import abi, tile
+from ...ir.attributes import UNIT
+from ...ir.core import Op
 from ...options import Options
+from ...runtime.cache import Specializer
 from ...runtime.program import Program
-from ...runtime.session import LISTENERS, override
+from ...runtime.session import session
 from ...target.chips import chip_named
 from .addresses import Addresses
 from .dialect import read_linalg
-from .driver import ESTIMATES, Driver
+from .driver import Driver
 from .front_end import translate
 from .lowering import to_hfusion
 from .pointers import Aliases, memory_behind, share_storage
@@ -42,7 +44,7 @@ class CompiledKernel:
         # The launch is also given the arguments that Triton has made constants of.
         self._names = [name for name in source.signature if name not in source.constants]
         self._addresses = Addresses(abi.functions(self._module)[0])
-        self._programs: dict[Any, Program] = {}
+        self._programs = Specializer()
 
     def __getitem__(self, grid: Sequence[int]) -> Callable[..., None]:
         return lambda *args, stream=None: self._launch((*grid, 1, 1)[:3], args)
@@ -66,11 +68,7 @@ class CompiledKernel:
             return
         with self._addresses.supplied(self._values(args)) as given:
             values, aliases = share_storage(given)
-            program, estimates = self._program(grid, aliases), override(ESTIMATES, None)
-            if estimates is None:
-                program(*values)
-            else:
-                estimates.append(_estimate(program, values))
+            self._program(grid, aliases)(*values)
 
     def _values(self, args: Sequence[Any]) -> list[Any]:
         if len(args) != len(self.src.signature):
@@ -78,7 +76,7 @@ class CompiledKernel:
                 f"{self.name} takes {len(self.src.signature)} arguments, not {len(args)}"
             )
         given = dict(zip(self.src.signature, args))
-        parameters = abi.user_arguments(abi.functions(self._module)[0])
+        parameters = abi.KernelSignature(abi.functions(self._module)[0]).arguments
         return [
             memory_behind(given[name], parameter.element, name)
             if parameter.is_memref
@@ -87,35 +85,18 @@ class CompiledKernel:
         ]
 
     def _program(self, grid: tuple[int, ...], aliases: Aliases) -> Program:
-        chip = chip_named(override("target", self.metadata.target.arch))
-        key = grid, aliases, chip.name
+        def hfusion(flat: bool = False) -> Op:
+            module = to_hfusion(self._module.clone(), self._names, grid, aliases)
+            if flat:
+                abi.functions(module)[0].attrs[tile.FLAT_TILES] = UNIT
+            return module
 
-        def compiled(flat: bool) -> Program:
-            names = self._names + self._addresses.names
-            module = to_hfusion(self._module.clone(), names, grid, aliases, flat)
-            return compile_hfusion(self.name, module, chip, self._options)
+        def source() -> Source:
+            flat = Fallback("tiles were flattened", lambda: hfusion(flat=True), recognisable=False)
+            return Source(self.name, hfusion(), [flat])
 
-        if key not in self._programs:
-            try:
-                self._programs[key] = compiled(flat=False)
-            except CapacityError as overflow:
-                try:
-                    self._programs[key] = compiled(flat=True)
-                except CompileError:
-                    raise overflow from None  # it names the tiles as their author wrote them
-        return self._programs[key]
-
-
-def _estimate(program: Program, values: Sequence[Any]) -> float:
-    try:
-        return program.estimate(*values).seconds
-    except TileError:  # the data steers the kernel, so it has to run: on copies, unreported
-        copies = [x.copy() if isinstance(x, np.ndarray) else x for x in values]
-        listeners = LISTENERS.set(())
-        try:
-            return program(*copies).seconds
-        finally:
-            LISTENERS.reset(listeners)
+        chip = chip_named(session().target or self.metadata.target.arch)
+        return self._programs.program((grid, aliases), chip, self._options, source)
 
 
 def _signed(number: Any) -> Any:

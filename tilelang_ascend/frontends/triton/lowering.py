@@ -4,36 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...ir import abi
+from ...ir import abi, tile
 from ...ir.attributes import Enum
 from ...ir.builders.base import Builder
-from ...ir.core import Op, Value
-from ...schedule.hfusion.flatten import flatten
+from ...ir.core import Op
 from ..mlir import tile_module
-from ..mlir.translator import Translator, rule
 from .atomics import rewrite_atomics
-from .dialect import ROUTINE
 from .guards import guard_masked_accesses
 from .library import expand_calls
 from .pointers import Aliases, redirect
 from .precision import honour_cast_modes, widen_bfloat16
 
 
-@rule(ROUTINE)
-def _routine(t: Translator, op: Op) -> list[Value]:
-    sources, targets = t.all(op.group("src")), t.all(op.group("dst"))
-    types = [target.type for target in targets if target.is_tensor]
-    return t.b.op("hivm.hir.custom", types, dict(op.attrs), src=sources, dst=targets).results
-
-
-def to_hfusion(
-    module: Op, names: Sequence[str], grid: Sequence[int], aliases: Aliases, flat: bool
-) -> Op:
+def to_hfusion(module: Op, names: Sequence[str], grid: Sequence[int], aliases: Aliases) -> Op:
     """Changes `module`. `names` are those of the kernel's run-time arguments."""
     function = abi.functions(module)[0]
-    attrs = function.attrs["arg_attrs"] = [{} for _ in function.body.args]
-    for position, name in enumerate(names, abi.HIDDEN_ARGUMENTS):
-        attrs[position][abi.NAME] = name
+    function.attrs["arg_attrs"] = [tile.own_attributes(own) for own in abi.argument_attrs(function)]
+    for (_, attrs), name in zip(abi.KernelSignature(function).declarations, names):
+        attrs[tile.NAME] = name
     redirect(function, aliases)
     for op in function.find("gpu.barrier"):
         op.erase()  # the sync pass orders every dependent access of a block
@@ -43,8 +31,6 @@ def to_hfusion(
     expand_calls(module, function)
     _name_reductions_with_index(function)
     widen_bfloat16(function)
-    if flat:
-        flatten(function)
     return tile_module(module, grid)
 
 

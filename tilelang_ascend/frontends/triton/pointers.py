@@ -52,7 +52,7 @@ def share_storage(values: Sequence[Any]) -> tuple[list[Any], Aliases]:
 
 
 def redirect(function: Op, aliases: Aliases) -> None:
-    arguments = abi.user_arguments(function)
+    arguments = abi.KernelSignature(function).arguments
     for argument, (owner, shift) in zip(arguments, aliases):
         if arguments[owner] is argument:
             continue

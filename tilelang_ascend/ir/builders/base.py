@@ -9,11 +9,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ...errors import Location
-from .. import dialects  # noqa: F401  (fills the op table)
+from .. import (
+    dialects,  # noqa: F401  (fills the op table)
+    tile,
+)
 from ..attributes import DYNAMIC, UNIT, Number
 from ..core import Block, Op, Value
 from ..dialects.arith import INTEGER_PREDICATES
-from ..index import BELOW, Expr, Index, Node, Shape, expr_of, lower, upper
+from ..index import Expr, Index, Node, Shape, expr_of, lower, upper
 from ..registry import OPS
 from ..shapes import placement_of, root_of, shape_of
 from ..types import I1, I64, INDEX, Dims, MemRef, Scalar, Strided, Tensor, Type
@@ -35,7 +38,7 @@ class Builder:
     @classmethod
     def before(cls: type[_B], op: Op) -> _B:
         builder = cls(op.block, op.loc, op)
-        builder.stamp = {key: op.attrs[key] for key in ("tile.core",) if key in op.attrs}
+        builder.stamp = {tile.CORE: op.attrs[tile.CORE]} if tile.CORE in op.attrs else {}
         return builder
 
     @classmethod
@@ -149,7 +152,7 @@ class Builder:
         """`index`, which the caller knows to lie from 0 up to `limit`, with those bounds."""
         if lower(index) >= 0 and upper(index) < limit:
             return index
-        cast = self.op("arith.index_cast", [I64], {BELOW: limit}, src=self.index(index))
+        cast = self.op("arith.index_cast", [I64], {tile.BELOW: limit}, src=self.index(index))
         return expr_of(cast.result)
 
     def indices(self, indices: Sequence[Index]) -> list[Value]:

@@ -12,11 +12,11 @@ from ..dialects.arith import FLOAT_PREDICATES
 from ..elementwise import COMPARISONS, ELEMENTWISE
 from ..index import Index, Shape, product
 from ..shapes import shape_of
-from ..types import ADDRESS_SPACES, F32, I1, I32, I64, INDEX, Scalar, Tensor
+from ..types import ADDRESS_SPACES, F32, I1, I16, I32, I64, INDEX, Scalar, Tensor
 from .base import Builder, static
 
-_WHOLE = {"rint": "math.roundeven", "round": "math.round", "floor": "math.floor"}
-_WHOLE |= {"ceil": "math.ceil", "trunc": "math.trunc"}
+_ROUNDINGS = {"rint": "math.roundeven", "round": "math.round", "floor": "math.floor"}
+_ROUNDINGS |= {"ceil": "math.ceil", "trunc": "math.trunc"}
 
 
 def identity_of(combiner: str, element: Scalar) -> int | float:
@@ -120,17 +120,17 @@ class TensorBuilder(Builder):
         if source.is_float and to.is_float:
             name = "extf" if to.bits > source.bits else "truncf"
         elif source.is_float:
-            name, value = "fptosi", value if mode == "trunc" else self.whole(value, mode)
+            name, value = "fptosi", value if mode == "trunc" else self.round(value, mode)
         elif to.is_float:
             name = "uitofp" if unsigned else "sitofp"
         else:
             name = "trunci" if to.bits < source.bits else "extui" if unsigned else "extsi"
         return self.convert(f"arith.{name}", value, to)
 
-    def whole(self, value: Value, mode: str) -> Value:
+    def round(self, value: Value, mode: str) -> Value:
         """Round floats to whole numbers of the same type."""
         if not value.is_tensor:
-            return self.convert(_WHOLE[mode], value, value.type)
+            return self.convert(_ROUNDINGS[mode], value, value.type)
         attrs = {"round_mode": Enum("hfusion.round_mode", mode)}
         return self.into_new("hfusion.cast", [value], shape_of(value), value.element, attrs)
 
@@ -193,6 +193,37 @@ class TensorBuilder(Builder):
     def cumsum(self, value: Value, axis: int) -> Value:
         attrs = {"cum_dims": (axis,), "reverse": False}
         return self.op("hfusion.cumsum", [value.type], attrs, src=value).result
+
+    def swap_axes(self, value: Value, first: int, second: int) -> Value:
+        order = list(range(value.shaped.rank))
+        order[first], order[second] = order[second], order[first]
+        return self.transpose(value, order)
+
+    def sort(self, value: Value, axis: int, descending: bool, indices: bool = False) -> list[Value]:
+        """The sorted values and, if asked, where each was. Stable, and NaN is the largest."""
+        rows, last = self.swap_axes(self._as_numbers(value), axis, -1), value.shaped.rank - 1
+        types = [rows.type, Tensor(rows.shaped.shape, I32)][: 1 + indices]
+        attrs = {"descending": descending, "sort_axis": last}  # the vendor sorts no other axis
+        ordered, *positions = self.op("hfusion.sort", types, attrs, src=rows).results
+        return [
+            self.swap_axes(x, axis, -1) for x in (self.cast(ordered, value.element), *positions)
+        ]
+
+    def gather(self, value: Value, positions: Value, axis: int) -> Value:
+        """`take_along_axis`. What a position outside the axis gives is undefined."""
+        table, attrs = self._as_numbers(value), {"axis": axis % value.shaped.rank}
+        sources, shape = [table, positions], shape_of(positions)
+        taken = self.into_new("hfusion.gather", sources, shape, table.element, attrs)
+        return self.cast(taken, value.element)
+
+    def flip(self, value: Value, axis: int) -> Value:
+        source, attrs = self._as_numbers(value), {"flip_axis": axis % value.shaped.rank}
+        flipped = self.op("hfusion.flip", [source.type], attrs, src=source).result
+        return self.cast(flipped, value.element)
+
+    def _as_numbers(self, value: Value) -> Value:
+        """A mask has a bit for each element, and these ops move whole bytes."""
+        return self.cast(value, I16) if value.element is I1 else value
 
     def arange(self, start: Index, size: Index, step: Index = 1) -> Value:
         init = self.empty((size,), I32)

@@ -9,43 +9,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from .. import tile
 from ..attributes import Enum
 from ..core import Op, Value
 from ..elementwise import COMPARISONS, ELEMENTWISE
 from ..index import Shape, constant_of
+from ..ops import COPY, MATMUL
 from ..shapes import shape_of
 from ..types import F16, F32, I1, I8, I32, Scalar
 from .hfusion import TensorBuilder
 
-COPY = "linalg.copy"
-MATMUL = "hivm.hir.mmadL1"
-PIN = "bufferization.alloc_tensor"
-RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape")
-MEMORY = "tile.memory"
-ATOMIC = "tile.atomic"
-RELU = "tile.relu"
-TRANSPOSE = "tile.transpose"
 
-
-def custom_attrs(name: str, core: str, pipe: str) -> dict[str, Any]:
-    """For `hivm.hir.custom`, the vendor's op for what its dialect has no op of its own for."""
-    return {
-        "name": name,
-        "symbol": f"tile_{name}",
-        "hivm.pipe": Enum("hivm.pipe", f"PIPE_{pipe}"),
-        "hivm.tcore_type": Enum("hivm.tcore_type", core.upper()),
-        "hivm.vf_mode": Enum("hivm.vf_mode", "SIMD"),
-    }
-
-
-def filler_of(value: Value) -> Value | None:
+def splat_value(value: Value) -> Value | None:
     """The scalar that a tensor holds everywhere."""
     op = value.defined_by("hivm.hir.vbrc")
     return op["src"] if op and not op["src"].is_tensor else None
 
 
 def is_zero(value: Value) -> bool:
-    return constant_of(filler_of(value) or value) == 0
+    return constant_of(splat_value(value) or value) == 0
 
 
 def load_of(value: Value) -> Op | None:
@@ -62,7 +44,7 @@ class HivmBuilder(TensorBuilder):
         if model is None:
             return super().apply(name, *operands)
         entry, element = ELEMENTWISE[name], operands[-1].element
-        attrs = {} if entry.hivm else custom_attrs(name, "vector", "V")
+        attrs = {} if entry.hivm else tile.CUSTOM_OPS[name].attributes()
         if name in COMPARISONS:
             element, attrs["compare_mode"] = I1, Enum("hivm.compare_mode", name)
         shape = shape_of(model)
@@ -108,7 +90,7 @@ class HivmBuilder(TensorBuilder):
 
     def mmad(self, a: Value, b: Value) -> Value:
         (m, k), n = shape_of(a), shape_of(b)[1]
-        init = self.empty((m, n), F32 if a.element.is_float else I32, {MEMORY: "L0C"})
+        init = self.empty((m, n), F32 if a.element.is_float else I32, {tile.MEMORY: "L0C"})
         sizes = dict(zip("mkn", self.indices([m, k, n])))
         fresh = self.constant(True, I1)
         return self.op(
@@ -122,12 +104,12 @@ class HivmBuilder(TensorBuilder):
         return self.mmad(self.fill(zero, (m, 16)), self.fill(zero, (16, n)))
 
     def move(self, source: Value, memory: str, attrs: dict[str, Any] | None = None) -> Value:
-        shape = shape_of(source)[::-1] if attrs and TRANSPOSE in attrs else shape_of(source)
-        init = self.empty(shape, source.element, {MEMORY: memory})
+        shape = shape_of(source)[::-1] if attrs and tile.TRANSPOSE in attrs else shape_of(source)
+        init = self.empty(shape, source.element, {tile.MEMORY: memory})
         return self.op(COPY, [init.type], attrs, src=source, dst=init).result
 
     def read(self, view: Value) -> Value:
         return self.into_new(COPY, [view], shape_of(view), view.element)
 
     def write(self, value: Value, view: Value, atomic: str = "") -> Op:
-        return self.op(COPY, (), {ATOMIC: atomic} if atomic else {}, src=value, dst=view)
+        return self.op(COPY, (), {tile.ATOMIC: atomic} if atomic else {}, src=value, dst=view)

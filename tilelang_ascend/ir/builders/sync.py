@@ -22,10 +22,6 @@ def pipe_attribute(pipe: str) -> Enum:
     return Enum("hivm.pipe", f"PIPE_{pipe}")
 
 
-def pipe_in(op: Op, name: str) -> str:
-    return op.case(name).removeprefix("PIPE_")
-
-
 def flag(b: Builder, action: str, source: str, target: str, event: Index) -> Op:
     """`action` is "set" or "wait"."""
     attrs = {"set_pipe": pipe_attribute(source), "wait_pipe": pipe_attribute(target)}

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...errors import Location
 from ..attributes import AffineMap, Number, affine_text
 from ..core import Op, Value
-from ..registry import define
-from ..text.formats import FIELD_KINDS, Draft, Field, Syntax
+from ..text.formats import FIELD_KINDS, Draft, Field, Syntax, define
+from ..text.parser import Parser
+from ..text.printer import Printer
 from ..types import INDEX
 from .memref import element_type
 from .scf import parse_carried, print_carried, terminated
-
-if TYPE_CHECKING:
-    from ..text.parser import Parser
-    from ..text.printer import Printer
 
 _BOUNDS = (("lowerBoundMap", "lower", "max"), ("upperBoundMap", "upper", "min"))
 

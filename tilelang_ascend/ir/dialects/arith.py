@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...errors import Location
 from ..attributes import Dense, Enum, Number, attribute_text
 from ..core import Op
-from ..registry import define
-from ..text.formats import FIELD_KINDS, Draft, Field, Syntax
+from ..elementwise import ELEMENTWISE, MATH_FUNCTIONS
+from ..text.formats import FIELD_KINDS, Draft, Field, Syntax, define
+from ..text.parser import Parser
+from ..text.printer import Printer
 from ..text.scanner import WORD
 from ..types import I1, I64, Shaped, Type
-
-if TYPE_CHECKING:
-    from ..text.parser import Parser
-    from ..text.printer import Printer
 
 INTEGER_PREDICATES = ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"]
 FLOAT_PREDICATES = [
@@ -103,10 +101,9 @@ define(
     pure=True,
 )
 define(
-    "arith.negf math.absf math.absi math.exp math.log math.sqrt math.rsqrt math.tanh math.erf "
-    "math.sin math.cos math.floor math.ceil math.round math.roundeven math.trunc math.tan "
-    "math.sinh math.log2 math.log10 math.log1p math.exp2 math.expm1 math.atan math.asin math.acos "
-    "math.asinh math.acosh math.atanh math.cosh math.cbrt math.ctlz math.cttz math.ctpop",
+    "arith.negf math.absf math.absi math.floor math.ceil math.round math.roundeven math.trunc "
+    "math.cosh math.cbrt math.ctlz math.cttz math.ctpop "
+    + " ".join(f"math.{name}" for name in MATH_FUNCTIONS if ELEMENTWISE[name].arity == 1),
     "src",
     " {src}" + _FLAGS + " : {results}",
     pure=True,

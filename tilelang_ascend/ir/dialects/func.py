@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...errors import Location
 from ..attributes import Symbol, dictionary_text
 from ..core import Block, Op
-from ..registry import define
-from ..text.formats import Syntax
+from ..text.formats import Syntax, define
+from ..text.parser import Parser
+from ..text.printer import Printer
 from ..types import Function, Type
-
-if TYPE_CHECKING:
-    from ..text.parser import Parser
-    from ..text.printer import Printer
 
 _SPELLED = ("sym_name", "function_type", "arg_attrs", "res_attrs", "sym_visibility")
 

@@ -2,14 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from ..registry import define
-from ..text.formats import FIELD_KINDS, Draft, Field
+from ..text.formats import FIELD_KINDS, Draft, Field, define
+from ..text.parser import Parser
 from .linalg import INS_OUTS, NAMED, STRUCTURED
-
-if TYPE_CHECKING:
-    from ..text.parser import Parser
 
 _ALL_CHANNELS = -1
 
@@ -117,3 +112,4 @@ define(
     pure=True,
 )
 define("hfusion.assert", "condition", " {msg:attr}{attrs} {condition} : {condition:t}")
+define("hfusion.atomic_cas", "src* dst", NAMED, reads=("src", "dst"), writes=("dst",))

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..attributes import Enum
+from ..core import Op
 from ..elementwise import ELEMENTWISE
-from ..registry import define
-from ..text.formats import FIELD_KINDS, Draft, Field
+from ..text.formats import FIELD_KINDS, Draft, Field, define
+from ..text.parser import Parser
+from ..text.printer import Printer
 from ..text.scanner import WORD
 from .linalg import INS_OUTS, STRUCTURED
-
-if TYPE_CHECKING:
-    from ..core import Op
-    from ..text.parser import Parser
-    from ..text.printer import Printer
 
 
 def _flag_id(name: str) -> Field:

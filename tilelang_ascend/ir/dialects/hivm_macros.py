@@ -1,6 +1,6 @@
 """The HIVM ops that stand for many instructions: whole products, convolutions, moves and locks."""
 
-from ..registry import define
+from ..text.formats import define
 from .hivm import RESULTS, TEMP, VECTOR, define_hivm, option, typed
 from .linalg import INS_OUTS, STRUCTURED
 

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...errors import Location
 from ..attributes import Enum, attribute_text
 from ..core import Block, Op, Value
-from ..registry import OPS, define
-from ..text.formats import Syntax
+from ..registry import OPS
+from ..text.formats import Syntax, define
+from ..text.parser import Parser
+from ..text.printer import Printer
 from ..types import Type
-
-if TYPE_CHECKING:
-    from ..text.parser import Parser
-    from ..text.printer import Printer
 
 INS_OUTS = "<? ins({src} : {src:t})?><? outs({dst} : {dst:t})?>"
 NAMED = "{attrs}" + INS_OUTS + "<? -> {results}?>"

@@ -2,29 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...errors import Location
 from ..attributes import UNIT, Dense, Symbol, quoted
 from ..core import Op
-from ..registry import define
-from ..text.formats import FIELD_KINDS, Draft, Field, Syntax
+from ..text.formats import FIELD_KINDS, Draft, Field, Syntax, define
+from ..text.parser import Parser
+from ..text.printer import Printer
 from ..types import INDEX, Shaped, Tensor, Type
 
-if TYPE_CHECKING:
-    from ..text.parser import Parser
-    from ..text.printer import Printer
-
 SLICE = "{offsets:mixed} {sizes:mixed} {strides:mixed}"
-VIEWS = (
-    "memref.subview",
-    "memref.reinterpret_cast",
-    "memref.cast",
-    "memref.view",
-    "memref.collapse_shape",
-    "memref.expand_shape",
-    "memref.memory_space_cast",
-)
 
 
 def element_type(op: Any) -> list[Type]:
@@ -180,3 +168,8 @@ define(
     pure=True,
 )
 define("memref.get_global", "", " {name:attr} : {results}{attrs}", pure=True)
+
+
+ADDRESS_OF = "memref.extract_aligned_pointer_as_index"
+define(ADDRESS_OF, "src", " {src} : {src:t} -> {results}{attrs}")
+define("gpu.barrier", "", "{attrs}")  # Triton's front end orders accesses to memrefs with it

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...errors import Location
 from ..attributes import DYNAMIC
 from ..core import Block, Op, Value
-from ..registry import define
-from ..text.formats import Syntax, mixed
+from ..text.formats import Syntax, define, mixed
+from ..text.parser import Parser
+from ..text.printer import Printer
 from ..types import INDEX, Type
-
-if TYPE_CHECKING:
-    from ..text.parser import Parser
-    from ..text.printer import Printer
 
 _IN_PARALLEL = "scf.forall.in_parallel"
 _FORALL_BOUNDS = {"start": "staticLowerBound", "stop": "staticUpperBound", "step": "staticStep"}

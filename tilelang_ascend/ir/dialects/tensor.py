@@ -1,6 +1,6 @@
 """Tensors as values. Ops that mirror a memref op are declared beside it."""
 
-from ..registry import define
+from ..text.formats import define
 from .memref import SLICE, element_type
 
 define("tensor.empty", "sizes*", "({sizes}){attrs} : {results}", pure=True)

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from ...errors import Location
 from ..core import Block, Op
-from ..registry import define
-from ..text.formats import FIELD_KINDS, Draft, Field, Syntax, syntax_of
-
-if TYPE_CHECKING:
-    from ..text.parser import Parser
-    from ..text.printer import Printer
+from ..text.formats import FIELD_KINDS, Draft, Field, Syntax, define
+from ..text.parser import Parser
+from ..text.printer import Printer
 
 ATOMIC_KINDS = [
     "addf", "addi", "assign", "maximumf", "maxs", "maxu", "minimumf", "mins", "minu", "mulf",
@@ -43,7 +38,7 @@ def _parse_mask(parser: Parser, name: str, loc: Location) -> Op:
 
 def _print_mask(printer: Printer, op: Op) -> str:
     """The masked op's results are those of the mask, and have no names of their own."""
-    inner = "".join(syntax_of(o.definition).print(printer, o) for o in op.body.ops[:-1])
+    inner = "".join(o.definition.syntax.print(printer, o) for o in op.body.ops[:-1])
     results = f" -> {printer.types(op.results)}" if op.results else ""
     head = f"vector.mask {printer.values(op.operands)} {{ {inner} }}{printer.dictionary(op)}"
     return f"{head} : {op['mask'].type}{results}"

@@ -17,18 +17,16 @@ import functools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...errors import Location
 from ..attributes import DYNAMIC, UNIT, Enum, attribute_text
 from ..core import Block, Op, Value
-from ..registry import OpDef
+from ..registry import GROUP_NAMES, OPS, OpDef
 from ..types import Type
+from .parser import Parser
+from .printer import Printer
 from .scanner import WORD
-
-if TYPE_CHECKING:
-    from .parser import Parser
-    from .printer import Printer
 
 _TOKEN = re.compile(r"->|\w+|\S")
 _PART = re.compile(r"<\?(.*?)\?>|\{(\w+)(?::([\w.]+))?\}|((?:(?!<\?)[^{])+)")
@@ -65,11 +63,6 @@ class Field:
 
 # Dialects add kinds of their own here: `{name:kind}` calls `FIELD_KINDS[kind](name)`.
 FIELD_KINDS: dict[str, Callable[[str], Field]] = {}
-
-
-def syntax_of(definition: OpDef) -> Syntax:
-    syntax = definition.syntax
-    return syntax if isinstance(syntax, Syntax) else _compile(syntax, definition.groups)
 
 
 @functools.cache
@@ -273,3 +266,18 @@ FIELD_KINDS.update(
     tuple=_result_list(_in_parentheses),
     signature=_result_list(lambda printer, op: _in_parentheses(printer, op) or "()"),
 )
+
+
+def define(names: str, groups: str, syntax: str | Syntax, **facts: Any) -> None:
+    """Declare the ops in `names`, which share all their facts."""
+    split = tuple(groups.split())
+    positions = {group.rstrip("*?"): index for index, group in enumerate(split)}
+    GROUP_NAMES.update(positions)
+    if isinstance(text := syntax, str):  # compiled on first use, to keep start-up quick
+        facts["format"] = text
+        syntax = Syntax(
+            lambda parser, name, loc: _compile(text, split).parse(parser, name, loc),
+            lambda printer, op: _compile(text, split).print(printer, op),
+        )
+    for name in names.split():
+        OPS.register(name)(OpDef(name, split, syntax, positions=positions, **facts))

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ...errors import CompileError, Location
-from .. import dialects  # noqa: F401  (fills the op table)
-from ..attributes import SUCCESSORS, Opaque
+from .. import tile
+from ..attributes import Opaque
 from ..core import Block, Op, Value
-from ..dense import RESOURCES
 from ..registry import OPS
 from ..types import Function, Type
-from .formats import syntax_of
-from .locations import LocationReader
 from .scanner import ALIAS, STRING, WORD, Scanner
 
 _VALUE = re.compile(r"%[\w$.-]+")
@@ -23,27 +20,6 @@ _LABEL = re.compile(r"\^[\w$.-]+")
 _SHORT_NAMES = {"module": "builtin.module", "return": "func.return", "call": "func.call"}
 
 Parameter = tuple[str, Type]
-
-
-def parse(text: str, file: str = "<mlir>", renamed: Mapping[str, str] | None = None) -> Op:
-    """The `builtin.module` that `text` holds, or one wrapped around its ops.
-
-    `renamed` gives the real names of files that the text's locations call by others.
-    """
-    parser = Parser(text, file)
-    start = parser.location()
-    try:
-        top, blobs = parser.whole_file()
-        reader = LocationReader(parser, renamed or {})
-        for op, position in parser.located:
-            op.loc = reader.at(position, op.loc)
-    except RecursionError:
-        parser.fail("nested too deeply")
-    alone = len(top.ops) == 1 and top.ops[0].name == "builtin.module"
-    module = top.ops[0].detach() if alone else Op("builtin.module", start, regions=[[top]])
-    module.attrs.pop(RESOURCES, None)
-    module.attrs |= {RESOURCES: blobs} if blobs else {}
-    return module
 
 
 class Parser(Scanner):
@@ -128,7 +104,7 @@ class Parser(Scanner):
         for op in (op for block in blocks for op in block.ops if op in self._jumps):
             if missing := [label for label in self._jumps[op] if label not in labels]:
                 raise CompileError(f"malformed MLIR: `{missing[0]}` is not defined", op.loc)
-            op.attrs[SUCCESSORS] = tuple(labels[label] for label in self._jumps[op])
+            op.attrs[tile.SUCCESSORS] = tuple(labels[label] for label in self._jumps[op])
         self.expect("}")
         return blocks
 
@@ -173,7 +149,7 @@ class Parser(Scanner):
             raise CompileError(f"malformed MLIR: expected an op, not `{name}`", loc)
         if name not in OPS:
             raise CompileError(f"the op `{name}` is not supported", loc)
-        op = syntax_of(OPS[name]).parse(self, name, loc)
+        op: Op = OPS[name].syntax.parse(self, name, loc)
         op.attrs.pop("operandSegmentSizes", None)  # the syntax has said it already
         return op
 

@@ -2,29 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
-from .. import dialects  # noqa: F401  (fills the op table)
-from ..attributes import SUCCESSORS, Opaque, bare_or_quoted, dictionary_text, quoted
+from .. import tile
+from ..attributes import Opaque, dictionary_text, quoted
 from ..core import Block, Op, Value
-from ..dense import RESOURCES
-from ..implicit import has_implicit_body, implicit_attributes, implicit_body
 from ..registry import OPS
 from ..types import Function
-from .formats import syntax_of
 
-_WRITTEN_APART = (RESOURCES, SUCCESSORS)
+_WRITTEN_APART = (tile.RESOURCES, tile.SUCCESSORS)
 
 
-def print_mlir(op: Op, generic: bool = False, locations: bool = False) -> str:
-    blobs = op.attrs.get(RESOURCES, {})
-    entries = ",\n".join(f'      {bare_or_quoted(name)}: "{data}"' for name, data in blobs.items())
-    trailer = f"{{-#\n  dialect_resources: {{\n    builtin: {{\n{entries}\n    }}\n  }}\n#-}}\n"
-    return Printer(generic, locations).op(op) + "\n" + (trailer if blobs else "")
+Implicit = Callable[[Op], tuple[dict[str, Any], list[list[Block]]]]
 
 
 class Printer:
-    def __init__(self, generic: bool, locations: bool) -> None:
+    """`implicit` gives the attributes and regions that only an op's generic form spells out."""
+
+    def __init__(self, generic: bool, locations: bool, implicit: Implicit) -> None:
+        self._implicit = implicit
         self._generic = generic
         self._locations = locations
         self._names: dict[Value, str] = {}
@@ -50,7 +47,7 @@ class Printer:
     @staticmethod
     def dictionary(op: Op, without: Iterable[str] = (), prefix: str = " ") -> str:
         rest = {name: value for name, value in op.attrs.items() if name not in without}
-        rest.pop(RESOURCES, None)
+        rest.pop(tile.RESOURCES, None)
         return prefix + dictionary_text(rest) if rest else ""
 
     def region(self, blocks: Sequence[Block], header: bool = False, elide: str = "") -> str:
@@ -81,25 +78,25 @@ class Printer:
         if self._generic or op.name not in OPS or any(op.segments[len(op.definition.groups) :]):
             text = self._generic_form(op)
         else:
-            text = syntax_of(op.definition).print(self, op)
+            text = op.definition.syntax.print(self, op)
         if self._locations:
             text += f" loc({quoted(op.loc.file)}:{op.loc.line}:{op.loc.column + 1})"
         return results + text
 
     def _generic_form(self, op: Op) -> str:
         attrs = {name: value for name, value in op.attrs.items() if name not in _WRITTEN_APART}
-        attrs, inherent = implicit_attributes(op) | attrs, op.properties
+        unsaid, regions = self._implicit(op)
+        attrs, inherent = unsaid | attrs, op.properties
         if op.name in OPS and op.definition.has_segment_sizes:
             sizes = ", ".join(map(str, op.segments))
             attrs["operandSegmentSizes"] = Opaque(f"array<i32: {sizes}>")
             inherent |= {"operandSegmentSizes"} if inherent else set()
         text = f"{quoted(op.name)}({self.values(op.operands)})"
-        if isinstance(jumps := op.attrs.get(SUCCESSORS), tuple):
+        if isinstance(jumps := op.attrs.get(tile.SUCCESSORS), tuple):
             text += f"[{', '.join(f'^bb{number}' for number in jumps)}]"
         # With no `<{...}>`, MLIR finds the inherent attributes among the others.
         if properties := {name: attrs.pop(name) for name in inherent if name in attrs}:
             text += f" <{dictionary_text(properties)}>"
-        regions = op.regions or ([[implicit_body(op)]] if has_implicit_body(op.name) else [])
         if regions:
             text += f" ({', '.join(self.region(region, header=True) for region in regions)})"
         inputs = tuple(value.type for value in op.operands)

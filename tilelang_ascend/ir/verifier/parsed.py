@@ -59,8 +59,8 @@ def check(module: Op) -> None:
 @functools.cache
 def _needs(name: str) -> tuple[int, dict[str, Any], bool]:
     """An op's number of regions, the attributes that it cannot lack, and whether it has results."""
-    syntax = OPS[name].syntax
-    if not isinstance(syntax, str):
+    syntax = OPS[name].format
+    if syntax is None:
         return *_BY_HAND.get(name, (0, {})), name == "arith.constant"
     found = _PLACEHOLDER.findall(_OPTIONAL.sub("", syntax))
     attrs = {key: _KINDS.get(kind, Enum) for key, kind in found if kind in _KINDS or "." in kind}
@@ -125,7 +125,8 @@ def _check_types(op: Op) -> None:
         for group in _INDEX_GROUPS:
             indices = all(value.type is INDEX for value in op.group(group))
             require(indices, op, f"takes values of type index for its {group}")
-        for value in (*op.group("src" if op.name != "tensor.splat" else ""), *op.group("dst")):
+        sources = () if op.name == "tensor.splat" else op.group("src")
+        for value in (*sources, *op.group("dst")):
             require(isinstance(value.type, _CONTAINERS[dialect]), op, f"cannot take {value.type}")
     elif "dst" in op.definition.positions and dialect in ("linalg", "hfusion"):
         outputs = [value.type for value in op.group("dst")]

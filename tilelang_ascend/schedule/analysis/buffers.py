@@ -5,18 +5,13 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-from ...ir import abi
+from ...ir import tile
 from ...ir.core import Op, Value
-from ...ir.dialects.memref import VIEWS
-from ...ir.effects import accesses, memory_of
+from ...ir.effects import accesses
 from ...ir.index import round_up
+from ...ir.ops import VIEWS, memory_of
 from ...ir.shapes import root_of
 from ...target.chips import Chip
-
-WANTED = "tile.wanted_buffers"  # slots that the planner may cut down; `abi.BUFFERS` it may not
-OFFSET = "tile.offset"  # the planned address of the first slot
-DOUBLED = "tile.doubled"  # on workspace: each slot has a half for each Vector core
-LAG = "tile.lag"  # on a cast of an allocation: the slot of that many rotations ago
 
 
 @dataclass(eq=False)
@@ -31,14 +26,14 @@ class Allocation:
 
     @property
     def slots(self) -> int:
-        return int(self.op.attrs.get(abi.BUFFERS) or self.op.attrs.get(WANTED, 1))
+        return int(self.op.attrs.get(tile.BUFFERS) or self.op.attrs.get(tile.WANTED_BUFFERS, 1))
 
 
 def slot_bytes(alloc: Op, chip: Chip) -> int:
     type_, memory = alloc.result.memref, memory_of(alloc.result)
     bits = math.prod(size or 0 for size in type_.shape) * type_.element.bits
     size = round_up(-(-bits // 8), 512 if memory == "GM" else chip.alignment(memory))
-    return size * (2 if DOUBLED in alloc.attrs else 1)
+    return size * (2 if tile.DOUBLED in alloc.attrs else 1)
 
 
 def allocations(function: Op, chip: Chip) -> dict[Value, Allocation]:
@@ -54,7 +49,7 @@ def allocations(function: Op, chip: Chip) -> dict[Value, Allocation]:
 
 def lag_of(view: Value) -> int:
     while op := view.defined_by(*VIEWS, "hivm.hir.bitcast"):
-        if LAG in op.attrs:
-            return int(op.attrs[LAG])
+        if tile.LAG in op.attrs:
+            return int(op.attrs[tile.LAG])
         view = op["src"]
     return 0

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from ...ir.builders.hivm import RESHAPES
 from ...ir.core import Op, Value
-from ...ir.simplify import LOOPS
+from ...ir.ops import LOOPS, RESHAPES
 
 TENSOR_VIEWS = (*RESHAPES, "tensor.extract_slice", "hivm.hir.bitcast")
 

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import math
 
-from ...ir import abi
+from ...ir import tile
 from ...ir.builders.base import Builder
 from ...ir.core import Block, Op, Value
 from ...ir.index import ceil_div, expr_of, lower, upper
-from ...ir.simplify import LOOPS
+from ...ir.ops import LOOPS, ForLoop
 from ...ir.types import INDEX
 from ..context import Context
-
-LAST_STAGE = "tile.last_stage"  # on a pipelined loop, which runs this many extra iterations
-STAGE = "tile.stage"  # on the guard of one of its stages
 
 
 def loops_around(block: Block) -> list[Op]:
@@ -25,9 +22,9 @@ def trip_counts(loop: Op) -> tuple[int, float]:
     """The least and the most iterations."""
     if loop.name != "scf.for":
         return 0, math.inf
-    start, stop, step = map(expr_of, loop.operands[:3])
+    start, stop, step = map(expr_of, ForLoop.of(loop).bounds)
     count = ceil_div(stop - start, step)
-    sure = abi.BLOCK_LOOP in loop.attrs or lower(stop - start) > 0
+    sure = tile.BLOCK_LOOP in loop.attrs or lower(stop - start) > 0
     return int(max(lower(count), sure)), upper(count)
 
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from ...ir.builders.base import Builder
 from ...ir.core import Value
-from ...ir.dialects.memref import VIEWS
 from ...ir.index import Shape, is_multiple, round_up
+from ...ir.ops import VIEWS
 from ...ir.shapes import index_list, kept_axes, largest, placement_of, shape_of
-from ...ir.types import Scalar
-from ...target.chips import CUBE_MEMORIES, ROW_BYTES, fractal_shape
+from ...ir.types import CUBE_MEMORIES, Scalar
+from ...target.chips import ROW_BYTES, fractal_shape
 
 
 def set_memory(memref: Value, memory: str) -> None:

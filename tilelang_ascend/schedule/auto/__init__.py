@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ...ir import abi
+from ...ir import abi, tile
+from ...ir.abi import Declaration
 from ...ir.attributes import UNIT
 from ...ir.builders.base import Builder
 from ...ir.core import Op
@@ -17,7 +18,7 @@ from .cuts import cut_graph
 from .emit import emit
 from .explain import explain
 from .graph import Buffer, Node
-from .kernels import Declaration, Judge, Kernel, Search, choose_tiles, declare
+from .kernels import CostFunction, Kernel, Search, choose_tiles, declare
 from .reading import read_graph
 from .unroll import unrolled
 from .values import NotAGraph
@@ -45,16 +46,16 @@ def schedule_function(function: Op, search: Search) -> Schedule:
     return Schedule(function, kernels, plan.reasons)
 
 
-def auto_schedule(module: Op, chip: Chip, judge: Judge) -> tuple[Op, str]:
+def auto_schedule(module: Op, chip: Chip, cost: CostFunction) -> tuple[Op, str]:
     """A module with only tile-level functions, and an account of how they came about."""
     sources, notes = abi.functions(module), {}
     schedules: dict[Op, Schedule] = {}
-    search = Search(chip, judge)
+    search = Search(chip, cost)
     for source in sources:
         name = source.attrs["sym_name"]
         notes[source] = f"{name}: tiled by its author"
         try:
-            if abi.WHOLE in source.attrs:
+            if tile.WHOLE in source.attrs:
                 schedules[source] = schedule_function(source, search)
                 notes[source] = f"{name}: nothing to compute"
         except NotAGraph as why:
@@ -69,8 +70,9 @@ def auto_schedule(module: Op, chip: Chip, judge: Judge) -> tuple[Op, str]:
         for number, kernel in enumerate(kernels):
             name = source.attrs["sym_name"] + (f"_{number}" if len(kernels) > 1 else "")
             function = result.body.append(_like(source, name, scratch))
-            own = dict(zip(schedules[source].source.body.args[:-6], function.body.args))
-            spare = abi.user_arguments(function)[len(abi.user_arguments(source)) :]
+            arguments = abi.KernelSignature(function).arguments
+            own = dict(zip(abi.KernelSignature(schedules[source].source).arguments, arguments))
+            spare = arguments[len(own) :]
             buffers = {
                 buffer: own[buffer.argument] if buffer.argument else spare[slot_of[buffer]]
                 for buffer in kernel.nest.buffers
@@ -106,17 +108,16 @@ def _plan_workspace(kernels: list[Kernel]) -> tuple[list[Buffer], dict[Buffer, i
 
 def _like(source: Op, name: str, scratch: list[Declaration]) -> Op:
     """An empty function that takes the arguments of `source`, and then the workspace's slots."""
-    attrs = abi.argument_attrs(source)[abi.HIDDEN_ARGUMENTS : -6]
-    arguments = [(value.type, extra) for value, extra in zip(abi.user_arguments(source), attrs)]
-    arguments += [(type_, extra | {abi.SCRATCH: UNIT}) for type_, extra in scratch]
-    return abi.new_kernel(name, arguments, source.attrs[abi.GRID], source.loc)
+    arguments = abi.KernelSignature(source).declarations
+    arguments += [(type_, extra | {tile.SCRATCH: UNIT}) for type_, extra in scratch]
+    return abi.new_kernel(name, arguments, source.attrs[tile.GRID], source.loc)
 
 
 def _unchanged(source: Op, scratch: list[Declaration], empty: bool) -> Op:
     function = _like(source, source.attrs["sym_name"], scratch)
     function.attrs = source.attrs | function.attrs
-    old, new = source.body.args, function.body.args
-    mapping = dict(zip(old[:-6], new)) | dict(zip(old[-6:], new[-6:]))
+    spare = abi.KernelSignature(function).arguments[len(abi.KernelSignature(source).arguments) :]
+    mapping = dict(zip(source.body.args, (arg for arg in function.body.args if arg not in spare)))
     for op in [] if empty else source.body.ops[:-1]:
         function.body.append(op.clone(mapping))
     Builder(function.body, source.loc).op("func.return")

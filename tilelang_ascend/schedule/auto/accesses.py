@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from ...ir import abi
+from ...ir import abi, tile
 from ...ir.core import Op, Value
+from ...ir.effects import is_pure
 from ...ir.index import constant_of, expr_of
 from ...ir.shapes import index_list, placement_of, root_of, shape_of
-from ...ir.simplify import is_pure
 from .graph import Buffer, Node, Store, Window, dense
 from .values import Values
 
@@ -21,7 +21,9 @@ class Accesses(Values):
         self.buffers: dict[Value, Buffer] = {}
         for at, (value, attrs) in enumerate(zip(function.body.args, abi.argument_attrs(function))):
             if value.is_memref:
-                self.buffers[value] = Buffer(attrs.get(abi.NAME, f"%{at}"), value.element, 0, value)
+                self.buffers[value] = Buffer(
+                    attrs.get(tile.NAME, f"%{at}"), value.element, 0, value
+                )
 
     def window(self, view: Value) -> Window:
         place, shape = placement_of(view), self.static(shape_of(view))

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
+from ...ir import abi, tile
 from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Op, Value
-from ...ir.index import GRID, expr_of, minimum
+from ...ir.index import expr_of, minimum
 from ...ir.simplify import simplify
 from ...ir.types import I1, I8
 from .footprint import Tiling, grid_loops, strip
@@ -33,9 +34,9 @@ def emit(
     tiled = [loop for loop in grid if counts[loop] > 1]
     axes = [tiled[:-2], tiled[-2:-1], tiled[-1:]] if len(tiled) > 2 else [[x] for x in tiled]
     extents = [math.prod(counts[loop] for loop in axis) for axis in axes]
-    function.attrs[GRID] = (*extents, 1, 1, 1)[:3]
+    function.attrs[tile.GRID] = (*extents, 1, 1, 1)[:3]
     emitter.spans = {x: (0, x.extent) for x in nest.all_loops if sizes[x] >= x.extent}
-    for axis, block in zip(axes, function.body.args[-3:]):
+    for axis, block in zip(axes, abi.KernelSignature(function).block_ids):
         number = expr_of(block)
         for loop in reversed(axis):
             start = (number if loop is axis[0] else number % counts[loop]) * lengths[loop]

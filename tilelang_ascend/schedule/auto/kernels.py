@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...errors import CapacityError
-from ...ir import abi
+from ...ir import abi, tile
+from ...ir.abi import Declaration
 from ...ir.core import Op, Value
-from ...ir.text.printer import print_mlir
-from ...ir.types import MemRef, Type
+from ...ir.mlir import print_mlir
+from ...ir.types import MemRef
 from ...target.chips import Chip
 from .emit import emit
 from .footprint import Tiling
@@ -19,8 +20,7 @@ from .nest import Nest
 from .tiles import reloads, tilings
 
 # The seconds that a one-function module takes, if that can be told. Raises `CapacityError`.
-Judge = Callable[[Op], float | None]
-Declaration = tuple[Type, dict[str, Any]]
+CostFunction = Callable[[Op], float | None]
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Search:
     """`trials` tilings of a kernel are timed. `chosen` saves its twins from being searched."""
 
     chip: Chip
-    judge: Judge
+    cost: CostFunction
     trials: int = 5
     chosen: dict[str, int] = field(default_factory=dict)
 
@@ -44,12 +44,12 @@ class Kernel:
 
 
 def declare(buffer: Buffer, name: str) -> Declaration:
-    attrs = {abi.NAME: name, abi.SHAPE: (buffer.size,), abi.STRIDES: (1,)}
+    attrs = {tile.NAME: name, tile.SHAPE: (buffer.size,), tile.STRIDES: (1,)}
     return MemRef((None,), buffer.element), attrs
 
 
 def scalar_arguments(source: Op) -> list[Value]:
-    return [value for value in abi.user_arguments(source) if not value.is_memref]
+    return [value for value in abi.KernelSignature(source).arguments if not value.is_memref]
 
 
 def standalone(kernel: Kernel, source: Op, name: str, names: Sequence[str] = ()) -> Op:
@@ -59,7 +59,7 @@ def standalone(kernel: Kernel, source: Op, name: str, names: Sequence[str] = ())
     names = names or [f"buffer{at}" for at in range(len(buffers))]
     arguments = [*map(declare, buffers, names), *((value.type, {}) for value in scalars)]
     function = abi.new_kernel(name, arguments, (1, 1, 1), nest.outputs[-1].store.loc)
-    own = abi.user_arguments(function)
+    own = abi.KernelSignature(function).arguments
     emit(
         nest,
         kernel.sizes,
@@ -68,9 +68,7 @@ def standalone(kernel: Kernel, source: Op, name: str, names: Sequence[str] = ())
         dict(zip(buffers, own)),
         dict(zip(scalars, own[len(buffers) :])),
     )
-    module = abi.new_module(source.loc)
-    module.body.append(function)
-    return module
+    return abi.new_module(source.loc, [function])
 
 
 def choose_tiles(nest: Nest, source: Op, search: Search) -> Kernel:
@@ -92,7 +90,7 @@ def _search(nest: Nest, options: Sequence[Tiling], source: Op, search: Search) -
         if times and reloads(nest, sizes) and not reloads(nest, options[min(times)]):
             break
         try:
-            seconds = search.judge(
+            seconds = search.cost(
                 standalone(Kernel(nest, sizes, search.chip.vector_cores), source, "kernel")
             )
         except CapacityError as error:

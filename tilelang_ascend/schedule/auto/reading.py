@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 
-from ...ir import abi
+from ...ir import tile
+from ...ir.abi import SyncPolicy
 from ...ir.builders.hfusion import identity_of
 from ...ir.core import Op, Value
-from ...ir.dialects.memref import VIEWS as MEMREF_VIEWS
+from ...ir.effects import is_pure
 from ...ir.index import constant_of, expr_of
+from ...ir.ops import VIEWS as MEMREF_VIEWS
 from ...ir.shapes import index_list, kept_axes, shape_of
-from ...ir.simplify import is_pure
 from ...ir.types import I1, I8, I32
 from ..tensor.convert_to_hivm import combiner_of
 from .accesses import Accesses
@@ -28,7 +29,7 @@ _COPIES = ("memref.copy", "linalg.copy", "hfusion.load")
 
 
 def read_graph(function: Op) -> Graph:
-    if abi.MANUAL_SYNC in function.attrs:
+    if SyncPolicy.of(function).manual:
         raise NotAGraph("manual sync", function.loc)
     reader = _Reader(function)
     for op in function.body.ops[:-1]:
@@ -67,7 +68,7 @@ class _Reader(Accesses):
         self.assembled: dict[Value, Window] = {}
 
     def read(self, op: Op) -> None:
-        if op.attrs.keys() & {abi.BY_HAND, abi.CORE}:
+        if op.attrs.keys() & {tile.BY_HAND, tile.CORE}:
             raise self.refuse("a by-hand op")
         if op.name == "memref.alloc":
             size = math.prod(self.static(shape_of(op.result)))

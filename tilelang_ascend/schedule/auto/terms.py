@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 
-from ...ir import abi
+from ...ir import tile
 from ...ir.attributes import UNIT
 from ...ir.builders.hfusion import identity_of
 from ...ir.core import Value
@@ -50,9 +50,9 @@ class Terms(Frame):
     ) -> list[Value]:
         """The source's scalar code, run on the elements of `tiles` at `at`."""
         b, mapping = self.b, dict(self.scalars)
-        for leaf, tile in zip(leaves, tiles):
-            one = tile.value
-            one = b.extract(one, [at[loop] for loop in tile.axes] or [0]) if one.is_tensor else one
+        for leaf, part in zip(leaves, tiles):
+            one = part.value
+            one = b.extract(one, [at[loop] for loop in part.axes] or [0]) if one.is_tensor else one
             mapping[leaf] = b.cast(one, leaf.element)
 
         def copy(value: Value) -> Value:
@@ -185,7 +185,7 @@ class Terms(Frame):
             counters: dict[Loop, Index] = {}
             for loop in outer:
                 op = b.loop(0, self.spans[loop][1])
-                op.attrs[abi.THREADS] = UNIT
+                op.attrs[tile.THREADS] = UNIT
                 stack.enter_context(b.inside(op.body))
                 counters[loop] = expr_of(op.body.args[0])
             found = self.recomputed([indices[at] for at in picked], leaves, tiles, counters)

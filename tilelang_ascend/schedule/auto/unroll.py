@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from ...ir.builders.base import Builder
 from ...ir.core import Op
+from ...ir.effects import has_effect
 from ...ir.index import expr_of
 from ...ir.shapes import index_list
-from ...ir.simplify import has_effect, simplify
+from ...ir.simplify import simplify
 
 _MOST_TRIPS = 64
 _MOST_OPS = 20_000

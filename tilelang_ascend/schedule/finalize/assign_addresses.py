@@ -5,14 +5,15 @@
 
 from __future__ import annotations
 
-from ...ir import abi
+from ...ir import tile
 from ...ir.builders.base import Builder
 from ...ir.core import Op
-from ...ir.effects import core_of, memory_of
+from ...ir.effects import core_of
 from ...ir.index import Index, expr_of
+from ...ir.ops import memory_of
 from ...ir.simplify import simplify
 from ...ir.types import I64
-from ..analysis.buffers import DOUBLED, LAG, OFFSET, allocations, slot_bytes
+from ..analysis.buffers import allocations, slot_bytes
 from ..analysis.loops import counter, loops_around
 from ..context import Context
 
@@ -23,31 +24,31 @@ def assign_addresses(function: Op, context: Context) -> None:
         # Where another core writes the buffer, it may do so before this one gets to a first use.
         one_core = len({core_of(user) for user in buffer.users}) == 1
         first_use = buffer.users[0].ancestor_in(alloc.block) if one_core else None
-        lagging = [user for user in alloc.result.users if LAG in user.attrs]
-        for op in (*lagging, alloc) if OFFSET in alloc.attrs else ():
+        lagging = [user for user in alloc.result.users if tile.LAG in user.attrs]
+        for op in (*lagging, alloc) if tile.OFFSET in alloc.attrs else ():
             _replace(op, alloc, function, context, first_use)
     simplify(function)
 
 
 def _replace(op: Op, alloc: Op, function: Op, context: Context, first_use: Op | None) -> None:
-    b, slots = Builder.before(op), alloc.attrs[abi.BUFFERS]
-    address: Index = alloc.attrs[OFFSET]
+    b, slots = Builder.before(op), alloc.attrs[tile.BUFFERS]
+    address: Index = alloc.attrs[tile.OFFSET]
     if slots > 1 and loops_around(alloc.block):
-        runs = expr_of(counter(alloc.block, context)) + -op.attrs.get(LAG, 0) % slots
+        runs = expr_of(counter(alloc.block, context)) + -op.attrs.get(tile.LAG, 0) % slots
         slot = b.binary("arith.remsi", b.index(runs), b.constant(slots))
         address += expr_of(slot) * slot_bytes(alloc, context.chip)
     if memory_of(op.result) == "GM":
         block = expr_of(b.op("hivm.hir.get_block_idx", [I64]).result)
-        if DOUBLED in alloc.attrs:
+        if tile.DOUBLED in alloc.attrs:
             core = expr_of(b.op("hivm.hir.get_sub_block_idx", [I64]).result)
             address += core * (slot_bytes(alloc, context.chip) // 2)
-        shift = b.index(block * function.attrs[abi.WORKSPACE_BYTES] + address)
+        shift = b.index(block * function.attrs[tile.WORKSPACE_BYTES] + address)
         new = b.op("memref.view", [op.result.type], src=function.body.args[0], shift=shift)
     else:
         start = b.index(address, I64)
         new = b.op("hivm.hir.pointer_cast", [op.result.type], addresses=start)
-        if first_use and abi.BY_HAND in alloc.attrs and abi.ADDRESS not in alloc.attrs:
+        if first_use and tile.BY_HAND in alloc.attrs and tile.ADDRESS not in alloc.attrs:
             # This marks the bytes as unwritten. Until the first use they may be another buffer's.
-            attrs = {abi.BY_HAND: alloc.attrs[abi.BY_HAND]}
+            attrs = {tile.BY_HAND: alloc.attrs[tile.BY_HAND]}
             Builder.before(first_use).op(new.name, [op.result.type], attrs, addresses=start)
     op.replace_with(new.result)

@@ -12,22 +12,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...errors import CompileError
-from ...ir import abi
+from ...ir import tile
 from ...ir.attributes import UNIT, Enum
 from ...ir.builders.base import Builder
-from ...ir.builders.hivm import ATOMIC, COPY, MATMUL, RELU, TRANSPOSE, custom_attrs
 from ...ir.core import Op, Value
-from ...ir.effects import core_of, memory_of, pipe_of
+from ...ir.effects import core_of
 from ...ir.index import Index, is_multiple
-from ...ir.shapes import index_list, kept_axes, shape_of
+from ...ir.ops import COPY, MATMUL, memory_of
+from ...ir.shapes import shape_of, window_of
 from ...ir.simplify import simplify
-from ...ir.types import BF16, F16, F32, MemRef
-from ...target.chips import CUBE_MEMORIES, Chip, fractal_shape
+from ...ir.types import BF16, CUBE_MEMORIES, F16, F32, MemRef
+from ...target.chips import Chip, fractal_shape
+from ...target.pipes import pipe_of
 from ..context import Context
-
-DUAL = "tile.dual"  # on a copy from L0C: its two halves go to the two Vector cores
-SUB_BLOCK = "tile.sub_block"  # on a copy to UB from the Cube: which Vector core receives it
-
 
 _MODES: dict[str, dict[str, Any]] = {
     "nd2nz": {"dst_continuous": UNIT},
@@ -84,23 +81,9 @@ def _fractal_type(matrix: MemRef, chip: Chip) -> MemRef:
 def _window(view: Value, b: Builder, chip: Chip) -> _Window:
     if memory_of(view) not in CUBE_MEMORIES:
         return _Window(view)
-    chain: list[Op] = []
-    while op := view.defined_by("memref.subview"):
-        chain.insert(0, op)
-        view = op["src"]
+    view, starts, _, axes = window_of(view)
     rank = view.shaped.rank
-    starts: list[Index] = [0] * rank
-    axes = list(range(rank))
-    for op in chain:
-        for axis, start in zip(axes, index_list(op, "offsets")):
-            starts[axis] += start
-        axes = [axes[kept] for kept in kept_axes(op)]
-    stepped = any(set(op.attrs["static_strides"]) != {1} for op in chain)
-    if (
-        axes != [rank - 2, rank - 1]
-        or stepped
-        or not view.defined_by("memref.alloc", "memref.cast")
-    ):
+    if axes != [rank - 2, rank - 1] or not view.defined_by("memref.alloc", "memref.cast"):
         raise CompileError(
             f"a part of a buffer in {memory_of(view)} must be a block of rows and columns", b.loc
         )
@@ -140,10 +123,10 @@ def _select(
     path = memory_of(source.buffer), memory_of(target.buffer)
     plain = {("GM", "UB"): "load", ("UB", "GM"): "store", ("UB", "UB"): "copy"}
     attrs: dict[str, Any] = {
-        k: op.attrs[k] for k in (abi.UNALIGNED, SUB_BLOCK, TRANSPOSE) if k in op.attrs
+        k: op.attrs[k] for k in (tile.UNALIGNED, tile.SUB_BLOCK, tile.TRANSPOSE) if k in op.attrs
     }
-    if ATOMIC in op.attrs:
-        attrs["atomic_kind"] = Enum("hivm.atomic_kind", op.attrs[ATOMIC])
+    if tile.ATOMIC in op.attrs:
+        attrs["atomic_kind"] = Enum("hivm.atomic_kind", op.attrs[tile.ATOMIC])
     if path in plain:
         b.op(f"hivm.hir.{plain[path]}", (), attrs, src=source.buffer, dst=target.buffer)
         return
@@ -160,11 +143,11 @@ def _select(
         ("L0C", "UB"): "fixpipe",
     }.get(path)
     views = [_from_corner(b, side, chip) for side in (source, target)] if name else []
-    if name and views[0] and views[1] and TRANSPOSE not in attrs:
+    if name and views[0] and views[1] and tile.TRANSPOSE not in attrs:
         attrs |= _MODES.get(name, {})
         b.op(f"hivm.hir.{name}", (), attrs, src=views[0], dst=views[1])
         return
-    attrs |= custom_attrs("copy_window", core_of(op) or "cube", pipe_of(op, chip))
+    attrs |= tile.COPY_WINDOW.attributes(core_of(op) or "cube", pipe_of(op, chip))
     numbers = b.indices([source.row, source.column, target.row, target.column, *shape])
     b.op("hivm.hir.custom", (), attrs, src=[source.buffer, *numbers], dst=target.buffer)
 
@@ -175,8 +158,8 @@ def _fixpipe_attrs(op: Op) -> dict[str, Any]:
         if source is not F32 or target not in (F16, BF16):
             raise CompileError(f"fixpipe cannot convert {source.numpy} to {target.numpy}", op.loc)
         attrs["pre_quant"] = Enum("hivm.fixpipe_pre_quant_mode", f"F322{target.name.upper()}")
-    if RELU in op.attrs:
+    if tile.RELU in op.attrs:
         attrs["pre_relu"] = Enum("hivm.fixpipe_pre_relu_mode", "NORMAL_RELU")
-    if DUAL in op.attrs:
+    if tile.DUAL in op.attrs:
         attrs["dual_dst_mode"] = Enum("hivm.fixpipe_dual_dst_mode", "ROW_SPLIT")
     return attrs

@@ -9,14 +9,12 @@ Vector cores, so it must get the same from us.
 from __future__ import annotations
 
 from ...errors import CompileError
-from ...ir import abi
-from ...ir.builders.hivm import PIN
+from ...ir import abi, tile
 from ...ir.core import Op, Value
 from ...ir.index import constant_of
+from ...ir.ops import CROSS_CORE_OPS, IN_CORE_SYNC, PIN
 from ...ir.simplify import simplify
 from .pad_tiles import pad_tiles
-
-_SYNC = ("set_flag", "wait_flag", "pipe_barrier", "sync_block", "sync_block_set", "sync_block_wait")
 
 
 def for_vendor(module: Op) -> Op:
@@ -38,8 +36,8 @@ def for_vendor(module: Op) -> Op:
 def placed_by_hand(module: Op) -> Op | None:
     """The first pin, allocation, flag or core scope that the kernel's author wrote."""
     for op in module.walk():
-        marks = {abi.BY_HAND, abi.CORE} & op.attrs.keys()
-        if marks or op.name == PIN or op.name.removeprefix("hivm.hir.") in _SYNC:
+        marks = {tile.BY_HAND, tile.CORE} & op.attrs.keys()
+        if marks or op.name in (PIN, *IN_CORE_SYNC, *CROSS_CORE_OPS):
             return op
     return None
 

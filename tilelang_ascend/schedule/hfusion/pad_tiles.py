@@ -9,22 +9,22 @@ with its identity. The result is what `program.mlir("hfusion")` prints.
 
 from __future__ import annotations
 
-from ...ir import abi
+from ...ir import abi, tile
 from ...ir.attributes import UNIT
 from ...ir.builders.hfusion import TensorBuilder, identity_of
-from ...ir.builders.hivm import PIN
 from ...ir.core import Op, Value
 from ...ir.index import Shape, product
-from ...ir.shapes import dense_strides, index_list, largest, placement_of, root_of, shape_of
+from ...ir.ops import PIN, RESHAPES, STORES
+from ...ir.shapes import index_list, largest, placement_of, root_of, shape_of
 from ...ir.simplify import simplify
-from ...ir.types import Tensor
+from ...ir.types import Tensor, row_major
 from ..tensor.convert_to_hivm import combiner_of
 
 
 def pad_tiles(module: Op) -> Op:
     module = module.clone()
     for function in abi.functions(module):
-        function.attrs.pop(abi.WHOLE, None)
+        function.attrs.pop(tile.WHOLE, None)
         _flatten_views(function)
         _Padder(function).run()
         _stage_atomics(function)
@@ -81,11 +81,19 @@ class _Padder:
     def run(self) -> None:
         for value, shape in self.true.items():
             value.type = Tensor(largest(shape), value.element)
+        rules = {
+            "tensor.empty": self.empty,
+            "bufferization.to_tensor": self.to_tensor,
+            **dict.fromkeys((*STORES, "hfusion.print"), self.store),
+            **dict.fromkeys(("linalg.reduce", "hfusion.reduce_with_index"), self.reduce),
+            **dict.fromkeys(("linalg.matmul", "linalg.batch_matmul"), self.matmul),
+            "tensor.extract_slice": self.extract_slice,
+            "tensor.insert_slice": self.insert_slice,
+            **dict.fromkeys(RESHAPES, self.reshape),
+        }
         for op in self.ops:
-            if any(value in self.true for value in (*op.operands, *op.results)):
-                getattr(self, op.name.partition(".")[2], lambda b, op: None)(
-                    TensorBuilder.before(op), op
-                )
+            if op.name in rules and any(v in self.true for v in (*op.operands, *op.results)):
+                rules[op.name](TensorBuilder.before(op), op)
 
     def shape(self, value: Value) -> Shape:
         return self.true.get(value) or shape_of(value)
@@ -135,23 +143,17 @@ class _Padder:
         op.set_group("src", [buffer])
         op.attrs |= {"restrict": UNIT, "writable": UNIT}
 
-    def materialize_in_destination(self, b: TensorBuilder, op: Op) -> None:
+    def store(self, b: TensorBuilder, op: Op) -> None:
         op.set_group("src", [self.trimmed(b, op["src"])])
-
-    store = print = materialize_in_destination
 
     def reduce(self, b: TensorBuilder, op: Op) -> None:
         combiner = combiner_of(op.body) if op.regions else op.case("reduce_kind")
         identity = identity_of(combiner or "add", op["src"].element)
         op.set_group("src", [self.filled(b, op["src"], identity, list(op.attrs["dimensions"]))])
 
-    reduce_with_index = reduce
-
     def matmul(self, b: TensorBuilder, op: Op) -> None:
         left, right = op.group("src")
         op.set_group("src", [self.filled(b, left, 0, [-1]), self.filled(b, right, 0, [-2])])
-
-    batch_matmul = matmul
 
     def _become(self, op: Op, value: Value) -> None:
         if op.result in self.true and value not in self.true:
@@ -168,7 +170,7 @@ class _Padder:
     def insert_slice(self, b: TensorBuilder, op: Op) -> None:
         op.set_group("src", [self.trimmed(b, op["src"])])
 
-    def expand_shape(self, b: TensorBuilder, op: Op) -> None:
+    def reshape(self, b: TensorBuilder, op: Op) -> None:
         old, new = self.shape(op["src"]), self.shape(op.result)
         inner = [[size for size in shape if size != 1] for shape in (old, new)]
         if inner[0] == inner[1] or all(
@@ -178,9 +180,7 @@ class _Padder:
             return
         # The padding would land between the elements, so they go through a flat buffer.
         flat = b.alloc((product(largest(old)),), op.result.element, "UB")
-        b.write(self.trimmed(b, op["src"]), b.reinterpret(flat, 0, old, dense_strides(old)))
+        b.write(self.trimmed(b, op["src"]), b.reinterpret(flat, 0, old, row_major(old)))
         whole = b.alloc(largest(new), op.result.element, "UB")
-        b.copy(b.reinterpret(flat, 0, new, dense_strides(new)), b.corner(whole, new))
+        b.copy(b.reinterpret(flat, 0, new, row_major(new)), b.corner(whole, new))
         self._become(op, b.to_tensor(whole))
-
-    collapse_shape = expand_shape

@@ -10,15 +10,16 @@ from __future__ import annotations
 from collections import defaultdict
 
 from ...errors import CompileError
-from ...ir import abi
+from ...ir import tile
 from ...ir.attributes import UNIT
 from ...ir.builders import sync
 from ...ir.builders.base import Builder
-from ...ir.builders.hivm import COPY
 from ...ir.core import Op, Value
-from ...ir.effects import core_of, memory_of
+from ...ir.effects import core_of
 from ...ir.index import Index, expr_of, leaves, product
+from ...ir.ops import COPY, memory_of
 from ...ir.shapes import placement_of, root_of
+from ..context import Context
 
 _FLAGS = 14  # the last two are the compiler's
 
@@ -58,7 +59,7 @@ def _is_out_of_order(writer: Op, reader: Op, order: list[Op]) -> bool:
     )
 
 
-def _in_step(writer: Op, reader: Op) -> tuple[Op, Op]:
+def _equally_often(writer: Op, reader: Op) -> tuple[Op, Op]:
     """The innermost ops around the two that run equally often."""
     for first in (writer, *_loops(writer)):
         for second in (reader, *_loops(reader)):
@@ -67,15 +68,17 @@ def _in_step(writer: Op, reader: Op) -> tuple[Op, Op]:
     raise AssertionError("the outermost loops run once")
 
 
-def pair_workspace_copies(function: Op) -> None:
+def pair_copies(function: Op, context: Context) -> None:
+    if function.attrs.pop(tile.CONCURRENT_CORES, None) is None:
+        return
     pairs, order = _pairs(function), function.walk()
     if not any(_is_out_of_order(*pair, order) for pair in pairs):
         return
     if len(pairs) > _FLAGS:
         raise CompileError(f"only {_FLAGS} copies can pass between the cores", pairs[-1][0].loc)
-    function.attrs[abi.MANUAL_CROSS_SYNC] = UNIT
+    function.attrs[tile.MANUAL_CROSS_SYNC] = UNIT
     for flag, (writer, reader) in enumerate(pairs):
-        cube_sends, (first, second) = core_of(writer) == "cube", _in_step(writer, reader)
+        cube_sends, (first, second) = core_of(writer) == "cube", _equally_often(writer, reader)
         sender, receiver = ("cube", "vector") if cube_sends else ("vector", "cube")
         pipe = "FIX" if cube_sends else "MTE3"
         sync.cross_flag(Builder.after(first), "set", sender, pipe, "S", flag)

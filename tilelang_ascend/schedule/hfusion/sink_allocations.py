@@ -7,12 +7,14 @@ iteration read bytes from an earlier one after all, the check for unwritten memo
 
 from __future__ import annotations
 
-from ...ir import abi
-from ...ir.builders.hivm import MATMUL
+from ...ir import tile
+from ...ir.abi import SyncPolicy
 from ...ir.core import Op, Value
 from ...ir.effects import accesses
 from ...ir.index import constant_of
+from ...ir.ops import MATMUL, VIEWS
 from ...ir.shapes import root_of
+from ..context import Context
 
 
 def _first_touch(op: Op, buffer: Value) -> str | None:
@@ -36,15 +38,33 @@ def _first_in(ops: list[Op], buffer: Value) -> str | None:
     return next(filter(None, (_first_touch(op, buffer) for op in ops)), None)
 
 
-def shorten_lifetimes(function: Op) -> None:
+def _views_and_accesses(buffer: Value) -> tuple[list[Op], list[Op]]:
+    """The views of `buffer`, each after its source, and the other ops that use it or them."""
+    views: list[Op] = []
+    others: list[Op] = []
+    for user in buffer.users:
+        if user.name in VIEWS:
+            deeper, users = _views_and_accesses(user.result)
+            views += [user, *deeper]
+            others += users
+        else:
+            others.append(user)
+    return views, others
+
+
+def sink_allocations(function: Op, context: Context) -> None:
+    if not SyncPolicy.of(function).shared_buffers:
+        return
     for alloc in function.find("memref.alloc"):
-        users = list(alloc.result.users)
-        if abi.BY_HAND not in alloc.attrs or abi.ADDRESS in alloc.attrs or not users:
+        views, users = _views_and_accesses(alloc.result)
+        if tile.BY_HAND not in alloc.attrs or tile.ADDRESS in alloc.attrs or not users:
             continue
         for outer in users[0].ancestors():
             block = next((b for b in outer.blocks if all(u.ancestor_in(b) for u in users)), None)
             if block is alloc.block:
                 break
             if block and _first_in(block.ops, alloc.result) == "write":
-                alloc.move_before(block.ops[0])
+                first = block.ops[0]
+                for op in (alloc, *(view for view in views if not view.ancestor_in(block))):
+                    op.move_before(first)
                 break

@@ -12,25 +12,23 @@ from __future__ import annotations
 from typing import Any
 
 from ...errors import CompileError, TileError, locate
-from ...ir import abi
+from ...ir import tile
+from ...ir.abi import SyncPolicy
 from ...ir.attributes import UNIT
 from ...ir.builders.base import Builder
-from ...ir.builders.hivm import COPY, MATMUL, MEMORY, RESHAPES
 from ...ir.core import Block, Op, Value
-from ...ir.effects import accesses, memory_of, ops_between, written_roots
+from ...ir.effects import accesses, has_effect, ops_between, written_roots
 from ...ir.elementwise import of_hivm
 from ...ir.index import Shape, expr_of, product
-from ...ir.shapes import dense_strides, index_list, largest, placement_of, root_of, shape_of
-from ...ir.simplify import LOOPS, has_effect, simplify
-from ...ir.types import MemRef, Scalar
-from ...target.chips import CUBE_MEMORIES
+from ...ir.ops import COPY, LOOPS, MATMUL, RESHAPES, memory_of
+from ...ir.shapes import index_list, largest, placement_of, root_of, shape_of
+from ...ir.simplify import simplify
+from ...ir.types import CUBE_MEMORIES, MemRef, Scalar, row_major
 from ..analysis.liveness import Liveness, base_of, readers
 from ..analysis.views import is_aligned, padded, relocate
 from ..context import Context
-from ..tensor.assign_memory_spaces import PINNED
 
-TILE_SHAPE = "tile.tile_shape"  # on an allocation, for messages: the tile before padding
-_KEPT = (abi.BUFFERS, abi.ADDRESS, abi.BY_HAND, PINNED)
+_KEPT = (tile.BUFFERS, tile.ADDRESS, tile.BY_HAND, tile.PINNED)
 
 
 def allocate(
@@ -40,23 +38,23 @@ def allocate(
     if memory in CUBE_MEMORIES and len(shape) < 2:
         raise CompileError(f"{memory} holds matrices, so a buffer there needs two axes")
     exact = memory == "UB" and (
-        abi.DENSE in attrs or (abi.ADDRESS in attrs and abi.BY_HAND in attrs)
+        tile.DENSE in attrs or (tile.ADDRESS in attrs and tile.BY_HAND in attrs)
     )
     sizes = largest(shape) if exact else padded(shape, element, memory)
-    kept = {key: attrs[key] for key in _KEPT if key in attrs} | {TILE_SHAPE: largest(shape)}
+    kept = {key: attrs[key] for key in _KEPT if key in attrs} | {tile.TILE_SHAPE: largest(shape)}
     return b.corner(b.alloc(sizes, element, memory, kept), shape)
 
 
 def copy(b: Builder, source: Value, target: Value, attrs: dict[str, Any] | None = None) -> None:
     """A transfer that the compiler chose: a UB side that is not aligned goes by a gather."""
     attrs = dict(attrs or {})
-    crooked = [memory_of(side) == "UB" and not is_aligned(side) for side in (source, target)]
-    if any(crooked) and memory_of(source) == memory_of(target):
-        attrs[abi.UNALIGNED] = UNIT
-    elif any(crooked):
-        staging = allocate(b, shape_of(source), (source, target)[crooked[1]].element, "UB")
-        copy(b, source, staging, attrs if crooked[1] else None)
-        copy(b, staging, target, None if crooked[1] else attrs)
+    unaligned = [memory_of(side) == "UB" and not is_aligned(side) for side in (source, target)]
+    if any(unaligned) and memory_of(source) == memory_of(target):
+        attrs[tile.UNALIGNED] = UNIT
+    elif any(unaligned):
+        staging = allocate(b, shape_of(source), (source, target)[unaligned[1]].element, "UB")
+        copy(b, source, staging, attrs if unaligned[1] else None)
+        copy(b, staging, target, None if unaligned[1] else attrs)
         return
     b.op(COPY, (), attrs, src=source, dst=target)
 
@@ -88,13 +86,13 @@ def _write_directly(store: Op) -> bool:
     if len(producer.results) != 1 or len(value.users) > 1 or producer.block is not store.block:
         return False
     empty = producer["dst"].op if producer.group("dst") else None
-    memory = empty.attrs.get(MEMORY, "UB") if empty and empty.name == "tensor.empty" else None
+    memory = empty.attrs.get(tile.MEMORY, "UB") if empty and empty.name == "tensor.empty" else None
     if producer.name == MATMUL:
         memory = "L0C"
     if (
         memory != memory_of(target)
         or (memory == "UB" and not is_aligned(target))
-        or store.attrs.keys() - {abi.CORE}
+        or store.attrs.keys() - {tile.CORE}
     ):
         return False
     reads = {root_of(view) for view, _ in accesses(producer)}
@@ -123,7 +121,7 @@ class _Bufferizer:
     def __init__(self, function: Op, context: Context, destinations: dict[Value, Value]) -> None:
         self.liveness = Liveness(function)
         self.in_place = context.options.in_place
-        self.manual = abi.MANUAL_SYNC in function.attrs
+        self.manual = SyncPolicy.of(function).manual
         self.destinations = destinations
         self.buffers: dict[Value, Value] = {}
         self.next_value: dict[Value | None, Value] = {}  # for each buffer that a loop carries
@@ -143,7 +141,7 @@ class _Bufferizer:
         return self.fresh(value, b, empty.attrs) if empty else self.buffers[value]
 
     def fresh(self, value: Value, b: Builder, attrs: dict[str, Any] | None = None) -> Value:
-        memory = (attrs or {}).get(MEMORY, "UB")
+        memory = (attrs or {}).get(tile.MEMORY, "UB")
         return allocate(b, shape_of(value), value.element, memory, attrs)
 
     def can_take(self, value: Value, op: Op) -> bool:
@@ -153,7 +151,7 @@ class _Bufferizer:
         if buffer is None or base in self.borrowed or not self.liveness.dies_at(value, op):
             return False
         shared = [other for other in op.operands if other.is_tensor and base_of(other) is base]
-        pinned = (alloc := root_of(buffer).op) and PINNED in alloc.attrs
+        pinned = (alloc := root_of(buffer).op) and tile.PINNED in alloc.attrs
         return not pinned and (set(shared) == {value} if of_hivm(op) else len(shared) == 1)
 
     def op(self, op: Op, b: Builder) -> None:
@@ -193,7 +191,11 @@ class _Bufferizer:
             self.borrowed |= {result} if init in self.borrowed else set()
             return self.buffers[init]
         attrs = empty.attrs if empty else {}
-        if self.in_place and PINNED not in attrs and (of_hivm(op) or op.name == "hivm.hir.vcast"):
+        if (
+            self.in_place
+            and tile.PINNED not in attrs
+            and (of_hivm(op) or op.name == "hivm.hir.vcast")
+        ):
             for source in self.reusable(op):
                 alike = source.is_tensor and source.element is result.element
                 own = not self.manual or (
@@ -249,7 +251,7 @@ class _Bufferizer:
                 with b.inside(short.body):
                     b.op("hivm.hir.vbrc", src=padding, dst=target)
             target = b.corner(target, shape_of(source))
-        if abi.BY_HAND in op.attrs:
+        if tile.BY_HAND in op.attrs:
             b.op(COPY, (), dict(op.attrs), src=source, dst=target)
         elif not _same_view(source, target):
             if root_of(source) is root_of(target):
@@ -296,11 +298,11 @@ class _Bufferizer:
         if view := b.with_unit_axes(source, shape):
             return view
         old, place = shape_of(source), placement_of(source)
-        if any(a != s and size != 1 for a, s, size in zip(place.strides, dense_strides(old), old)):
+        if any(a != s and size != 1 for a, s, size in zip(place.strides, row_major(old), old)):
             flat = allocate(b, (product(largest(old)),), source.element, "UB")
-            copy(b, source, b.reinterpret(flat, 0, old, dense_strides(old)))
+            copy(b, source, b.reinterpret(flat, 0, old, row_major(old)))
             source, place = flat, placement_of(flat)
-        return self.aligned(b.reinterpret(source, place.offset, shape, dense_strides(shape)), b)
+        return self.aligned(b.reinterpret(source, place.offset, shape, row_major(shape)), b)
 
     def loop(self, op: Op, b: Builder) -> None:
         body = op.blocks[-1]
@@ -345,7 +347,7 @@ class _Bufferizer:
         ]
         for result, sides in rows:
             empty = sides[0].op["dst"].op if sides[0].defined_by(COPY) and sides[0].op else None
-            if empty and empty.attrs.get(MEMORY) == "L1":
+            if empty and empty.attrs.get(tile.MEMORY) == "L1":
                 self.buffers[result] = self.fresh(result, b, empty.attrs)
                 self.destinations |= dict.fromkeys(sides, self.buffers[result])
         for block in op.blocks:

@@ -12,17 +12,16 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from ...ir import abi
+from ...ir import tile
+from ...ir.abi import SyncPolicy
 from ...ir.builders.base import Builder
 from ...ir.core import Op, Value
-from ...ir.effects import accesses, core_of, written_roots
+from ...ir.effects import accesses, core_of, has_effect, written_roots
 from ...ir.index import Index, ceil_div, expr_of, upper
+from ...ir.ops import ForLoop
 from ...ir.shapes import root_of
-from ...ir.simplify import has_effect, simplify
-from ..analysis.buffers import LAG, WANTED
-from ..analysis.loops import LAST_STAGE, STAGE
+from ...ir.simplify import simplify
 from ..context import Context
-from .plan_memory import LEAST
 
 _MOST_STAGES = 8
 
@@ -42,7 +41,8 @@ class _Task:
 
 
 def cv_pipeline(function: Op, context: Context) -> None:
-    by_hand = function.attrs.keys() & {abi.MANUAL_SYNC, abi.MANUAL_CROSS_SYNC}
+    policy = SyncPolicy.of(function)
+    by_hand = policy.manual or policy.manual_cross
     if not context.options.cv_pipeline or by_hand:
         return
     for loop in reversed(function.find("scf.for")):
@@ -99,12 +99,12 @@ def _assign_stages(loop: Op, tasks: list[_Task]) -> bool:
     placed = [
         root.op for root, span in _spans(loop, tasks).items() if root.op and span[0] < span[1]
     ]
-    free = not any(op.attrs.keys() & {abi.ADDRESS, abi.BUFFERS, abi.BY_HAND} for op in placed)
+    free = not any(op.attrs.keys() & {tile.ADDRESS, tile.BUFFERS, tile.BY_HAND} for op in placed)
     return free and max(task.stage for task in tasks) >= 2 and upper(_count(loop)) > 1
 
 
 def _count(loop: Op) -> Index:
-    start, stop, step = map(expr_of, loop.operands[:3])
+    start, stop, step = map(expr_of, ForLoop.of(loop).bounds)
     return ceil_div(stop - start, step)
 
 
@@ -118,13 +118,16 @@ def _spans(loop: Op, tasks: list[_Task]) -> dict[Value, tuple[int, int]]:
 def _skew(loop: Op, tasks: list[_Task], spare_slot: bool) -> None:
     b, count, last = Builder.before(loop), _count(loop), max(task.stage for task in tasks)
     skewed = b.loop(0, count + last)
-    skewed.attrs[LAST_STAGE] = last
+    skewed.attrs[tile.LAST_STAGE] = last
     turn, b = expr_of(skewed.body.args[0]), Builder.at_start(skewed.body)
     shared: dict[Value, tuple[Value, int]] = {}
     for root, (first, end) in _spans(loop, tasks).items():
         if root.op and first < end:
             alloc = b.insert(root.op.clone())
-            alloc.attrs |= {LEAST: end - first + 1, WANTED: end - first + 1 + spare_slot}
+            alloc.attrs |= {
+                tile.LEAST_BUFFERS: end - first + 1,
+                tile.WANTED_BUFFERS: end - first + 1 + spare_slot,
+            }
             shared[root] = alloc.result, first
     for stage, core in sorted({(task.stage, task.core) for task in tasks}):
         number = turn - stage
@@ -132,13 +135,13 @@ def _skew(loop: Op, tasks: list[_Task], spare_slot: bool) -> None:
             "arith.andi", b.compare("sge", number, 0), b.compare("slt", number, count)
         )
         mapping = {
-            root: b.op("memref.cast", [new.type], {LAG: stage - first}, src=new).result
+            root: b.op("memref.cast", [new.type], {tile.LAG: stage - first}, src=new).result
             if stage > first
             else new
             for root, (new, first) in shared.items()
         }
         guard = b.branch(inside)
-        guard.attrs[STAGE] = stage
+        guard.attrs[tile.STAGE] = stage
         with b.inside(guard.body):
             mapping |= _iteration(b, loop, number, count)
             for task in tasks:

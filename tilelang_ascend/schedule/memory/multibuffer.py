@@ -7,10 +7,12 @@ While one pipe works on a slot, the pipe before it fills the next. The planner g
 
 from __future__ import annotations
 
-from ...ir import abi
+from ...ir import tile
+from ...ir.abi import SyncPolicy
 from ...ir.core import Op
-from ...ir.effects import core_of, pipe_of
-from ..analysis.buffers import WANTED, allocations
+from ...ir.effects import core_of
+from ...target.pipes import pipe_of
+from ..analysis.buffers import allocations
 from ..analysis.loops import loops_around
 from ..context import Context
 
@@ -22,11 +24,13 @@ def multibuffer(function: Op, context: Context) -> None:
         return
     for buffer in allocations(function, context.chip).values():
         attrs = buffer.op.attrs
-        placed = attrs.keys() & {abi.BUFFERS, abi.ADDRESS, abi.BY_HAND}
+        placed = attrs.keys() & {tile.BUFFERS, tile.ADDRESS, tile.BY_HAND}
         # Under manual sync the author's flags assume one slot for all but the Cube's own feed.
-        ours = abi.MANUAL_SYNC not in function.attrs or buffer.memory in ("L0A", "L0B")
+        ours = not SyncPolicy.of(function).manual or buffer.memory in ("L0A", "L0B")
         if loops_around(buffer.op.block) and ours and not placed:
             units = {(core_of(op), pipe_of(op, context.chip)) for op in buffer.users}
             pipes = [pipe for _, pipe in units]
             if len(units) > 1 and set(pipes) - {"S", "V"} and all(core for core, _ in units):
-                attrs[WANTED] = max(attrs.get(WANTED, 1), min(len(units), _MOST_SLOTS))
+                attrs[tile.WANTED_BUFFERS] = max(
+                    attrs.get(tile.WANTED_BUFFERS, 1), min(len(units), _MOST_SLOTS)
+                )

@@ -11,18 +11,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ...errors import CapacityError, CompileError
-from ...ir import abi
+from ...diagnostics import remark
+from ...errors import CompileError, Overflow
+from ...ir import tile
+from ...ir.abi import SyncPolicy
 from ...ir.core import Op
-from ...ir.effects import pipe_of, uses_both_vector_cores
-from ...target.chips import ON_CHIP, Chip, chip_named
-from ..analysis.buffers import LAG, OFFSET, WANTED, Allocation, allocations
+from ...ir.effects import uses_both_vector_cores
+from ...ir.types import ON_CHIP
+from ...target.chips import Chip, chip_named
+from ...target.pipes import pipe_of
+from ..analysis.buffers import Allocation, allocations
 from ..analysis.loops import loops_around
 from ..context import Context
-from .bufferize import TILE_SHAPE
-from .share_scalars import SYNCED
-
-LEAST = "tile.least_buffers"  # slots without which a pipelined loop would be wrong
 
 
 @dataclass(eq=False)
@@ -37,21 +37,15 @@ class _Item:
         return self.buffer.size * self.buffer.slots
 
 
-class Overflow(CapacityError):
-    """`needed` and `capacity` let the caller look for a tile size that fits."""
-
-    needed = capacity = 0
-
-
-def plan(function: Op, context: Context) -> None:
+def plan_memory(function: Op, context: Context) -> None:
     chip, ops = context.chip, function.walk()
     first = {op: number for number, op in enumerate(ops)}
     spans = {op: (first[op], first[op.walk()[-1]] if op.regions else first[op]) for op in ops}
-    manual = abi.MANUAL_SYNC in function.attrs and abi.SHARED_BUFFERS not in function.attrs
+    manual = SyncPolicy.of(function).manual and not SyncPolicy.of(function).shared_buffers
     buffers = [buffer for buffer in allocations(function, chip).values() if buffer.users]
-    ours = abi.SYNCED_TEMPORARIES in function.attrs
-    lasting = {b for b in buffers if manual and (abi.BY_HAND in b.op.attrs or not ours)}
-    lasting |= {b for b in buffers if SYNCED in b.op.attrs}  # nothing would order its reuse
+    ours = SyncPolicy.of(function).synced_temporaries
+    lasting = {b for b in buffers if manual and (tile.BY_HAND in b.op.attrs or not ours)}
+    lasting |= {b for b in buffers if tile.SYNCED in b.op.attrs}  # nothing would order its reuse
     for memory in ("GM", *ON_CHIP):
         # Nothing orders the two Vector cores against each other, so they reuse no workspace.
         unshared = memory == "GM" and uses_both_vector_cores(function)
@@ -60,12 +54,21 @@ def plan(function: Op, context: Context) -> None:
             for b in buffers
             if b.memory == memory
         ]
+        wanted = [item.buffer.slots for item in items]
         used = _fit(items, chip.capacity.get(memory, 2**62), chip, memory)
-        for item in items:
+        for item, slots in zip(items, wanted):
+            _remark_on_slots(item.buffer, slots)
             attrs = item.buffer.op.attrs
-            attrs |= {OFFSET: item.address, abi.BUFFERS: item.buffer.slots}
+            attrs |= {tile.OFFSET: item.address, tile.BUFFERS: item.buffer.slots}
         if memory == "GM":
-            function.attrs[abi.WORKSPACE_BYTES] = used
+            function.attrs[tile.WORKSPACE_BYTES] = used
+
+
+def _remark_on_slots(buffer: Allocation, wanted: int) -> None:
+    if wanted > 1:
+        fewer = f", since {wanted} do not fit" if buffer.slots < wanted else ""
+        count = f"{buffer.slots} buffer{'s' * (buffer.slots > 1)}"
+        remark(f"a tile in {buffer.memory} gets {count}{fewer}", buffer.op.loc)
 
 
 def _item(
@@ -75,18 +78,18 @@ def _item(
     tops = [spans[top] for user in buffer.users if (top := user.ancestor_in(block))]
     live = always or (min(tops)[0], max(end for _, end in tops))
     loops = loops_around(block)
-    if any(LAG in user.attrs for user in buffer.op.result.users):
+    if any(tile.LAG in user.attrs for user in buffer.op.result.users):
         live = spans[loops[0]]
-    if not loops and abi.BUFFERS not in attrs:
-        attrs.pop(WANTED, None)
+    if not loops and tile.BUFFERS not in attrs:
+        attrs.pop(tile.WANTED_BUFFERS, None)
     shared = loops and {pipe_of(user, chip) for user in buffer.users} - {"V", "S"}
     return _Item(buffer, live, always or (spans[loops[-1]] if shared else live))
 
 
 def _fit(items: list[_Item], capacity: int, chip: Chip, memory: str) -> int:
     for item in items:
-        address = item.buffer.op.attrs.get(abi.ADDRESS, 0)
-        if address % chip.alignment(memory) and abi.BY_HAND not in item.buffer.op.attrs:
+        address = item.buffer.op.attrs.get(tile.ADDRESS, 0)
+        if address % chip.alignment(memory) and tile.BY_HAND not in item.buffer.op.attrs:
             raise CompileError(
                 f"address {address} is not a multiple of {chip.alignment(memory)}, as {memory} "
                 "requires",
@@ -96,10 +99,10 @@ def _fit(items: list[_Item], capacity: int, chip: Chip, memory: str) -> int:
         spare = [
             i
             for i in items
-            if abi.BUFFERS not in i.buffer.op.attrs
-            and i.buffer.slots > i.buffer.op.attrs.get(LEAST, 1)
+            if tile.BUFFERS not in i.buffer.op.attrs
+            and i.buffer.slots > i.buffer.op.attrs.get(tile.LEAST_BUFFERS, 1)
         ]
-        aloof = [item for item in items if item.apart != item.live]
+        unshared = [item for item in items if item.apart != item.live]
         if spare:  # third slots go first, then those of outer loops, which rotate least often
             item = max(
                 spare,
@@ -109,9 +112,9 @@ def _fit(items: list[_Item], capacity: int, chip: Chip, memory: str) -> int:
                     i.buffer.size,
                 ),
             )
-            item.buffer.op.attrs[WANTED] -= 1
-        elif aloof:
-            item = max(aloof, key=lambda i: i.bytes)
+            item.buffer.op.attrs[tile.WANTED_BUFFERS] -= 1
+        elif unshared:
+            item = max(unshared, key=lambda i: i.bytes)
             item.apart = item.live
         else:
             raise _overflow(items, used, capacity, chip, memory)
@@ -125,20 +128,20 @@ def _meet(a: tuple[int, int], b: tuple[int, int]) -> bool:
 def _pack(items: list[_Item]) -> int:
     """First fit, largest first, around the buffers whose address the author fixed."""
     placed: list[_Item] = []
-    for item in sorted(items, key=lambda i: (abi.ADDRESS not in i.buffer.op.attrs, -i.bytes)):
+    for item in sorted(items, key=lambda i: (tile.ADDRESS not in i.buffer.op.attrs, -i.bytes)):
         attrs = item.buffer.op.attrs
-        item.address = attrs.get(abi.ADDRESS, 0)
+        item.address = attrs.get(tile.ADDRESS, 0)
         for other in sorted(placed, key=lambda i: i.address):
             overlaps = (
                 other.address < item.address + item.bytes
                 and item.address < other.address + other.bytes
             )
-            if overlaps and abi.ADDRESS not in attrs and _meet(item.apart, other.apart):
+            if overlaps and tile.ADDRESS not in attrs and _meet(item.apart, other.apart):
                 item.address = -(-(other.address + other.bytes) // 32) * 32
             elif (
                 overlaps
                 and _meet(item.live, other.live)
-                and not (abi.BY_HAND in attrs and abi.BY_HAND in other.buffer.op.attrs)
+                and not (tile.BY_HAND in attrs and tile.BY_HAND in other.buffer.op.attrs)
             ):
                 raise CompileError(
                     f"these tiles are pinned to overlapping addresses in {item.buffer.memory}, and "
@@ -157,13 +160,14 @@ def _overflow(items: list[_Item], used: int, capacity: int, chip: Chip, memory: 
     beside = " beside the threads' cache" * (capacity < chip_named(chip.name).capacity[memory])
     lines = [
         f"{memory} overflow on {chip.name}: the kernel needs {used:,} bytes, and there are "
-        f"{capacity:,}{beside}. Live together:"
+        f"{capacity:,}{beside}.",
+        "Live together:",
     ]
     for item in sorted(live, key=lambda i: -i.bytes):
         op = item.buffer.op
-        shape = " x ".join(map(str, op.attrs[TILE_SHAPE]))
+        shape = " x ".join(map(str, op.attrs[tile.TILE_SHAPE]))
         slots = f", {item.buffer.slots} slots" if item.buffer.slots > 1 else ""
-        fixed = f" at address {item.address:,}" if abi.ADDRESS in op.attrs else ""
+        fixed = f" at address {item.address:,}" if tile.ADDRESS in op.attrs else ""
         what = f"{shape} {op.result.element.numpy}{slots}{fixed}"
         lines.append(f"  {item.bytes:>10,} bytes  {what}  {op.loc}: {op.loc.source.strip()}")
     error = Overflow("\n".join(lines))

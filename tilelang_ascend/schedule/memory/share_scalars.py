@@ -7,13 +7,15 @@ All three cores meet before and after reading it from the workspace.
 
 from __future__ import annotations
 
-from ...ir import abi
+from ...ir import tile
+from ...ir.abi import SyncPolicy
 from ...ir.attributes import UNIT
 from ...ir.builders import sync
 from ...ir.builders.hivm import HivmBuilder
 from ...ir.core import Op
-from ...ir.effects import core_of, memory_of, written_roots
+from ...ir.effects import core_of, written_roots
 from ...ir.index import expr_of
+from ...ir.ops import memory_of
 from ...ir.shapes import root_of
 from ...ir.simplify import live_ops
 from ...ir.types import I32
@@ -21,7 +23,6 @@ from ..context import Context
 from .bufferize import allocate, copy
 
 MEETING_FLAG = 14
-SYNCED = "tile.synced"  # on an allocation that the sync pass must leave alone
 
 
 def share_scalars(function: Op, context: Context) -> None:
@@ -29,7 +30,7 @@ def share_scalars(function: Op, context: Context) -> None:
     needed, _ = live_ops(function, lambda op: core_of(op) == "cube")
     # The second Vector core follows the Cube's path, and cannot see what the first has written.
     own = written_roots(op for op in function.walk() if core_of(op) == "vector")
-    own = {root for root in own if root.op is None and abi.MANUAL_CROSS_SYNC not in function.attrs}
+    own = {root for root in own if root.op is None and not SyncPolicy.of(function).manual_cross}
     for op in function.find("memref.load"):
         if op in needed and (memory_of(op["src"]) == "UB" or root_of(op["src"]) in own):
             _share(op)
@@ -45,7 +46,7 @@ def _assign_barriers(function: Op) -> None:
                 {core_of(op) for op in outer.walk()} - {None} for outer in barrier.ancestors()
             )
             if next(filter(None, around), None) == {"vector"}:
-                barrier.attrs[abi.CORE] = "vector"
+                barrier.attrs[tile.CORE] = "vector"
 
 
 def _share(load: Op) -> None:
@@ -54,7 +55,7 @@ def _share(load: Op) -> None:
     value = b.convert("arith.extui", value, I32) if element.bits == 1 else value
     staged, shared = (allocate(b, (1,), value.element, memory) for memory in ("UB", "GM"))
     assert shared.op
-    shared.op.attrs[SYNCED] = UNIT
+    shared.op.attrs[tile.SYNCED] = UNIT
     b.op("hivm.hir.vbrc", src=value, dst=staged)
     copy(b, staged, shared)
     _meet(b)

@@ -6,23 +6,22 @@ mmad %a_l1, %b_l1    =>    for %k { copy to L0A; copy to L0B; mmad %a_l0, %b_l0 
 from __future__ import annotations
 
 from ...errors import CompileError
+from ...ir import tile
 from ...ir.attributes import UNIT
 from ...ir.builders.base import Builder
-from ...ir.builders.hivm import COPY, MATMUL, TRANSPOSE
 from ...ir.core import Op, Value
-from ...ir.effects import memory_of
 from ...ir.index import Index, ceil_div, expr_of, lower, maximum, minimum, round_up, upper
+from ...ir.ops import COPY, MATMUL, memory_of
 from ...ir.simplify import simplify
 from ...target.chips import FRACTAL_ROWS, Chip, fractal_columns
 from ..context import Context
 from .bufferize import allocate
 
-CUT = "tile.cut"  # on a product that stands in a loop of the compiler's making
 _LONGEST_K = 4080  # an instruction takes up to 4095
 _SIDES = {"a": ("L0A", "m"), "b": ("L0B", "n")}
 
 
-def feed_l0(function: Op, context: Context) -> None:
+def tile_k_to_l0(function: Op, context: Context) -> None:
     for op in function.find(MATMUL):
         b, depth = Builder.before(op), expr_of(op["k"])
         piece = _piece(op, context.chip)
@@ -33,7 +32,7 @@ def feed_l0(function: Op, context: Context) -> None:
         op.move_before(loop.body.terminator)
         b, start = Builder.before(op), expr_of(loop.body.args[0]) * piece
         op.set_group("init", [b.binary("arith.andi", op["init"], b.compare("eq", start, 0))])
-        op.attrs[CUT] = UNIT
+        op.attrs[tile.CUT] = UNIT
         _load_operands(b, op, start, minimum(piece, depth - start))
     simplify(function)
 
@@ -57,7 +56,7 @@ def _load_operands(b: Builder, op: Op, start: Index, depth: Index) -> None:
         window = b.subview(operand, offsets[::stored], sizes[::stored])
         if memory_of(operand) == "L1":
             target = allocate(b, tuple(sizes), operand.element, memory)
-            b.op(COPY, (), {TRANSPOSE: UNIT} if flipped else {}, src=window, dst=target)
+            b.op(COPY, (), {tile.TRANSPOSE: UNIT} if flipped else {}, src=window, dst=target)
             window = target
         elif flipped or memory_of(operand) != memory:
             raise CompileError(

@@ -10,10 +10,11 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import replace
 
-from ...ir import abi
+from ...ir import tile
 from ...ir.builders import sync
 from ...ir.builders.base import Builder
 from ...ir.core import Op
+from ...ir.effects import pipe_in
 from ...ir.index import Index, expr_of
 from ...target.chips import EVENT_IDS, SMALL_PRODUCT
 from ..analysis.loops import counter, loops_around
@@ -52,7 +53,7 @@ def emit_flags(
 
 
 def _on(b: Builder, core: str) -> Builder:
-    b.stamp = {abi.CORE: core}
+    b.stamp = {tile.CORE: core}
     return b
 
 
@@ -65,7 +66,7 @@ def _free_ids(function: Op, pair: tuple[Unit, Unit] | None) -> list[int]:
     ops = [
         op
         for op in function.find("hivm.hir.set_flag")
-        if (sync.pipe_in(op, "set_pipe"), sync.pipe_in(op, "wait_pipe")) == (pair[0][1], pair[1][1])
+        if (pipe_in(op, "set_pipe"), pipe_in(op, "wait_pipe")) == (pair[0][1], pair[1][1])
     ]
     if any(op.operands for op in ops):  # ids computed at run time could be any but the reserved
         return [EVENT_IDS - 2, EVENT_IDS - 1]
@@ -112,7 +113,7 @@ def _in_flight(edge: Edge) -> int:
 
 def _run_ahead(edge: Edge) -> int:
     slots = [
-        op.attrs.get(abi.BUFFERS, 1) for op in edge.after.block.ops if op.name == "memref.alloc"
+        op.attrs.get(tile.BUFFERS, 1) for op in edge.after.block.ops if op.name == "memref.alloc"
     ]
     return max(slots, default=1) if loops_around(edge.after.block) and not edge.crosses else 1
 

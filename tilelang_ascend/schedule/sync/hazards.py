@@ -9,18 +9,18 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass
 
-from ...ir import abi
-from ...ir.builders.hivm import ATOMIC, MATMUL
+from ...ir import tile
+from ...ir.abi import SyncPolicy
 from ...ir.core import Block, Op, Value
-from ...ir.effects import accesses, core_of, memory_of, pipe_of
+from ...ir.effects import accesses, core_of, cores_of, runs_on
 from ...ir.index import Expr, Index, constant_of, expr_of, leaves, lower, upper
-from ...ir.shapes import index_list, kept_axes, root_of, shape_of
-from ...ir.simplify import LOOPS, has_effect, live_ops
+from ...ir.ops import LOOPS, MATMUL, memory_of
+from ...ir.shapes import Window, root_of, window_of
+from ...ir.simplify import live_ops
 from ...target.chips import SMALL_PRODUCT, Chip
-from ..analysis.buffers import OFFSET, Allocation, allocations, lag_of
+from ...target.pipes import pipe_of
+from ..analysis.buffers import Allocation, allocations, lag_of
 from ..analysis.loops import loops_around, trip_counts
-from ..memory.share_scalars import SYNCED
-from ..memory.tile_k_to_l0 import CUT
 
 Unit = tuple[str, str]  # a core and one of its pipes
 _TRANSFER_PIPES = {"MTE2", "MTE3", "FIX"}
@@ -50,24 +50,9 @@ class Access:
         return (1 << self.slots) - 1 << self.first_bit
 
 
-def cores_of(function: Op) -> list[str]:
-    found = {core_of(op) for op in function.body.walk()}
-    return [core for core in ("cube", "vector") if core in found] or ["vector"]
-
-
-def runs_on(op: Op, core: str, cores: list[str]) -> bool:
-    """Whether `core` must execute `op` for the op's own sake."""
-    if op.name in ("hivm.hir.debug", "cf.assert") and not core_of(op):
-        return core == cores[-1]
-    if op.name == "hivm.hir.pointer_cast":  # by hand, it makes the buffer unwritten again
-        in_ub = memory_of(op.result) == "UB"
-        return abi.BY_HAND in op.attrs and core == ("vector" if in_ub else "cube")
-    return has_effect(op) and core_of(op) in (core, None)
-
-
 class Hazards:
     def __init__(self, function: Op, chip: Chip) -> None:
-        self.chip, self.function = chip, function
+        self.chip, self.function, self.policy = chip, function, SyncPolicy.of(function)
         self.accesses: list[Access] = []
         self.of_op: dict[Op, list[Access]] = defaultdict(list)
         self.of_unit: dict[Unit, int] = defaultdict(int)
@@ -93,7 +78,7 @@ class Hazards:
             for view, writes in accesses(op):
                 root = root_of(view)
                 buffer = buffers.get(root)
-                if buffer and SYNCED in buffer.op.attrs:
+                if buffer and tile.SYNCED in buffer.op.attrs:
                     continue
                 own = core_of(op)
                 for core in [own] if own else [core for core in cores if op in live[core]]:
@@ -109,7 +94,7 @@ class Hazards:
     def _within(self, group: list[Access]) -> None:
         if not any(access.writes for access in group):
             return
-        boxes = {access: _box(access.view) for access in group}
+        boxes = {access: window_of(access.view) for access in group}
         private = not group[0].buffer and len({access.unit[0] for access in group}) == 1
         for later in group:
             later.private = private
@@ -126,17 +111,17 @@ class Hazards:
 
     def _matters(self, earlier: Access, later: Access) -> bool:
         if not (earlier.writes or later.writes) or (
-            ATOMIC in earlier.op.attrs and ATOMIC in later.op.attrs
+            tile.ATOMIC in earlier.op.attrs and tile.ATOMIC in later.op.attrs
         ):
             return False
-        attrs = self.function.attrs
+        policy = self.policy
         if earlier.unit[0] != later.unit[0]:
-            return abi.MANUAL_CROSS_SYNC not in attrs or not _is_the_authors(later)
-        ours = abi.SYNCED_TEMPORARIES in attrs and not _is_the_authors(later)
-        ours |= abi.SHARED_BUFFERS in attrs and _were_overlaid(earlier, later)
+            return not policy.manual_cross or not _is_the_authors(later)
+        ours = policy.synced_temporaries and not _is_the_authors(later)
+        ours |= policy.shared_buffers and _were_overlaid(earlier, later)
         pipes = {earlier.unit[1], later.unit[1]}
-        ours |= abi.BACK_END_SYNC in attrs and (pipes == {"V"} or "S" in pipes)
-        if abi.MANUAL_SYNC in attrs and not ours and not _is_out_of_reach(earlier, later):
+        ours |= policy.back_end and (pipes == {"V"} or "S" in pipes)
+        if policy.manual and not ours and not _is_out_of_reach(earlier, later):
             return False
         if earlier.unit != later.unit:
             return True
@@ -145,17 +130,17 @@ class Hazards:
 
 def _were_overlaid(a: Access, b: Access) -> bool:
     """Whether it was the planner that gave two buffers the same bytes."""
-    fixed = all(x.buffer and abi.ADDRESS in x.buffer.op.attrs for x in (a, b))
+    fixed = all(x.buffer and tile.ADDRESS in x.buffer.op.attrs for x in (a, b))
     return a.root is not b.root and not fixed
 
 
 def _is_the_authors(access: Access) -> bool:
-    return not access.buffer or abi.BY_HAND in access.buffer.op.attrs
+    return not access.buffer or tile.BY_HAND in access.buffer.op.attrs
 
 
 def _is_out_of_reach(earlier: Access, later: Access) -> bool:
     """Whether the hazard lies inside one statement, where the author cannot put any sync."""
-    if earlier.op is later.op and CUT in later.op.attrs:
+    if earlier.op is later.op and tile.CUT in later.op.attrs:
         return True
     a, b = earlier.op.loc, later.op.loc
     inside = (a.file, a.statement) == (b.file, b.statement) or memory_of(later.view) == "GM"
@@ -175,35 +160,11 @@ def may_be_small(op: Op) -> bool:
 def _share_bytes(a: Allocation | None, b: Allocation | None) -> bool:
     if not a or not b or a.memory != b.memory:
         return False
-    x, y = a.op.attrs[OFFSET], b.op.attrs[OFFSET]
+    x, y = a.op.attrs[tile.OFFSET], b.op.attrs[tile.OFFSET]
     return bool(x < y + b.size * b.slots and y < x + a.size * a.slots)
 
 
-@dataclass(frozen=True)
-class _Box:
-    """A view as a start and a size along each axis of `base`."""
-
-    base: Value
-    starts: tuple[Index, ...]
-    sizes: tuple[Index, ...]
-
-
-def _box(view: Value) -> _Box:
-    chain: list[Op] = []
-    while (op := view.defined_by("memref.subview")) and set(index_list(op, "strides")) <= {1}:
-        chain.insert(0, op)
-        view = op["src"]
-    sizes = list(shape_of(view))
-    starts: list[Index] = [0] * len(sizes)
-    axes = list(range(len(sizes)))
-    for op in chain:
-        for axis, start, size in zip(axes, index_list(op, "offsets"), index_list(op, "sizes")):
-            starts[axis], sizes[axis] = starts[axis] + start, size
-        axes = [axes[kept] for kept in kept_axes(op)]
-    return _Box(view, tuple(starts), tuple(sizes))
-
-
-def _apart(a: _Box, b: _Box) -> bool:
+def _apart(a: Window, b: Window) -> bool:
     if a.base is not b.base or a.starts == b.starts:
         return False
     return any(
@@ -212,7 +173,7 @@ def _apart(a: _Box, b: _Box) -> bool:
     )
 
 
-def _steps_apart(access: Access, box: _Box) -> Op | None:
+def _steps_apart(access: Access, box: Window) -> Op | None:
     """The outermost loop within which no two executions of `access` touch the same bytes."""
     found = None
     for loop in loops_around(access.op.block):
@@ -230,7 +191,7 @@ def _steps_apart(access: Access, box: _Box) -> Op | None:
             )
             for start, size in zip(box.starts, box.sizes)
         )
-        if not (abi.THREADS in loop.attrs or any(moves)):
+        if not (tile.THREADS in loop.attrs or any(moves)):
             break
         found = loop
     return found

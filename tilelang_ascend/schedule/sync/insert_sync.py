@@ -12,9 +12,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from ...ir import abi
+from ...ir import tile
 from ...ir.core import Block, Op
-from ...ir.simplify import LOOPS
+from ...ir.ops import LOOPS
 from ...target.chips import CROSS_CORE_COUNT
 from ..analysis.loops import loops_around, trip_counts
 from ..context import Context
@@ -38,7 +38,7 @@ def insert_sync(function: Op, context: Context) -> None:
             ordering.dropped.remove(edge)
     ordering.add_barriers()
     barriers = [(op, unit) for op, units in ordering.barriers.items() for unit in units]
-    for op, unit in _doubtful(barriers, hazards)[:attempts] if prune else ():
+    for op, unit in _removable(barriers, hazards)[:attempts] if prune else ():
         access = ordering.barriers[op].pop(unit)
         if not ordering.orders_each_pipe():
             ordering.barriers[op][unit] = access
@@ -66,7 +66,7 @@ def _answers(edges: list[Edge]) -> list[Edge]:
     return found
 
 
-def _doubtful(barriers: list[tuple[Op, Unit]], hazards: Hazards) -> list[tuple[Op, Unit]]:
+def _removable(barriers: list[tuple[Op, Unit]], hazards: Hazards) -> list[tuple[Op, Unit]]:
     """All but the barriers between two dependent neighbours, which nothing else can replace."""
     found = []
     for op, unit in barriers:
@@ -105,7 +105,7 @@ def _nearest(
     access: Access, at: int, nodes: list[Op], issued: list[int], hazards: Hazards
 ) -> tuple[int, int] | None:
     block = nodes[at].block
-    repeats = loops_around(block) and not (access.private and abi.BLOCK_LOOP in block.op.attrs)
+    repeats = loops_around(block) and not (access.private and tile.BLOCK_LOOP in block.op.attrs)
     rotates = access.buffer is not None and access.buffer.op.block is block
     elsewhere = _in_other_blocks(access, nodes[at], hazards)
     for distance in range(access.slots + 1 if repeats else 1):

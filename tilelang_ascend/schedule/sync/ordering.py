@@ -9,11 +9,10 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass
 
-from ...ir import abi
+from ...ir import tile
 from ...ir.core import Block, Op
-from ...ir.simplify import LOOPS
+from ...ir.ops import LOOPS
 from ...target.chips import CORE_PIPES
-from ..analysis.loops import LAST_STAGE, STAGE
 from .hazards import Access, Hazards, Unit, rotating_in
 
 _PEELED = 3  # iterations after which every slot has been used
@@ -123,7 +122,7 @@ class Ordering:
                 state = state & ~(self.row << at) | token << at
         for young, oldest, slots in self.rotations[block]:
             state = state & ~(young | oldest) | (state & young) << 1 | (state & oldest) >> slots - 1
-        return state & ~self.forgotten if abi.BLOCK_LOOP in block.op.attrs else state
+        return state & ~self.forgotten if tile.BLOCK_LOOP in block.op.attrs else state
 
     def _rotation(self, block: Block) -> list[tuple[int, int, int]]:
         masks: dict[int, list[int]] = defaultdict(lambda: [0, 0])
@@ -159,8 +158,8 @@ class Ordering:
             state &= ~((self.hazards.of_unit[unit] & done) << self.shift[unit])
         if op.name in LOOPS:
             return self._loop(op, state)
-        if STAGE in op.attrs and op.block.op in self._stages:
-            runs = op.attrs[STAGE] in self._stages[op.block.op]
+        if tile.STAGE in op.attrs and op.block.op in self._stages:
+            runs = op.attrs[tile.STAGE] in self._stages[op.block.op]
             return self._block(op.body, state) if runs else state
         if op.regions:
             sides = [self._block(block, state) for block in op.blocks]
@@ -169,7 +168,7 @@ class Ordering:
 
     def _loop(self, op: Op, entry: int) -> int:
         if (op, entry) not in self._exits:
-            run = self._pipelined if LAST_STAGE in op.attrs else self._repeated
+            run = self._pipelined if tile.LAST_STAGE in op.attrs else self._repeated
             self._exits[op, entry] = run(op, entry, *self.hazards.trips[op])
         return self._exits[op, entry]
 
@@ -183,7 +182,7 @@ class Ordering:
 
     def _pipelined(self, op: Op, entry: int, least: int, most: float) -> int:
         """Which stages run is known in each iteration of filling and draining."""
-        last, exits = op.attrs[LAST_STAGE], 0
+        last, exits = op.attrs[tile.LAST_STAGE], 0
 
         def turns(state: int, numbers: range, count: int) -> int:
             for turn in numbers:

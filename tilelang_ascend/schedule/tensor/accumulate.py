@@ -12,11 +12,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ...ir.builders.hivm import COPY, MATMUL, MEMORY, PIN, HivmBuilder, is_zero
+from ...ir import tile
+from ...ir.builders.hivm import HivmBuilder, is_zero
 from ...ir.core import Op, Value
-from ...ir.effects import memory_of
+from ...ir.ops import COPY, MATMUL, PIN, memory_of
 from ...ir.shapes import root_of, shape_of
-from ...ir.simplify import feeders, simplify
+from ...ir.simplify import incoming_values, simplify
 from ...ir.types import I1
 from ..analysis.liveness import Liveness
 from ..analysis.loops import always_runs, carry
@@ -70,10 +71,10 @@ def _addend(op: Op) -> tuple[Value, Op] | None:
 def _inputs(value: Value) -> list[tuple[Value, Op]]:
     op = value.op or value.block.op
     if op.name == "scf.for":
-        init, last = feeders(value)
+        init, last = incoming_values(value)
         return [(init, op), (last, op.body.terminator)]
     if op.name == "scf.if":
-        return [(side, block.terminator) for side, block in zip(feeders(value), op.blocks)]
+        return [(side, block.terminator) for side, block in zip(incoming_values(value), op.blocks)]
     if op.name == PIN and op.case("memory_space") == "cc":
         return [(op["copy"], op)]
     addend = _addend(op)
@@ -121,7 +122,7 @@ def _rewrite(function: Op, web: _Web) -> None:
         fresh = True
     if fresh:
         seen_empty = any(_may_be_fresh(value, web, set()) for value in read)
-        empty = b.empty(shape_of(start), start.element, {MEMORY: "L0C"})
+        empty = b.empty(shape_of(start), start.element, {tile.MEMORY: "L0C"})
         new = b.zero_product(start) if seen_empty else empty
         _replace_start(web, new)
         start, fresh = new, not seen_empty

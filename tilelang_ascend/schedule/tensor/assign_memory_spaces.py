@@ -12,37 +12,28 @@ from __future__ import annotations
 from typing import Any
 
 from ...errors import CompileError, TileError, locate
-from ...ir import abi
+from ...ir import tile
+from ...ir.abi import SyncPolicy
 from ...ir.attributes import UNIT
-from ...ir.builders.hivm import (
-    ATOMIC,
-    COPY,
-    MATMUL,
-    MEMORY,
-    PIN,
-    TRANSPOSE,
-    HivmBuilder,
-    filler_of,
-    is_zero,
-    load_of,
-)
+from ...ir.builders.hivm import HivmBuilder, is_zero, load_of, splat_value
 from ...ir.core import Op, Value
-from ...ir.effects import memory_of, path_pipe, written_roots
+from ...ir.effects import written_roots
 from ...ir.index import is_multiple
+from ...ir.ops import COPY, LOOPS, MATMUL, PIN, memory_of
 from ...ir.shapes import index_list, placement_of, root_of, shape_of
-from ...ir.simplify import LOOPS, feeders, simplify
-from ...ir.types import ADDRESS_SPACES
-from ...target.chips import CUBE_MEMORIES, FRACTAL_ROWS, fractal_columns
+from ...ir.simplify import incoming_values, simplify
+from ...ir.types import ADDRESS_SPACES, CUBE_MEMORIES
+from ...target.chips import FRACTAL_ROWS, fractal_columns
+from ...target.pipes import path_pipe
 from ..analysis.liveness import TENSOR_VIEWS
 from ..context import Context
 from .fold_cube import accumulators
 
-PINNED = "tile.pinned"
 _MEMORIES = {space: memory for memory, space in ADDRESS_SPACES.items()}
 _FEED = {"a": "L0A", "b": "L0B"}
 
 
-def place(function: Op, context: Context) -> None:
+def assign_memory_spaces(function: Op, context: Context) -> None:
     placer = _Placer(function, context)
     for op in function.body.walk():
         try:
@@ -52,34 +43,34 @@ def place(function: Op, context: Context) -> None:
     simplify(function)
 
 
-def home_of(value: Value, carried: dict[Value, str]) -> str | None:
+def memory_space_of(value: Value, carried: dict[Value, str]) -> str | None:
     """A tensor's memory; `None` for a copy that has not been given a destination yet."""
     op = value.op
     if op is None or op.regions:
         return carried.get(value, "UB")
     if op.name in TENSOR_VIEWS:
-        return home_of(op["src"], carried)
+        return memory_space_of(op["src"], carried)
     if op.name == "bufferization.to_tensor":
         return memory_of(op["src"])
     if op.name == MATMUL:
         return "L0C"
     empty = op if op.name == "tensor.empty" else op["dst"].defined_by("tensor.empty")
-    memory: str | None = empty.attrs.get(MEMORY) if empty else None
+    memory: str | None = empty.attrs.get(tile.MEMORY) if empty else None
     return memory or (None if op.name == COPY else "UB")
 
 
 class _Placer:
     def __init__(self, function: Op, context: Context) -> None:
         self.chip = context.chip
-        self.manual = abi.MANUAL_SYNC in function.attrs
+        self.manual = SyncPolicy.of(function).manual
         self.written = written_roots(function.walk())
-        self.both_cores = any(abi.EACH_VECTOR_CORE in op.attrs for op in function.walk())
+        self.both_cores = any(tile.EACH_VECTOR_CORE in op.attrs for op in function.walk())
         self.carried = dict.fromkeys(accumulators(function), "L0C")
         self.transposes: dict[Value, Value] = {}  # with their operands before those moved to UB
         self.copies: dict[tuple[Value, str], list[Value]] = {}
 
     def home(self, value: Value) -> str | None:
-        return home_of(value, self.carried)
+        return memory_space_of(value, self.carried)
 
     def place(self, op: Op) -> None:
         if op.name == "hivm.hir.vtranspose" and op.results:
@@ -102,10 +93,8 @@ class _Placer:
                     for v in op.operands
                 ]
             )
-            if (
-                op.name in ("memref.load", "memref.store")
-                and memory_of(op.operands[op.name[-1] == "e"]) in CUBE_MEMORIES
-            ):
+            group = {"memref.load": "src", "memref.store": "dst"}.get(op.name)
+            if group and memory_of(op[group]) in CUBE_MEMORIES:
                 raise CompileError("single elements can only be read and written in UB and GM")
 
     def _control_flow(self, op: Op) -> None:
@@ -138,7 +127,7 @@ class _Placer:
                 u.name == MATMUL and v is not u["dst"] for v, u in users
             ):
                 continue
-            sources = feeders(result)
+            sources = incoming_values(result)
             blocks = [op.block, op.body] if op.name == "scf.for" else op.blocks
             if all(self._is_movable_load(v) and v.block is at for v, at in zip(sources, blocks)):
                 self.carried |= dict.fromkeys(values, "L1")
@@ -160,9 +149,11 @@ class _Placer:
         if (
             home == "L0C"
             and target == "GM"
-            and not (_has_rows(op["dst"]) and ATOMIC not in op.attrs)
+            and not (_has_rows(op["dst"]) and tile.ATOMIC not in op.attrs)
         ):
-            if source.element is not op["dst"].element or len(op.attrs.keys() - {abi.CORE, ATOMIC}):
+            if source.element is not op["dst"].element or len(
+                op.attrs.keys() - {tile.CORE, tile.ATOMIC}
+            ):
                 source = self._finished_on_the_way(op)
             home = "UB"
         direct = (home, target) in self.chip.paths and (target == "GM" or home == "L0C")
@@ -188,7 +179,7 @@ class _Placer:
             op.replace_with(source)
             return
         value = self.obtain(source, memory, op)
-        wishes = {key: op.attrs[key] for key in (abi.BUFFERS, abi.ADDRESS) if key in op.attrs}
+        wishes = {key: op.attrs[key] for key in (tile.BUFFERS, tile.ADDRESS) if key in op.attrs}
         if wishes:
             empty = _own_empty(value)
             if empty is None and memory == "UB":
@@ -197,7 +188,7 @@ class _Placer:
                 raise CompileError(
                     f"this tile already has its buffer in {memory}; pin it where it starts"
                 )
-            empty.attrs |= wishes | {PINNED: UNIT}
+            empty.attrs |= wishes | {tile.PINNED: UNIT}
         op.replace_with(value)
 
     def obtain(self, value: Value, memory: str, user: Op) -> Value:
@@ -231,12 +222,14 @@ class _Placer:
             raise CompileError(
                 "only the result of `@`, or zeros to add such results to, can be in L0C"
             )
-        if memory == "L1" and (scalar := filler_of(value)):
-            init = b.empty(shape_of(value), value.element, {MEMORY: "L1"})
+        if memory == "L1" and (scalar := splat_value(value)):
+            init = b.empty(shape_of(value), value.element, {tile.MEMORY: "L1"})
             return b.op("hivm.hir.vbrc", [init.type], src=scalar, dst=init).result
         if memory in _FEED.values() and home not in _FEED.values():
             staged = self.obtain(self.transposes.get(value, value), "L1", at)
-            return b.move(staged, memory, {TRANSPOSE: UNIT} if value in self.transposes else {})
+            return b.move(
+                staged, memory, {tile.TRANSPOSE: UNIT} if value in self.transposes else {}
+            )
         if op and home is None:
             return self._direct_copy(op, memory, at)
         assert home
@@ -285,7 +278,7 @@ class _Placer:
             )
         b = HivmBuilder.before(at if movable and at.block is not op.block else op)
         b.loc, attrs = op.loc, dict[str, Any](op.attrs)
-        init = b.empty(shape_of(value), value.element, {MEMORY: memory})
+        init = b.empty(shape_of(value), value.element, {tile.MEMORY: memory})
         return b.op(COPY, [init.type], attrs, src=op.group("src"), dst=init).result
 
 
@@ -322,5 +315,5 @@ def _outside_loops(user: Op, value: Value) -> Op:
     for op in user.ancestors():
         if op is value.block.op:
             break
-        at = op if op.name in LOOPS or abi.EACH_VECTOR_CORE in op.attrs else at
+        at = op if op.name in LOOPS or tile.EACH_VECTOR_CORE in op.attrs else at
     return at

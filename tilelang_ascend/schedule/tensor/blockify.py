@@ -11,12 +11,13 @@ from __future__ import annotations
 
 import math
 
-from ...ir import abi
+from ...ir import abi, tile
+from ...ir.abi import SyncPolicy
 from ...ir.attributes import UNIT, Enum
 from ...ir.builders.base import Builder
 from ...ir.core import Op
 from ...ir.effects import uses_both_vector_cores, uses_cube
-from ...ir.index import BELOW, GRID, Index, expr_of, minimum
+from ...ir.index import Index, expr_of, minimum
 from ...ir.simplify import simplify
 from ...ir.types import I32, I64
 from ..context import Context
@@ -26,38 +27,39 @@ _BY_HAND_SYNC = ("hivm.hir.sync_block", "hivm.hir.sync_block_set")
 
 
 def blockify(function: Op, context: Context) -> None:
-    grid, body = function.attrs[GRID], function.body
+    signature, body = abi.KernelSignature(function), function.body
+    grid = signature.grid
     total, cube = math.prod(grid), uses_cube(function)
     paired = cube or uses_both_vector_cores(function)
     cores = context.chip.cube_cores if paired else context.chip.vector_cores
-    by_hand = abi.MANUAL_SYNC in function.attrs or function.find(*_BY_HAND_SYNC)
+    by_hand = SyncPolicy.of(function).manual or function.find(*_BY_HAND_SYNC)
     looped = context.options.blockify and total > cores and not by_hand
     work, b = body.ops[:-1], Builder.at_start(body)
-    attrs = {BELOW: cores if looped else max(total, 1)}
+    attrs = {tile.BELOW: cores if looped else max(total, 1)}
     number = expr_of(b.op("hivm.hir.get_block_idx", [I64], attrs).result)
     if looped:
         loop = b.loop(number, total, cores)
-        loop.attrs[abi.BLOCK_LOOP] = UNIT
+        loop.attrs[tile.BLOCK_LOOP] = UNIT
         for op in work:
             op.move_before(loop.body.terminator)
         b, number = Builder.at_start(loop.body), expr_of(loop.body.args[0])
     ids = _coordinates(number, grid, in_patches=looped and cube) if total else [0, 0, 0]
-    for extent, size, argument, position in zip(grid, body.args[-6:], body.args[-3:], ids):
+    for extent, size, argument, position in zip(
+        grid, signature.grid_sizes, signature.block_ids, ids
+    ):
         size.replace_with(b.constant(extent, I32))
-        attrs = {BELOW: max(extent, 1)}
+        attrs = {tile.BELOW: max(extent, 1)}
         argument.replace_with(b.op("arith.index_cast", [I32], attrs, src=b.index(position)).result)
-    body.args = body.args[1:-6]
+    declared = [attrs for _, attrs in signature.declarations]
+    body.args = [signature.workspace, *signature.arguments]
     workspace = {abi.ROLE: Enum(abi.ROLE, "workspace")}
     function.attrs = {
-        **{
-            key: value
-            for key, value in function.attrs.items()
-            if key.startswith(("tile.", "sym_", "function_"))
-        },
-        "arg_attrs": [workspace, *abi.argument_attrs(function)[abi.HIDDEN_ARGUMENTS : -6]],
-        abi.BLOCKS: cores if looped else total,
+        **tile.own_attributes(function.attrs),
+        **{key: function.attrs[key] for key in ("sym_name", "function_type")},
+        "arg_attrs": [workspace, *declared],
+        tile.BLOCKS: cores if looped else total,
     }
-    del function.attrs[GRID]
+    del function.attrs[tile.GRID]
     abi.update_signature(function)
     simplify(function)
 

@@ -12,13 +12,15 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ...errors import CompileError, TileError, locate
-from ...ir import abi
+from ...ir import abi, tile
 from ...ir.builders.hfusion import identity_of
-from ...ir.builders.hivm import COPY, PIN, RESHAPES, HivmBuilder, filler_of, is_zero
+from ...ir.builders.hivm import HivmBuilder, is_zero, splat_value
 from ...ir.core import Block, Op, Value
-from ...ir.effects import memory_of, ops_between, written_roots
+from ...ir.effects import ops_between, written_roots
 from ...ir.elementwise import BY_HFUSION, ELEMENTWISE
 from ...ir.index import constant_of, expr_of
+from ...ir.ops import COPY, PIN, RESHAPES, memory_of
+from ...ir.registry import Registry
 from ...ir.shapes import index_list, kept_axes, root_of, shape_of
 from ...ir.simplify import simplify
 from ...ir.types import I1
@@ -26,13 +28,15 @@ from ..analysis.views import set_memory
 from ..context import Context
 
 Rule = Callable[[HivmBuilder, Op], Value | list[Value] | None]
-RULES: dict[str, Rule] = {}
+# A rule returns the op's new results, or `None` to keep the op.
+RULES: Registry[Rule] = Registry()
+rule = RULES.register
 _REDUCTIONS = {"add": "sum", "mul": "prod", "max": "max", "min": "min"}
 _REDUCTIONS |= {"and": "andi", "or": "ori", "xor": "xori"}
 _AS_THEY_ARE = (PIN, *RESHAPES, "tensor.empty", "tensor.extract", "bufferization.to_tensor")
 
 
-def convert(function: Op, context: Context) -> None:
+def convert_to_hivm(function: Op, context: Context) -> None:
     for argument in function.body.args:
         if argument.is_memref:
             set_memory(argument, "GM")
@@ -60,16 +64,6 @@ def _convert(op: Op) -> None:
     known = op.name in _AS_THEY_ARE or op.name.startswith(("hivm.", "scf.", "memref."))
     if not known and any(value.is_tensor for value in (*op.operands, *op.results)):
         raise CompileError(f"the op `{op.name}` is not supported on tensors")
-
-
-def rule(*names: str) -> Callable[[Rule], Rule]:
-    """A rule returns the op's new results, or `None` to keep the op."""
-
-    def register(function: Rule) -> Rule:
-        RULES.update(dict.fromkeys(names, function))
-        return function
-
-    return register
 
 
 def _test_at_the_end(op: Op) -> None:
@@ -180,7 +174,7 @@ def _fill(b: HivmBuilder, op: Op) -> Value | list[Value]:
 @rule("linalg.broadcast")
 def _broadcast(b: HivmBuilder, op: Op) -> Value:
     shape = shape_of(op.result)
-    if scalar := filler_of(op["src"]):
+    if scalar := splat_value(op["src"]):
         return b.fill(scalar, shape)
     sizes = iter(shape_of(op["src"]))
     ones = tuple(1 if axis in op.attrs["dimensions"] else next(sizes) for axis in range(len(shape)))
@@ -215,7 +209,7 @@ def _reduce(b: HivmBuilder, op: Op) -> Value:
     for axis in reversed(op.attrs["dimensions"]):
         value = b.vreduce(value, _REDUCTIONS[combiner], axis)[0]
     value = b.reshape(value, shape_of(op.result))
-    start = filler_of(init)
+    start = splat_value(init)
     if init.defined_by("tensor.empty") or (
         start and constant_of(start) == identity_of(combiner, init.element)
     ):
@@ -236,6 +230,50 @@ def _scan(b: HivmBuilder, op: Op) -> Value:
     attrs = {"cum_dims": op.attrs["cum_dims"], "reverse": op.attrs.get("reverse", False)}
     name, source = op.name.replace("hfusion.", "hivm.hir.v"), op["src"]
     return b.into_new(name, [source], shape_of(source), source.element, attrs)
+
+
+@rule("hfusion.sort")
+def _sort(b: HivmBuilder, op: Op) -> list[Value]:
+    inits = [b.empty(shape_of(op["src"]), result.element) for result in op.results]
+    attrs = {name: op.attrs[name] for name in ("descending", "sort_axis")}
+    types = [init.type for init in inits]
+    return b.op("hivm.hir.vsort", types, attrs, src=op["src"], dst=inits).results
+
+
+@rule("hfusion.gather")
+def _gather(b: HivmBuilder, op: Op) -> Value:
+    """`vgather` works along the last axis."""
+    table, positions = (b.swap_axes(x, op.attrs["axis"], -1) for x in op.group("src"))
+    init = b.empty(shape_of(positions), table.element)
+    taken = b.op("hivm.hir.vgather", [init.type], src=table, indices=positions, dst=init)
+    return b.swap_axes(taken.result, op.attrs["axis"], -1)
+
+
+@rule("hfusion.flip")
+def _flip(b: HivmBuilder, op: Op) -> Value:
+    source, attrs = op["src"], {"flip_axis": op.attrs["flip_axis"]}
+    return b.into_new("hivm.hir.vflip", [source], shape_of(source), source.element, attrs)
+
+
+@rule("hfusion.histogram")
+def _histogram(b: HivmBuilder, op: Op) -> Value:
+    values, result = op["src"], op.result
+    if op.group("mask"):
+        values = b.apply("select", op["mask"], values, b.like(-1, values))
+    attrs = tile.HISTOGRAM.attributes()
+    return b.into_new("hivm.hir.custom", [values], shape_of(result), result.element, attrs)
+
+
+@rule("hfusion.atomic_cas")
+def _compare_and_swap(b: HivmBuilder, op: Op) -> list[Value]:
+    attrs = tile.COMPARE_AND_SWAP.attributes()
+    return b.op("hivm.hir.custom", (), attrs, src=op.group("src"), dst=op["dst"]).results
+
+
+@rule("hfusion.assert")
+def _assert(b: HivmBuilder, op: Op) -> list[Value]:
+    attrs = {"debugtype": "assert", "prefix": op.attrs["msg"], "hex": False}
+    return b.op("hivm.hir.debug", (), attrs, src=op["condition"]).results
 
 
 @rule("hfusion.arange")
@@ -286,7 +324,7 @@ def _copy(b: HivmBuilder, op: Op) -> Value | list[Value] | None:
     if op.results:
         return source if source.is_tensor else None
     if source.is_memref and memory_of(source) == memory_of(target) == "GM":
-        if abi.BY_HAND in op.attrs:
+        if tile.BY_HAND in op.attrs:
             raise CompileError("there is no path from GM to GM; copy through a UB buffer")
         source = b.read(source)
     return b.op(COPY, (), dict(op.attrs), src=source, dst=target).results
@@ -304,7 +342,7 @@ def _scalar_store(b: HivmBuilder, op: Op) -> list[Value] | None:
 
 @rule("tensor.extract_slice")
 def _slice(b: HivmBuilder, op: Op) -> Value | None:
-    if scalar := filler_of(op["src"]):
+    if scalar := splat_value(op["src"]):
         return b.fill(scalar, shape_of(op.result))
     offsets, sizes = index_list(op, "offsets"), index_list(op, "sizes")
     if len(kept_axes(op)) == len(sizes):

@@ -9,22 +9,14 @@ and a slice of a loaded batch becomes a load of the slice.
 
 from __future__ import annotations
 
+from ...ir import tile
 from ...ir.attributes import UNIT
-from ...ir.builders.hivm import (
-    ATOMIC,
-    COPY,
-    MATMUL,
-    PIN,
-    RELU,
-    RESHAPES,
-    HivmBuilder,
-    is_zero,
-    load_of,
-)
+from ...ir.builders.hivm import HivmBuilder, is_zero, load_of
 from ...ir.core import Op, Value
 from ...ir.effects import ops_between
+from ...ir.ops import COPY, MATMUL, PIN, RESHAPES
 from ...ir.shapes import index_list, placement_of, shape_of
-from ...ir.simplify import feeders, simplify
+from ...ir.simplify import incoming_values, simplify
 from ...ir.types import BF16, F16, F32
 from ..context import Context
 from .convert_to_hivm import is_stable
@@ -52,7 +44,7 @@ def accumulators(function: Op) -> set[Value]:
     found = [op["dst"] for op in function.find(MATMUL) if op.results]
     for value in found:
         owner = value.op or value.block.op
-        more = [owner["copy"]] if owner.name == PIN else feeders(value)
+        more = [owner["copy"]] if owner.name == PIN else incoming_values(value)
         if owner.name == "scf.for" and not value.op:
             more.append(owner.results[owner.body.args.index(value) - 1])
         found += [other for other in more if other not in found]
@@ -111,9 +103,9 @@ def _fold_epilogue(user: Op, group: str, in_l0c: set[Value]) -> None:
         value, relu = op["src"], relu or op.name != "hivm.hir.vcast"
         last = op
     pinned = (pin := value.defined_by(PIN)) and pin.case("memory_space") == "cc"
-    if value is user[group] or not (value in in_l0c or pinned) or ATOMIC in user.attrs:
+    if value is user[group] or not (value in in_l0c or pinned) or tile.ATOMIC in user.attrs:
         return
-    attrs = {RELU: UNIT} if relu else {}
+    attrs = {tile.RELU: UNIT} if relu else {}
     if user.name == MATMUL:
         shape, element = shape_of(value), user[group].element
         user.set_group(

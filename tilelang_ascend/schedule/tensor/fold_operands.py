@@ -7,9 +7,10 @@
 from __future__ import annotations
 
 from ...ir.attributes import Enum
-from ...ir.builders.hivm import RESHAPES, HivmBuilder, filler_of
+from ...ir.builders.hivm import HivmBuilder, splat_value
 from ...ir.core import Op, Value
 from ...ir.elementwise import COMPARISONS, of_hivm
+from ...ir.ops import RESHAPES
 from ...ir.shapes import shape_of
 from ...ir.simplify import simplify
 from ..context import Context
@@ -34,7 +35,7 @@ def _skip_round_trip(op: Op) -> None:
     source = op["src"]
     while (inner := source.defined_by(*RESHAPES)) and shape_of(source) != shape_of(op.result):
         source = inner["src"]
-    if scalar := filler_of(source):
+    if scalar := splat_value(source):
         op.replace_with(HivmBuilder.before(op).fill(scalar, shape_of(op.result)))
     elif source.type == op.result.type and shape_of(source) == shape_of(op.result):
         op.replace_with(source)
@@ -42,12 +43,12 @@ def _skip_round_trip(op: Op) -> None:
 
 def _fold(op: Op, name: str) -> None:
     sources = list(op.group("src"))
-    if name in _COMMUTES and filler_of(sources[0]):
+    if name in _COMMUTES and splat_value(sources[0]):
         sources.reverse()
         if name in COMPARISONS:
             op.attrs["compare_mode"] = Enum("hivm.compare_mode", _COMMUTES[name])
     if name in _TAKE_A_SCALAR:
-        sources[1:] = [filler_of(source) or source for source in sources[1:]]
+        sources[1:] = [splat_value(source) or source for source in sources[1:]]
     if name in _ARITHMETIC and not op.attrs.get("broadcast"):
         _fold_broadcast(op, sources)
     op.set_group("src", sources)

@@ -5,12 +5,14 @@ for %i { %g = load %gain; ... }    =>    %g = load %gain; for %i { ... }
 
 from __future__ import annotations
 
-from ...ir import abi
-from ...ir.builders.hivm import MATMUL, PIN, load_of
+from ...ir import tile
+from ...ir.abi import SyncPolicy
+from ...ir.builders.hivm import load_of
 from ...ir.core import Op
-from ...ir.effects import written_roots
+from ...ir.effects import is_pure, written_roots
+from ...ir.ops import MATMUL, PIN
 from ...ir.shapes import root_of
-from ...ir.simplify import is_pure, simplify
+from ...ir.simplify import simplify
 from ..analysis.loops import always_runs
 from ..context import Context
 
@@ -18,10 +20,10 @@ _STAY = (MATMUL, "hivm.hir.vbrc")  # a fill is cheaper to repeat than to keep
 
 
 def hoist(function: Op, context: Context) -> None:
-    if not context.options.hoist or abi.MANUAL_SYNC in function.attrs:
+    if not context.options.hoist or SyncPolicy.of(function).manual:
         return
     for loop in reversed(function.find("scf.for")):
-        if always_runs(loop) and abi.THREADS not in loop.attrs:
+        if always_runs(loop) and tile.THREADS not in loop.attrs:
             _hoist_from(loop)
     simplify(function)
 

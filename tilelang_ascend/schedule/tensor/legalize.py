@@ -9,27 +9,16 @@ from __future__ import annotations
 
 from ...errors import CompileError
 from ...ir.attributes import Enum
-from ...ir.builders.hivm import MATMUL, HivmBuilder
+from ...ir.builders.hivm import HivmBuilder
 from ...ir.core import Op, Value
 from ...ir.elementwise import of_hivm
+from ...ir.ops import MATMUL
 from ...ir.shapes import shape_of
 from ...ir.simplify import simplify
 from ...ir.types import BF16, F8E4M3, F8E5M2, F16, F32, I1, I8, I16, I32, I64, INDEX, Scalar, Shaped
 from ...target.chips import Chip
 from ..context import Context
 
-_DIRECT_CASTS = {
-    F32: (F32, F16, BF16, I64, I32, I16, F8E4M3, F8E5M2),
-    F16: (F32, I32, I16, I8),
-    BF16: (F32, I32),
-    F8E4M3: (F32,),
-    F8E5M2: (F32,),
-    I64: (F32, I32),
-    I32: (F32, I64, I16, I8),
-    I16: (F32, F16, I32, I8),
-    I8: (F16, I16, I32),
-    I1: (F32, F16, I32, I16),
-}
 _ON_ANY_BITS = ("and", "or", "xor", "not")
 _SCANS = ("hivm.hir.vreduce", "hivm.hir.vcumsum", "hivm.hir.vcumprod")
 _NAMES = {F8E4M3: "float8_e4m3", F8E5M2: "float8_e5m2"}
@@ -42,11 +31,12 @@ def legalize(function: Op, context: Context) -> None:
         if op.name == "hivm.hir.vcast" and op.results:
             b, to = HivmBuilder.before(op), op.result.element
             unsigned = op.case("cast") == "cast_unsigned"
-            op.replace_with(cast(b, op["src"], to, op.case("round_mode", "rint"), unsigned))
+            op.replace_with(cast(b, chip, op["src"], to, op.case("round_mode", "rint"), unsigned))
         elif op.results and (wide := _working_type(op, chip)):
-            _widen(op, wide)
-    for op in function.find("hivm.hir.vreduce") if chip.tool_suffix else ():
-        _spell_for_950(op)
+            _widen(op, wide, chip)
+    if chip.vendor_dialect == "950":
+        for op in function.find("hivm.hir.vreduce"):
+            _spell_for_950(op)
     simplify(function)
 
 
@@ -73,7 +63,7 @@ def _working_type(op: Op, chip: Chip) -> Scalar | None:
     element, name = op.group("src")[-1].element, entry.name if entry else ""
     if name in _ON_ANY_BITS or (name == "select" and element is BF16):
         return None
-    if element is BF16 and chip.registers and name in chip.registers.bfloat16:
+    if element is BF16 and chip.registers and name in chip.registers.narrow_ops[BF16]:
         return None  # HIVM has no such op, but `vectorize` turns it into register code
     if element.is_float:
         wide = element if element in chip.arithmetic_types else F32
@@ -89,26 +79,26 @@ def _working_type(op: Op, chip: Chip) -> Scalar | None:
     return None if wide is element else wide
 
 
-def _widen(op: Op, wide: Scalar) -> None:
+def _widen(op: Op, wide: Scalar, chip: Chip) -> None:
     b, narrow = HivmBuilder.before(op), op.group("src")[-1].element
     mask = op.name == "hivm.hir.vsel"
     sources = [
-        x if mask and at == 0 else cast(b, x, wide) if x.is_tensor else b.cast(x, wide)
+        x if mask and at == 0 else cast(b, chip, x, wide) if x.is_tensor else b.cast(x, wide)
         for at, x in enumerate(op.group("src"))
     ]
     same = [op.name != "hivm.hir.vcmp", False]  # a comparison and a position keep their type
     inits = [b.empty(shape_of(r), wide if s else r.element) for r, s in zip(op.results, same)]
     new = b.op(op.name, [init.type for init in inits], dict(op.attrs), src=sources, dst=inits)
-    op.replace_with(*(cast(b, r, narrow) if s else r for r, s in zip(new.results, same)))
+    op.replace_with(*(cast(b, chip, r, narrow) if s else r for r, s in zip(new.results, same)))
 
 
 def cast(
-    b: HivmBuilder, value: Value, to: Scalar, mode: str = "rint", unsigned: bool = False
+    b: HivmBuilder, chip: Chip, value: Value, to: Scalar, mode: str = "rint", unsigned: bool = False
 ) -> Value:
     """A cast as a chain of the chip's own, of which at most one rounds."""
     source = value.element
     if to is I1:
-        value = value if source in (F16, F32, I16, I32, I64) else cast(b, value, F32)
+        value = value if source in (F16, F32, I16, I32, I64) else cast(b, chip, value, F32)
         zero, attrs = (
             b.constant(0, value.element),
             {"compare_mode": Enum("hivm.compare_mode", "ne")},
@@ -122,16 +112,16 @@ def cast(
         and 1 < source.bits < 64
         and (to.is_float or to.bits > source.bits)
     ):
-        wide = cast(b, value, {I8: I16, I16: I32, I32: I64}[source])
-        return cast(b, b.apply("and", wide, b.like(2**source.bits - 1, wide)), to, mode)
+        wide = cast(b, chip, value, {I8: I16, I16: I32, I32: I64}[source])
+        return cast(b, chip, b.apply("and", wide, b.like(2**source.bits - 1, wide)), to, mode)
     if source.is_float and to is I8 and source is not F16:  # float16 holds every int8 exactly
-        return cast(b, cast(b, cast(b, value, I16, mode), F16), I8)
-    if to not in _DIRECT_CASTS[source]:
+        return cast(b, chip, cast(b, chip, cast(b, chip, value, I16, mode), F16), I8)
+    if to not in chip.casts[source]:
         middle = F32 if source.is_float or to.is_float else I32
         middle = F16 if source is I8 and to.is_float else middle
         if source is to:
-            return cast(b, cast(b, cast(b, value, F32), F32, mode), to)
-        return cast(b, cast(b, value, middle), to, mode)
+            return cast(b, chip, cast(b, chip, cast(b, chip, value, F32), F32, mode), to)
+        return cast(b, chip, cast(b, chip, value, middle), to, mode)
     if to.bits == 8 and to.is_float and mode != "rint":
         raise CompileError("a cast to float8 can only round to nearest", b.loc)
     if not source.is_float and not to.is_float:

@@ -11,12 +11,13 @@ from __future__ import annotations
 
 from collections import Counter
 
-from ...ir import abi
+from ...ir import tile
+from ...ir.abi import SyncPolicy
 from ...ir.attributes import UNIT
 from ...ir.builders.base import Builder, static
-from ...ir.builders.hivm import ATOMIC, COPY, MATMUL, RESHAPES, HivmBuilder
+from ...ir.builders.hivm import HivmBuilder
 from ...ir.core import Op, Value
-from ...ir.effects import accesses, memory_of, uses_both_vector_cores
+from ...ir.effects import accesses, uses_both_vector_cores
 from ...ir.elementwise import of_hivm
 from ...ir.index import (
     Expr,
@@ -31,17 +32,16 @@ from ...ir.index import (
     round_up,
     upper,
 )
+from ...ir.ops import COPY, MATMUL, RESHAPES, memory_of
 from ...ir.shapes import placement_of, root_of, shape_of
-from ...ir.simplify import feeders, simplify
+from ...ir.simplify import incoming_values, simplify
 from ...ir.types import I64, Tensor
 from ...target.chips import FRACTAL_ROWS
 from ..analysis.loops import loops_around
 from ..context import Context
-from ..finalize.select_transfers import DUAL, SUB_BLOCK
-from .assign_memory_spaces import home_of
+from .assign_memory_spaces import memory_space_of
 from .fold_cube import accumulators
 
-HALVED = "tile.halved"  # on a copy into or out of UB: the axis, and the first core's share of it
 _SHORTEST = 8
 _SAME_AXES = ("hivm.hir.vcast", "hivm.hir.vbrc", "hivm.hir.bitcast", "hivm.hir.varange")
 _ONE_CORE = ("memref.alloc", "tensor.extract", "hivm.hir.debug", "hivm.hir.sync_block")
@@ -82,8 +82,12 @@ def subtile(function: Op, context: Context) -> None:
         if v.is_tensor
     ]
     carried = dict.fromkeys(accumulators(function), "L0C")
-    carried |= {v: "L1" for v in tensors if any(home_of(f, carried) == "L1" for f in feeders(v))}
-    homes = {value: home_of(value, carried) for value in tensors}
+    carried |= {
+        v: "L1"
+        for v in tensors
+        if any(memory_space_of(f, carried) == "L1" for f in incoming_values(v))
+    }
+    homes = {value: memory_space_of(value, carried) for value in tensors}
     in_ub = [value for value in tensors if homes[value] == "UB"]
     classes = _classes(ops, in_ub)
     borders: dict[Op, tuple[Value, str]] = {}  # the UB side of a copy, and the other's memory
@@ -96,7 +100,7 @@ def subtile(function: Op, context: Context) -> None:
             borders[op] = sides[memories[1] == "UB"], memories[memories[0] == "UB"]
             if len(op.group("src")) > 1 or shape_of(sides[0]) != shape_of(sides[1]):
                 classes.fix(borders[op][0])
-            if not op.results and ATOMIC not in op.attrs:
+            if not op.results and tile.ATOMIC not in op.attrs:
                 classes.fixed += [(op["src"], axis) for axis in _sliding_axes(op)]
             stored = op["src"].defined_by(COPY)
             if stored in borders and memories[0] == "GM":  # each core reads back its own half
@@ -108,21 +112,24 @@ def subtile(function: Op, context: Context) -> None:
 
 def _is_shareable(function: Op) -> bool:
     """Whether the two cores could not get in each other's way."""
-    by_hand = function.attrs.keys() & {abi.MANUAL_SYNC, abi.MANUAL_CROSS_SYNC}
+    policy = SyncPolicy.of(function)
+    by_hand = policy.manual or policy.manual_cross
     if (
         by_hand
         or uses_both_vector_cores(function)
         or function.find(*_ONE_CORE, "hivm.hir.set_flag")
     ):
         return False
-    found = [(root_of(v), w, ATOMIC in op.attrs) for op in function.walk() for v, w in accesses(op)]
+    found = [
+        (root_of(v), w, tile.ATOMIC in op.attrs) for op in function.walk() for v, w in accesses(op)
+    ]
     uses = Counter(root for root, _, atomic in found if not atomic)
     return all(uses[root] == (not atomic) for root, writes, atomic in found if writes)
 
 
 def _sliding_axes(store: Op) -> list[int]:
     """Those along which a loop moves a store by less than its size, into the other core's half."""
-    loops = [loop for loop in loops_around(store.block) if abi.BLOCK_LOOP not in loop.attrs]
+    loops = [loop for loop in loops_around(store.block) if tile.BLOCK_LOOP not in loop.attrs]
     steps = {op.body.args[0]: constant_of(op["step"]) or 1 for op in loops if op.name == "scf.for"}
     place, shape = placement_of(store["dst"]), shape_of(store["dst"])
     moves = [
@@ -140,7 +147,7 @@ def _sliding_axes(store: Op) -> list[int]:
 def _classes(ops: list[Op], in_ub: list[Value]) -> _Classes:
     classes, known = _Classes(), set(in_ub)
     for value in in_ub:
-        for source in feeders(value):
+        for source in incoming_values(value):
             classes.tie(value, source)
     for op in ops:
         if op.regions or not op.results or op.result not in known:
@@ -223,7 +230,7 @@ def _halve(
     borders: dict[Op, tuple[Value, str]],
 ) -> None:
     core = _core(Builder.at_start(function.body))
-    function.attrs[abi.BOTH_VECTOR_CORES] = UNIT
+    function.attrs[tile.BOTH_VECTOR_CORES] = UNIT
     cuts = {
         v: (a, halves[c])
         for v in in_ub
@@ -242,7 +249,7 @@ def _halve(
             if op["src"].is_memref:
                 op.set_group("src", [_part(b, op["src"], *cuts[borders[op][0]], core)])
             else:
-                op.attrs[HALVED] = cuts[borders[op][0]]
+                op.attrs[tile.HALVED] = cuts[borders[op][0]]
         elif op.results and op.result in cuts:
             _resize(b, op, shapes[op.result], *cuts[op.result], core)
 
@@ -259,9 +266,9 @@ def _resize(b: HivmBuilder, op: Op, shape: Shape, axis: int, half: int, core: In
 
 def route_halves(function: Op, context: Context) -> None:
     """After bufferization, points each halved copy at its core's part of the other side."""
-    copies = [op for op in function.find(COPY) if HALVED in op.attrs]
+    copies = [op for op in function.find(COPY) if tile.HALVED in op.attrs]
     for op in copies:
-        (axis, half), b = op.attrs.pop(HALVED), Builder.before(op)
+        (axis, half), b = op.attrs.pop(tile.HALVED), Builder.before(op)
         if memory_of(op["src"]) == "L0C":
             _send_to_both(b, op, half)
         else:
@@ -276,14 +283,20 @@ def _send_to_both(b: Builder, op: Op, half: int) -> None:
     source, buffer = op["src"], root_of(op["dst"])
     rows, columns = shape_of(source)
     if rows == 2 * half:
-        b.op(COPY, (), op.attrs | {DUAL: UNIT}, src=source, dst=b.corner(buffer, (half, columns)))
+        b.op(
+            COPY,
+            (),
+            op.attrs | {tile.DUAL: UNIT},
+            src=source,
+            dst=b.corner(buffer, (half, columns)),
+        )
     else:
         for core in range(2):
             part = _part(b, source, 0, half, core)
             b.op(
                 COPY,
                 (),
-                op.attrs | {SUB_BLOCK: core},
+                op.attrs | {tile.SUB_BLOCK: core},
                 src=part,
                 dst=b.corner(buffer, shape_of(part)),
             )

@@ -9,12 +9,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...ir import abi
-from ...ir.builders.hivm import COPY
+from ...ir import tile
 from ...ir.core import Op, Value
-from ...ir.effects import accesses, memory_of
+from ...ir.effects import accesses
 from ...ir.elementwise import of_hivm
 from ...ir.index import Index, Shape, upper
+from ...ir.ops import COPY, memory_of
 from ...ir.shapes import placement_of, root_of, shape_of
 from ...ir.types import I1
 from ...target.chips import Registers
@@ -24,7 +24,7 @@ from ..analysis.buffers import lag_of
 COMBINERS = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
 COMBINERS |= {"andi": "and", "ori": "or", "xori": "xor"}
 _COMPOSED = ("not", "relu", "rec")  # these have no single `arith` op
-_ROUTINE_ONLY = ("transpose", "round", "is_signed", "isSigned", abi.UNALIGNED, abi.BY_HAND)
+_ROUTINE_ONLY = ("transpose", "round", "is_signed", "isSigned", tile.UNALIGNED, tile.BY_HAND)
 
 
 def place_of(view: Value) -> tuple[Any, ...]:
@@ -114,7 +114,7 @@ def _fits_registers(op: Op) -> bool:
     if op.name == "hivm.hir.varange":
         return not element.is_float
     if op.name == COPY:
-        return not op.attrs.keys() - {abi.CORE} and element is op["dst"].element
+        return not op.attrs.keys() - {tile.CORE} and element is op["dst"].element
     return op.name in ("hivm.hir.vcast", "hivm.hir.vbrc")
 
 

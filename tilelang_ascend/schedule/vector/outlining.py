@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ...ir import abi
+from ...ir import abi, tile
 from ...ir.attributes import Enum, Symbol
 from ...ir.builders.base import Builder
 from ...ir.core import Block, Op, Value
-from ...ir.effects import OUTPUTS, written_roots
+from ...ir.effects import written_roots
 from ...ir.shapes import root_of
 from ...ir.types import Function
 from ...ir.vector_functions import marks_of
@@ -45,7 +45,7 @@ def outline(body: Block, b: Builder, mode: str, context: Context) -> Op:
     context.extra.append(Op("func.func", b.loc, attrs=attrs | marks_of(mode), regions=[[body]]))
     attrs = {
         "callee": Symbol(name),
-        OUTPUTS: sum(value in written for value in operands),
+        tile.OUTPUTS: sum(value in written for value in operands),
         "hivm.tcore_type": Enum("hivm.tcore_type", "VECTOR"),
     }
     return b.op("func.call", (), attrs | marks_of(mode), values=operands)

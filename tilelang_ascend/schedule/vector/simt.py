@@ -13,16 +13,17 @@ from __future__ import annotations
 from contextlib import ExitStack
 
 from ...errors import CompileError
-from ...ir import abi
+from ...ir import tile
+from ...ir.abi import SyncPolicy
 from ...ir.attributes import UNIT
 from ...ir.builders.base import Builder
-from ...ir.builders.hivm import ATOMIC, COPY
 from ...ir.core import Block, Op, Value
 from ...ir.dialects.vector import ATOMIC_KINDS
-from ...ir.effects import accesses, memory_of, ops_between, uses_both_vector_cores
+from ...ir.effects import accesses, has_effect, is_pure, ops_between, uses_both_vector_cores
 from ...ir.index import Index, expr_of
+from ...ir.ops import COPY, memory_of
 from ...ir.shapes import root_of, shape_of
-from ...ir.simplify import has_effect, is_pure, remove_dead_code, simplify
+from ...ir.simplify import remove_dead_code, simplify
 from ...ir.vector_functions import SIMT
 from ..context import Context
 from .nests import place_of
@@ -35,11 +36,11 @@ _ON_INTEGERS = {"add": "addi", "max": "maxs", "min": "mins", "and": "andi", "or"
 
 def simt(function: Op, context: Context) -> None:
     # An author's own flags name the scalar unit and the transfer pipes, so the work stays there.
-    if not context.chip.simt or abi.MANUAL_SYNC in function.attrs:
+    if not context.chip.simt or SyncPolicy.of(function).manual:
         return
     paired, found = uses_both_vector_cores(function), False
     for loop in function.find("scf.for"):
-        irregular = abi.THREADS in loop.attrs or abi.SCATTER in loop.attrs
+        irregular = tile.THREADS in loop.attrs or tile.SCATTER in loop.attrs
         if irregular and function in loop.ancestors() and not loop.results:
             moves = _moves(loop)
             if moves is not None and _can_call(loop, paired):
@@ -89,13 +90,13 @@ def _is_plain(op: Op) -> bool:
     if op.name == _FILL:
         return not op["src"].is_memref
     kinds = _ON_FLOATS if op["dst"].element.is_float else _ON_INTEGERS
-    known = ATOMIC not in op.attrs or op.attrs[ATOMIC] in kinds
-    options = op.attrs.keys() - {abi.CORE, abi.UNALIGNED, ATOMIC}
+    known = tile.ATOMIC not in op.attrs or op.attrs[tile.ATOMIC] in kinds
+    options = op.attrs.keys() - {tile.CORE, tile.UNALIGNED, tile.ATOMIC}
     return known and not options and op["src"].element is op["dst"].element
 
 
 def _passes_on(writer: Op, reader: Op) -> bool:
-    if writer.block is not reader.block or ATOMIC in writer.attrs:
+    if writer.block is not reader.block or tile.ATOMIC in writer.attrs:
         return False
     same = place_of(writer["dst"]) == place_of(reader["src"])
     return same and not any(map(has_effect, ops_between(writer, reader)))
@@ -112,7 +113,7 @@ def _can_call(loop: Op, paired: bool) -> bool:
     views = [view for op in ops for view, writes in accesses(op) if writes]
     written = {memory_of(view) for view in views if not _is_private(view, loop)}
     # Only one of two Vector cores writes GM, and the other would miss its results in UB.
-    shared_out = any(abi.EACH_VECTOR_CORE in op.attrs for op in loop.ancestors())
+    shared_out = any(tile.EACH_VECTOR_CORE in op.attrs for op in loop.ancestors())
     inside = [view for op in ops for view, _ in accesses(op) if not _is_private(view, loop)]
     bytewise = all(view.element.bits >= 8 for view in inside)
     return bytewise and bool(written) and (len(written) == 1 or shared_out or not paired)
@@ -124,7 +125,7 @@ def _lower(loop: Op, moves: dict[Op, Value], context: Context) -> None:
     for op in loop.find(COPY, _FILL):
         op.erase()
     b, body = Builder.after(loop), Block()
-    b.stamp = next((Builder.before(op).stamp for op in loop.walk() if abi.CORE in op.attrs), {})
+    b.stamp = next((Builder.before(op).stamp for op in loop.walk() if tile.CORE in op.attrs), {})
     body.append(loop.detach())
     outline(body, b, SIMT, context)
     remove_dead_code(context.extra[-1])
@@ -140,13 +141,13 @@ def _by_elements(op: Op, source: Value) -> None:
     with ExitStack() as loops:
         for size in (size for size in shape_of(target) if size != 1):
             loop = b.loop(0, size)
-            loop.attrs[abi.THREADS] = UNIT
+            loop.attrs[tile.THREADS] = UNIT
             loops.enter_context(b.inside(loop.body))
             counters.append(expr_of(loop.body.args[0]))
         value = b.load(source, position(source)) if source.is_memref else source
-        if ATOMIC not in op.attrs:
+        if tile.ATOMIC not in op.attrs:
             b.store(value, target, position(target))
             return
-        kind = (_ON_FLOATS if value.element.is_float else _ON_INTEGERS)[op.attrs[ATOMIC]]
+        kind = (_ON_FLOATS if value.element.is_float else _ON_INTEGERS)[op.attrs[tile.ATOMIC]]
         attrs, at = {"kind": ATOMIC_KINDS.index(kind)}, b.indices(position(target))
         b.op("memref.atomic_rmw", [value.type], attrs, value=value, dst=target, indices=at)

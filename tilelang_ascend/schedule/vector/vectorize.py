@@ -11,17 +11,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...ir import abi
+from ...ir import tile
+from ...ir.abi import SyncPolicy
 from ...ir.builders.base import Builder
-from ...ir.builders.hivm import COPY
 from ...ir.core import Block, Op, Value
-from ...ir.effects import accesses, core_of
+from ...ir.effects import accesses, core_of, is_pure
+from ...ir.ops import COPY
 from ...ir.shapes import root_of
-from ...ir.simplify import is_pure, simplify
-from ...ir.vector_functions import SIMD, STANDS_FOR
-from ..analysis.buffers import LAG, Allocation, allocations
+from ...ir.simplify import simplify
+from ...ir.vector_functions import SIMD
+from ..analysis.buffers import Allocation, allocations
 from ..context import Context
-from ..tensor.assign_memory_spaces import PINNED
 from .nests import Nest, Step, fuse, place_of, step_of
 from .outlining import outline
 from .register_code import register_code
@@ -33,7 +33,7 @@ def vectorize(function: Op, context: Context) -> None:
         return
     # The NaN check names the op that made the first NaN, so it has to see every result.
     fusing = context.options.register_fusion and not context.options.nan_check
-    manual, buffers = abi.MANUAL_SYNC in function.attrs, allocations(function, context.chip)
+    manual, buffers = SyncPolicy.of(function).manual, allocations(function, context.chip)
     runs = [
         (run[-1].op, fuse(run, registers) if fusing else [Nest([step]) for step in run])
         for op in function.walk()
@@ -50,7 +50,9 @@ def vectorize(function: Op, context: Context) -> None:
             b.loc = nest.steps[0].op.loc
             if any(step.stored for step in nest.steps):
                 call = outline(register_code(nest, nest.lanes(registers), b), b, SIMD, context)
-                call.attrs |= {STANDS_FOR: nest.steps[0].op.name} if len(nest.steps) == 1 else {}
+                call.attrs |= (
+                    {tile.STANDS_FOR: nest.steps[0].op.name} if len(nest.steps) == 1 else {}
+                )
         for step in (step for nest in nests for step in nest.steps):
             step.op.erase()
     simplify(function)
@@ -83,14 +85,14 @@ def _line(op: Op) -> tuple[str, int]:
 
 def _is_by_hand(view: Value) -> bool:
     alloc = root_of(view).op
-    return alloc is not None and abi.BY_HAND in alloc.attrs
+    return alloc is not None and tile.BY_HAND in alloc.attrs
 
 
 def _can_overtake(op: Op, run: list[Step]) -> bool:
     if op.name not in (COPY, "memref.load") or core_of(op) == "cube":
         return False
     fixed = [root_of(view).op for view, _ in accesses(op)]
-    if any(alloc and abi.ADDRESS in alloc.attrs for alloc in fixed):
+    if any(alloc and tile.ADDRESS in alloc.attrs for alloc in fixed):
         return False  # it may share its bytes with any other buffer
     written = {step.target.place[0] for step in run}
     touched = written | {operand.place[0] for step in run for operand in step.reads}
@@ -109,8 +111,8 @@ def _is_needed(step: Step, nest: set[Op], buffers: dict[Value, Allocation]) -> b
             return True
         if _replaces(user, place):
             return False
-    kept = buffer.op.attrs.keys() & {abi.BY_HAND, abi.ADDRESS, PINNED}
-    if kept or any(LAG in user.attrs for user in place[0].users):
+    kept = buffer.op.attrs.keys() & {tile.BY_HAND, tile.ADDRESS, tile.PINNED}
+    if kept or any(tile.LAG in user.attrs for user in place[0].users):
         return True
     if buffer.op.block is block:
         return False

@@ -1,0 +1,71 @@
+"""What the driver takes from a front end, and what it gives to every back end."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ..errors import DeviceWarning
+from ..ir.core import Op
+from ..ir.parameters import Parameter, parameters_of
+from ..options import Options
+from ..target.chips import Chip
+from ..target.launch import Launch, launches_of
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """Another translation of a kernel, for when the ones before it do not fit the chip."""
+
+    remark: str
+    translate: Callable[[], Op]
+    recognisable: bool = True  # whether its tiles are still the author's, for an error to list
+
+
+@dataclass(frozen=True)
+class Source:
+    """`module` is HFusion: functions as `abi.new_kernel` makes them, tiled or on whole tensors."""
+
+    name: str
+    module: Op
+    fallbacks: Sequence[Fallback] = ()
+    is_current: Callable[[], bool] | None = None  # whether all that was read is unchanged
+    python: Callable[[], str] | None = None  # the kernel's text with its constants filled in
+    explanation: str = ""  # of its tiles, where they are not the author's
+    from_file: bool = False  # then a fault may be the file's, and need not be ours
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """A program for one chip. `stages` makes the IR that led to `hivm`, by the stage's name.
+
+    `grid` is for functions that take their grid's extents as their last arguments.
+    """
+
+    name: str
+    chip: Chip
+    options: Options
+    hivm: Op
+    grid: tuple[int, ...] = ()
+    blocks: int = 1  # for functions that do not say how many they are launched with
+    stages: Mapping[str, Callable[[], Op]] = field(default_factory=dict)
+    explanation: str = ""
+    remarks: tuple[str, ...] = ()
+    warnings: tuple[DeviceWarning, ...] = ()
+    python: Callable[[], str] | None = None
+    from_file: bool = False
+
+    @cached_property
+    def launches(self) -> list[Launch]:
+        return launches_of(self.hivm, self.chip, math.prod(self.grid) if self.grid else self.blocks)
+
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        functions = [f for launch in self.launches for f in launch.functions.values()]
+        return parameters_of(functions, len(self.grid))
+
+
+# The estimated seconds, or `None` if they depend on data. The driver has no time model of its own.
+Estimator = Callable[[Compiled], float | None]
