@@ -2,9 +2,9 @@
 
     python benchmarks/validate_time.py [TEXT]
 
-Prints the Markdown table of docs/time-model.md, for the rows whose kernel or name holds TEXT. In
-published_timings.csv a series lists the steps of one optimisation, and `fitted` marks the rows that
-a constant in target/costs.py was derived from.
+Prints the Markdown table of docs/results/time-model.md, for the rows whose kernel or name holds
+TEXT. In published_timings.csv a series lists the steps of one optimisation, and `fitted` marks the
+rows that a constant in target/costs.py was derived from.
 """
 
 from __future__ import annotations

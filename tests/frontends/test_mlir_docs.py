@@ -10,7 +10,7 @@ from tilelang_ascend.emulator.machine.decoder import RULES as EMULATED
 from tilelang_ascend.frontends.mlir.translator import RULES
 from tilelang_ascend.ir.registry import OPS
 
-PAGE = Path(__file__).parents[2] / "docs" / "mlir.md"
+PAGE = Path(__file__).parents[2] / "docs" / "reference" / "mlir.md"
 PART = re.compile(r"(?s)(<!-- ops:[^\n]*\n).*?(<!-- end of ops -->)")
 COMPILED = [name for name, rule in RULES.items() if ".frontends.mlir." in rule.__module__]
 

@@ -1,4 +1,4 @@
-"""What differs between chips. docs/hardware.md gives the source of each figure."""
+"""What differs between chips. docs/reference/hardware.md gives the source of each figure."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """The constants of the time model, in cycles of one core unless named otherwise.
 
-Each is marked *published* (docs/time-model.md names the source), *fitted* (to the rows that the
-validation table marks) or *guess* (nothing that we know of measures it).
+Each is marked *published* (docs/results/time-model.md names the source), *fitted* (to the rows that
+the validation table marks) or *guess* (nothing that we know of measures it).
 """
 
 from __future__ import annotations

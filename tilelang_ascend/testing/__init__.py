@@ -1,4 +1,4 @@
-"""Property-based tests for kernels. Needs the `testing` extra. See docs/testing.md."""
+"""Property-based tests for kernels. Needs the `testing` extra. See docs/guide/testing.md."""
 
 import importlib.util
 

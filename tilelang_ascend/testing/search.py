@@ -64,7 +64,7 @@ def check(
 
     `signature` gives each argument's axes, as in "m k, k n -> m n". `dtype` and each constant may
     be a list of choices. `also` gets each case's report, for assertions on traffic. A failure is
-    a `Counterexample`. docs/testing.md has the details.
+    a `Counterexample`. docs/guide/testing.md has the details.
     """
     __tracebackhide__ = True
     if type(examples) is not int or examples < 1:
