@@ -19,6 +19,8 @@ from tilelang_ascend.cli import main
 from tilelang_ascend.target import toolchain
 from tilelang_ascend.target.chips import chip_named
 
+pytestmark = pytest.mark.needs("vendor")
+
 f16, f32 = np.float16, np.float32
 VENDOR = tile.Options(backend="bishengir")
 ONE_TRY = tile.Options(backend="bishengir", multibuffer=False)

@@ -5,11 +5,9 @@ import re
 import numpy as np
 import pytest
 from flash_attention import attention, reference
-from support import assert_close, by_rows, matches_eager, normal
+from support import assert_close, by_rows, matches_eager, normal, vendor_verifies
 
 import tilelang_ascend as tile
-from tilelang_ascend.target import toolchain
-from tilelang_ascend.target.chips import chip_named
 
 f16, f32 = np.float16, np.float32
 UNFUSED = tile.Options(register_fusion=False)
@@ -190,7 +188,9 @@ def test_a2_refuses_a_vector_function(tmp_path):
         load(tmp_path, shifting(192, 0), "a2")
 
 
-@pytest.mark.parametrize("backend", ["tile", "bishengir"])
+@pytest.mark.parametrize(
+    "backend", ["tile", pytest.param("bishengir", marks=pytest.mark.needs("vendor"))]
+)
 def test_attention_meets_on_chip_under_either_compiler(backend):
     q, k, v = normal(f16, 3, 1, 100, 32)
     out, options = np.zeros_like(q), tile.Options(backend=backend)
@@ -201,7 +201,7 @@ def test_attention_meets_on_chip_under_either_compiler(backend):
     assert_close(out, reference(q, k, v, True), 2e-3)
     assert min(report.bytes(*path) for path in [("L0C", "UB"), ("UB", "L1"), ("UB", "REG")]) > 0
     assert report.bytes("L0C", "GM") == 0
-    toolchain.verify(program.mlir("hivm"), chip_named("950"))
+    vendor_verifies(program.mlir("hivm"), "950")
 
 
 def test_registers_have_no_bfloat16_division(tmp_path):
@@ -227,6 +227,7 @@ def test_a_fixpipe_to_both_cores_cannot_apply_relu(tmp_path):
     ],
     ids=["rounding and gathers", "masked and column reductions"],
 )
+@pytest.mark.needs("vendor")
 def test_the_vendors_register_code_runs(function):
     run(function, 100, options=tile.Options(backend="bishengir", multibuffer=False))
 

@@ -3,13 +3,13 @@
 import itertools
 import json
 import re
-import shutil
 import subprocess
 from collections import defaultdict
 from html import unescape
 
 import numpy as np
 import pytest
+from extras import chromium
 from support import normal
 
 import tilelang_ascend as tile
@@ -103,9 +103,9 @@ document.body.firstChild.textContent = JSON.stringify(facts);
 </script>"""
 
 
+@pytest.mark.needs("browser")
 def test_the_page_works_in_a_browser(tmp_path):
-    browser = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert browser, "this test needs Chromium"
+    browser = chromium()
     report, path = linear_report(), tmp_path / "page.html"
     report.save_html(path)
     text = path.read_text()

@@ -4,11 +4,9 @@ import numpy as np
 import pytest
 from embedding import embedding
 from histogram import histogram
-from support import integers, matches_eager, normal
+from support import integers, matches_eager, normal, vendor_verifies
 
 import tilelang_ascend as tile
-from tilelang_ascend.target import toolchain
-from tilelang_ascend.target.chips import chip_named
 
 f32, i32 = np.float32, np.int32
 
@@ -61,7 +59,7 @@ def test_irregular_code_is_simt_on_the_950_only(name):
         arguments = normal(f32, 70, 13), integers(i32, 0, 20, 70), np.zeros(shape, f32)
         report = matches_eager(kernel, *arguments, target=target)
         assert (report.busy("SIMT") > 0) == (target == "950")
-    toolchain.verify(kernel.compile(*arguments, target="950").mlir("hivm"), chip_named("950"))
+    vendor_verifies(kernel.compile(*arguments, target="950").mlir("hivm"), "950")
 
 
 def test_dense_code_around_threads_stays_on_registers():

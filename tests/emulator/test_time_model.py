@@ -251,6 +251,7 @@ def test_the_published_product_is_a_correct_kernel(validation, settings):
     assert_close(c, a.astype(f32) @ b.astype(f32).T, 1e-3)
 
 
+@pytest.mark.needs("vendor")
 def test_the_vendors_product_keeps_both_halves_of_l0_busy():
     """Its routine for the 950 picks the half by a counter of its own."""
     report = gemm_estimate(2048, target="950", BK=128, options=tile.Options(backend="bishengir"))

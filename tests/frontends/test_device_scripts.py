@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 RUN = ("-m", "tilelang_ascend", "run")
 
@@ -15,6 +17,7 @@ def python(*args):
     return done.stdout
 
 
+@pytest.mark.needs("triton")
 def test_host_and_triton_cases():
     cases = sorted((ROOT / "tests" / "frontends" / "device_scripts").glob("*_cases.py"))
     output = python(*RUN, "--quiet", "-m", "pytest", "-q", "-p", "no:cacheprovider", *cases)
@@ -27,6 +30,7 @@ def test_a_native_script_imports_neither_torch_nor_triton(tmp_path):
     assert python(*RUN, script) == "[]\n"
 
 
+@pytest.mark.needs("torch")
 def test_nothing_is_provided_until_it_is_asked_for():
     script = (
         "import importlib.util as u, torch, tilelang_ascend as tile\n"
@@ -37,6 +41,7 @@ def test_nothing_is_provided_until_it_is_asked_for():
     assert python("-c", script) == "None False\nTrue\n"
 
 
+@pytest.mark.needs("triton")
 def test_conformance_gives_each_script_its_outcome(tmp_path):
     folder = tmp_path / "ascend" / "examples" / "pytest_ut"
     folder.mkdir(parents=True)

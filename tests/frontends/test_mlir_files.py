@@ -41,7 +41,7 @@ def without(text, pattern):
 
 
 @pytest.mark.parametrize("target", ["a2", "950"])
-@pytest.mark.parametrize("lowered", [False, True])
+@pytest.mark.parametrize("lowered", [False, pytest.param(True, marks=pytest.mark.needs("vendor"))])
 def test_one_blocks_program_on_a_grid(load, target, lowered):
     text = TILED.replace("tensor.splat %factor : tensor<128xf32>", FILL)
     text = toolchain.lower(text, chip_named(target)) if lowered else TILED
@@ -103,6 +103,7 @@ def test_saved_program_keeps_its_constants(load, stage):
     np.testing.assert_allclose(found, reference(x)[0], rtol=1e-6)
 
 
+@pytest.mark.needs("torch_mlir")
 def test_torch_dialect(load):
     x, w = np.resize(X, (20, 32)), np.resize(X[:99], (32, 32))
     np.testing.assert_allclose(

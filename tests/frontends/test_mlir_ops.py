@@ -43,6 +43,7 @@ def test_temporary_buffers_cost_no_traffic(tmp_path):
 
 
 @pytest.mark.parametrize("generic", [False, True])
+@pytest.mark.needs("vendor")
 def test_printing_is_stable_and_the_vendor_reads_it(generic):
     texts = [print_mlir(parse(text), generic) for text, _ in CASES.values()]
     assert [print_mlir(parse(text), generic) for text in texts] == texts
@@ -50,6 +51,7 @@ def test_printing_is_stable_and_the_vendor_reads_it(generic):
 
 
 @pytest.mark.parametrize("target", ["a2", "950"])
+@pytest.mark.needs("vendor")
 def test_the_vendor_reads_compiled_programs_in_generic_form(target, tmp_path):
     texts = []
     for name in ("arith_on_tensors", "generic_matmul", "generic_argmax", "embedding", "constants"):

@@ -9,6 +9,8 @@ from torch import nn
 import tilelang_ascend as tile
 from tilelang_ascend.driver import graph
 
+pytestmark = pytest.mark.needs("models")
+
 TOLERANCE = {torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 4e-2}
 
 

@@ -1,8 +1,11 @@
 """What several test files share."""
 
 import numpy as np
+from extras import have
 
 import tilelang_ascend as tile
+from tilelang_ascend.target import toolchain
+from tilelang_ascend.target.chips import chip_named
 
 TARGETS = ["a2", "950"]  # A3 has the same cores as A2
 ALL_TARGETS = ["a2", "a3", "950"]
@@ -23,6 +26,12 @@ def assert_close(actual, expected, tolerance=0):
     else:
         wide = actual.astype(np.float64), expected.astype(np.float64)
         np.testing.assert_allclose(*wide, rtol=tolerance, atol=tolerance)
+
+
+def vendor_verifies(text, target):
+    """Huawei's verifier must accept `text`. Without its wheel, the rest of the test still runs."""
+    if have("vendor"):
+        toolchain.verify(text, chip_named(target))
 
 
 def matches_eager(kernel, *args, tolerance=1e-5, target="a2", options=None, **consts):

@@ -5,11 +5,9 @@ import operator
 import ml_dtypes
 import numpy as np
 import pytest
-from support import normal
+from support import normal, vendor_verifies
 
 import tilelang_ascend as tile
-from tilelang_ascend.target import toolchain
-from tilelang_ascend.target.chips import chip_named
 
 f16, f32, bf16 = np.float16, np.float32, ml_dtypes.bfloat16
 FLOAT8 = [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]
@@ -58,7 +56,7 @@ def test_bfloat16_arithmetic_is_native(name):
         text = check(lambda a, b: function(a, b), x, y, function(x, y))
     assert "vector<128xbf16>" in text
     assert "xf32" not in text
-    toolchain.verify(text, chip_named("950"))
+    vendor_verifies(text, "950")
 
 
 def test_each_bfloat16_op_of_a_chain_rounds():
@@ -83,7 +81,7 @@ def test_float8_casts_both_ways(narrow, wide):
     else:
         x = every(wide)
     text = check(lambda a, b: a.astype(narrow), x, x, x.astype(f32).astype(narrow))
-    toolchain.verify(text, chip_named("950"))
+    vendor_verifies(text, "950")
     small = every(narrow)
     check(lambda a, b: a.astype(wide), small, small, small.astype(f32).astype(wide))
 
@@ -110,7 +108,7 @@ def test_float8_product_of_every_pair(dtype):
     program = product.compile(a, b, c, target="950")
     program(a, b, c)
     np.testing.assert_array_equal(c, a.astype(f32) * b.astype(f32))
-    toolchain.verify(program.mlir("hivm"), chip_named("950"))
+    vendor_verifies(program.mlir("hivm"), "950")
 
 
 @pytest.mark.parametrize("target", ["a2", "a3"])

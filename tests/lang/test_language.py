@@ -4,11 +4,9 @@ import operator
 
 import numpy as np
 import pytest
-from support import TARGETS, assert_close, by_rows, integers, matches_eager, normal
+from support import TARGETS, assert_close, by_rows, integers, matches_eager, normal, vendor_verifies
 
 import tilelang_ascend as tile
-from tilelang_ascend.target import toolchain
-from tilelang_ascend.target.chips import chip_named
 
 FLOATS = [tile.float32, tile.float16, tile.bfloat16]
 INTEGERS = [tile.int8, tile.uint8, tile.int16, tile.int32, tile.int64]
@@ -24,7 +22,7 @@ def run(function, x, y, like, target="a2"):
 def vendor_accepts(*args, target, **consts):
     program = by_rows.compile(*args, target=target, **consts)
     for stage in ("hfusion", "hivm"):
-        toolchain.verify(program.mlir(stage), chip_named(target))
+        vendor_verifies(program.mlir(stage), target)
 
 
 @pytest.mark.parametrize("dtype", FLOATS + INTEGERS, ids=str)

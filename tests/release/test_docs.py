@@ -15,9 +15,13 @@ def blocks_of(page):
     return re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks_of(page)], ids=lambda page: page.name
-)
+def with_needs(page):
+    """A page says what its code needs in a comment: `<!-- needs: torch vendor -->`."""
+    needs = re.findall(r"<!-- needs: (.*?) -->", page.read_text(encoding="utf-8"))
+    return pytest.param(page, marks=pytest.mark.needs(*" ".join(needs).split()), id=page.name)
+
+
+@pytest.mark.parametrize("page", [with_needs(page) for page in PAGES if blocks_of(page)])
 def test_code_runs(page, tmp_path):
     script = tmp_path / "page.py"
     script.write_text("\n".join(blocks_of(page)), encoding="utf-8")

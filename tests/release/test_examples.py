@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import ALL_TARGETS
+from extras import have
+from support import ALL_TARGETS, vendor_verifies
 
 from tilelang_ascend.ir.mlir import parse, print_mlir
 from tilelang_ascend.runtime.session import overriding
@@ -15,9 +16,18 @@ from tilelang_ascend.target.chips import chip_named
 
 FOLDER = Path(__file__).parents[2] / "examples"
 # These change Torch for good, so they run in processes of their own.
-ELSEWHERE = ("gpt2.py", "triton_", "tilelang_")
-EXAMPLES = sorted(path.name for path in FOLDER.glob("*.py") if not path.name.startswith(ELSEWHERE))
+ELSEWHERE = {
+    "gpt2.py": ["models"],
+    "triton_softmax.py": ["triton"],
+    "tilelang_matmul_relu.py": ["torch"],
+}
+EXAMPLES = sorted(path.name for path in FOLDER.glob("*.py") if path.name not in ELSEWHERE)
 UNPINNED = ["add", "softmax", "layernorm", "matmul", "linear_gelu", "flash_attention", "embedding"]
+
+
+def with_needs(example):
+    needs = ["network"] if example.startswith("gpt2") else []
+    return pytest.param(example, marks=pytest.mark.needs(*needs, *ELSEWHERE.get(example, [])))
 
 
 def programs_of(example, target):
@@ -30,23 +40,25 @@ def programs_of(example, target):
 
 
 @pytest.mark.parametrize("target", ALL_TARGETS)
-@pytest.mark.parametrize("example", EXAMPLES)
+@pytest.mark.parametrize("example", [with_needs(name) for name in EXAMPLES])
 def test_example(example, target):
     programs = programs_of(example, target)
     assert programs
     for program in programs:
         for stage in ("hfusion", "hivm"):
             text = program.mlir(stage)
-            toolchain.verify(text, program._compiled.chip)
+            vendor_verifies(text, target)
             assert print_mlir(parse(text)) == text
-        if example.removesuffix(".py") in UNPINNED and "pinned" not in program._compiled.name:
+        unpinned = example.removesuffix(".py") in UNPINNED and "pinned" not in program._name
+        if unpinned and have("vendor"):
             lowered = toolchain.lower(program.mlir("hfusion"), program._compiled.chip)
             assert "hivm.hir.pointer_cast" in lowered
 
 
 @pytest.mark.parametrize("target", ALL_TARGETS)
 @pytest.mark.parametrize(
-    "example", sorted(p.name for p in FOLDER.glob("*.py") if p.name not in EXAMPLES)
+    "example",
+    [pytest.param(name, marks=pytest.mark.needs(need)) for name, need in ELSEWHERE.items()],
 )
 def test_example_of_a_front_end(example, target):
     command = [sys.executable, "-m", "tilelang_ascend", "run", "--target", target, FOLDER / example]

@@ -7,6 +7,9 @@ from collections import Counter
 from pathlib import Path
 
 import grimp
+import pytest
+
+pytestmark = pytest.mark.needs("dev")
 
 ROOT = Path(__file__).parents[2]
 

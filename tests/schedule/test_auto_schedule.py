@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
+from support import vendor_verifies
 
 import tilelang_ascend as tile
-from tilelang_ascend.target import toolchain
-from tilelang_ascend.target.chips import chip_named
 
 
 def normal(*shape, dtype=np.float32):
@@ -106,7 +105,7 @@ def test_intermediates_reuse_the_workspace():
     text = chain.compile(x, w, x).mlir("hfusion")
     assert "workspace1" in text
     assert "workspace2" not in text
-    toolchain.verify(text, chip_named("a2"))
+    vendor_verifies(text, "a2")
 
 
 def test_long_contraction_is_shared_between_cores():
@@ -181,6 +180,7 @@ def test_overflow_says_why_nothing_was_tiled():
         scatter.compile(x, tile.Spec((3000,), np.int32), x)
 
 
+@pytest.mark.needs("vendor")
 def test_vendor_backend_takes_the_tiles():
     x, out = normal(300, 1000), normal(300, 1000)
     softmax(x, out, options=tile.Options(backend="bishengir"))

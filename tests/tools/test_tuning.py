@@ -142,6 +142,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.needs("dask")
 def test_dask_with_a_kernel_in_main_and_a_worker_that_dies(tmp_path):
     (tmp_path / "script.py").write_text(ON_DASK)
     paths = [str(Path(tile.__file__).parent.parent), os.environ.get("PYTHONPATH", "")]

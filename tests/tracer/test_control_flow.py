@@ -247,6 +247,7 @@ def test_a_changed_closure_recompiles():
         assert_close(out, x * factor)
 
 
+@pytest.mark.needs("dev")
 def test_kernels_in_a_notebook_cell():
     cell = (
         "import numpy as np, tilelang_ascend as tile\n"
