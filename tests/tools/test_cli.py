@@ -40,6 +40,18 @@ def test_run_prints_reports_and_passes_on_the_status(script):
     assert done.returncode == 3 and "double on Ascend910_9382" in done.stdout
 
 
+@pytest.mark.parametrize(
+    "statement, count",
+    [("{0}", 1), ("print({0})", 1), ("print(*[{0}, {0}], sep='\\n')", 2), ("{0}; {0}", 2)],
+)
+def test_each_report_is_printed_once(tmp_path, statement, count):
+    launch = "double(np.ones(20, np.float32), np.ones(20, np.float32))"
+    (tmp_path / "s.py").write_text(SCRIPT.replace(launch, statement.format(launch) + "; print(7)"))
+    output = command("run", tmp_path / "s.py").stdout
+    assert output.count("double on Ascend") == count
+    assert output.endswith("\n7\n") and not output.endswith("\n\n7\n")
+
+
 def test_run_a_module(tmp_path):
     (tmp_path / "doubling.py").write_text(SCRIPT)
     done = command("run", "-m", "doubling", "--quiet", cwd=tmp_path)

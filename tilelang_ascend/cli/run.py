@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import argparse
+from contextlib import nullcontext
 from typing import Any
 
 from ..frontends.host import emulate_npu
-from ..runtime.session import listening, overriding
+from ..runtime.session import overriding
 from ..target.chips import chip_named
+from ._echo import echoing_reports
 from ._outputs import add_options, writing
 from ._scripts import exit_status
 
@@ -39,7 +41,7 @@ def execute(arguments: argparse.Namespace) -> int:
     with (
         writing(arguments),
         overriding(**overrides),
-        listening(lambda report: None if arguments.quiet else print(report)),
+        nullcontext() if arguments.quiet else echoing_reports(),
     ):
         if arguments.script.lower().endswith(".mlir") and not arguments.is_module:
             from ._mlir_files import run_mlir
