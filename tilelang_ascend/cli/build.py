@@ -16,6 +16,8 @@ from collections import Counter
 from pathlib import Path
 
 from ..errors import TileError
+from ..runtime.program import Program
+from ..schedule.hfusion.for_vendor import placed_by_hand
 from ._programs import configure_source, programs_of
 
 
@@ -32,16 +34,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from ..backends.bishengir import units_of
+    from ..backends.routes import export
     from ..runtime.program import estimated_seconds
     from ..target import toolchain
 
     with contextlib.redirect_stdout(sys.stderr):
         programs = programs_of(arguments)
+    route = "hfusion" if arguments.route == "auto" else arguments.route
+    if arguments.route == "auto" and any(map(_is_placed, programs)):
+        route = "hivm"
     units = [
         (program._compiled.chip, unit)
         for program in programs
-        for unit in units_of(program._compiled, arguments.route, estimated_seconds)
+        for unit in export(program._compiled, route, estimated_seconds).units
     ]
     seen: Counter[str] = Counter()
     objects = []
@@ -50,7 +55,7 @@ def execute(arguments: argparse.Namespace) -> int:
         seen[name] += 1
         stem = arguments.output / (name if seen[name] == 1 else f"{name}-{seen[name]}")
         objects.append(stem.with_suffix(".o"))
-        _write(stem.with_suffix(".mlir"), unit.text.encode("utf-8", "surrogateescape"))
+        _write(stem.with_suffix(unit.suffix), unit.text.encode("utf-8", "surrogateescape"))
         _write(stem.with_suffix(".json"), f"{json.dumps(unit.description, indent=2)}\n".encode())
         objects[-1].unlink(missing_ok=True)  # it would not match the files beside it
     for (chip, unit), path in zip(units, objects):
@@ -62,6 +67,11 @@ def execute(arguments: argparse.Namespace) -> int:
             )
         _write(path, toolchain.compile_object(unit.text, chip, unit.flags))
     return 0
+
+
+def _is_placed(program: Program) -> bool:
+    tiled = program._compiled.stages.get("tiled")
+    return tiled is None or placed_by_hand(tiled()) is not None
 
 
 def _write(path: Path, data: bytes) -> None:

@@ -90,17 +90,26 @@ def _seconds(lowered: Lowered, chip: Chip, estimate: Estimator) -> float:
         return math.inf
 
 
+def lower_functions(module: Op, chip: Chip, options: Options, estimate: Estimator) -> list[Lowered]:
+    functions = abi.functions(for_vendor(module))
+    return [lower_function(function, chip, options, estimate) for function in functions]
+
+
 def lower_by_vendor(module: Op, chip: Chip, options: Options, estimate: Estimator) -> Op:
-    """The vendor's HIVM for tiled HFusion, with each function's grid written into it."""
-    whole = abi.new_module(module.loc)
+    """The vendor's HIVM for tiled HFusion."""
+    return joined(lower_functions(module, chip, options, estimate), chip)
+
+
+def joined(functions: list[Lowered], chip: Chip) -> Op:
+    """One module of all `functions`, with each one's grid written into it."""
+    whole = abi.new_module(functions[0].module.loc)
     whole.attrs[tile.TARGET] = chip.name
-    for function in abi.functions(for_vendor(module)):
-        lowered = lower_function(function, chip, options, estimate)
+    for lowered in functions:
         whole.attrs |= {k: v for k, v in lowered.module.attrs.items() if k == "hacc.target"}
-        for op in list(lowered.module.body.ops):
+        for op in lowered.module.body.ops:
+            copy = whole.body.append(op.clone())
             if "hacc.entry" in op.attrs:
-                _fix_grid(op, lowered)
-            whole.body.append(op.detach())
+                _fix_grid(copy, lowered)
     return whole
 
 

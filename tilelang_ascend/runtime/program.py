@@ -92,6 +92,16 @@ class Program:
             return print_mlir(stages[stage](), generic, locations)
 
     @entry_point
+    def export(self, route: str) -> str:
+        """The text that `tile-ascend build` hands to the toolchain by this route.
+
+        The routes are "pto", "hivm" and "hfusion". A `CompileError` names what one cannot keep.
+        """
+        from ..backends.routes import export  # not at import: few runs end on a device
+
+        return export(self._compiled, route, estimated_seconds).text
+
+    @entry_point
     def __call__(self, *args: Any) -> Report:
         """Check and run. If this raises, the arrays are as they were."""
         report = self._rehearse(args) if session().estimate_only else self._launch(args)
