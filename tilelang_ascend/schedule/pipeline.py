@@ -162,13 +162,14 @@ def run_alone(module: Op, names: Sequence[str], chip: Chip, options: Options) ->
     """What the named passes make of a module from any stage."""
     if unknown := [name for name in names if name not in PASSES]:
         raise TileError(f"there is no pass `{unknown[0]}`; there are {', '.join(PASSES)}")
+    if not names:
+        return module
     passes, parts = [PASSES[name] for name in names], []
     for first, second in zip(passes, passes[1:]):
         if first.gives != second.needs or first.run is split_cores:
             raise TileError(f"`{second.name}` cannot follow `{first.name}`")
     for function in entry_functions(module):
-        if passes:
-            verify_stage(function, passes[0].needs, f"the pass `{passes[0].name}`")
+        verify_stage(function, passes[0].needs, f"the pass `{passes[0].name}`")
         callees = [f for f in abi.functions(module) if f.attrs["sym_name"] in abi.callees(function)]
         own = chip.beside_threads() if uses_threads(function) else chip
         context = Context(own, options, extra=[callee.clone() for callee in callees])

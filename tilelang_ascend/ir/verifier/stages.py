@@ -35,8 +35,16 @@ def _hivm(names: str) -> set[str]:
     return {f"hivm.hir.{name}" for name in names.split()}
 
 
+# The MLIR front end expands these, so no stage holds them.
+_EXPANDED = {
+    *("arith.mulsi_extended", "arith.mului_extended"),
+    *(
+        f"math.{name}"
+        for name in ("cbrt", "copysign", "cosh", "ctlz", "ctpop", "cttz", "fma", "fpowi")
+    ),
+}
 _EVERYWHERE = {
-    *_dialects("arith", "math"),
+    *(_dialects("arith", "math") - _EXPANDED),
     *("func.func", "func.return", "scf.for", "scf.while", "scf.if", "scf.yield", "scf.condition"),
     *("cf.assert", "memref.load", "memref.store", *VIEWS, *IN_CORE_SYNC, *CROSS_CORE_OPS),
     *_hivm("get_block_idx get_block_num get_sub_block_idx get_sub_block_num"),
