@@ -85,6 +85,8 @@ def _compile(source: Source, chip: Chip, options: Options, estimate: Estimator) 
         explanation=source.explanation or account,
         python=source.python,
         from_file=source.from_file,
+        constants=source.constants,
+        retilings=source.retilings,
     )
     return _with_diagnostics(compiled)
 

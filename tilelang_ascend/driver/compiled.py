@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
-from ..errors import DeviceWarning
+from ..errors import DeviceWarning, Location
 from ..ir.core import Op
 from ..ir.parameters import Parameter, parameters_of
 from ..options import Options
@@ -25,6 +26,16 @@ class Fallback:
 
 
 @dataclass(frozen=True)
+class Retiling:
+    """A kernel with another value of a constant that sets a tile's size at `location`."""
+
+    constant: str
+    value: int
+    location: Location
+    translate: Callable[[], Source]
+
+
+@dataclass(frozen=True)
 class Source:
     """`module` is HFusion: functions as `abi.new_kernel` makes them, tiled or on whole tensors."""
 
@@ -35,6 +46,8 @@ class Source:
     python: Callable[[], str] | None = None  # the kernel's text with its constants filled in
     explanation: str = ""  # of its tiles, where they are not the author's
     from_file: bool = False  # then a fault may be the file's, and need not be ours
+    constants: Mapping[str, Any] = field(default_factory=dict)  # for reports
+    retilings: Callable[[], Iterable[Retiling]] = tuple
 
 
 @dataclass(frozen=True)
@@ -56,6 +69,8 @@ class Compiled:
     warnings: tuple[DeviceWarning, ...] = ()
     python: Callable[[], str] | None = None
     from_file: bool = False
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    retilings: Callable[[], Iterable[Retiling]] = tuple
 
     @cached_property
     def launches(self) -> list[Launch]:

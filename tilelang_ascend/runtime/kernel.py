@@ -136,6 +136,7 @@ class Kernel:
         from ..driver.compiled import Source
         from ..tracer.specialise import specialised_source
         from ..tracer.trace import trace_kernel
+        from .retiling import retilings
 
         function = self._traced_function
         module, captured = trace_kernel(function, kinds, consts, self._manual)
@@ -143,8 +144,16 @@ class Kernel:
         def is_current() -> bool:
             return all(now() is value or _key(now()) == _key(value) for now, value in captured)
 
-        python = functools.partial(specialised_source, function, consts)
-        return Source(function.__name__, module, is_current=is_current, python=python)
+        # Another `Kernel` traces the trials: the cache must not keep this one alive.
+        again = functools.partial(_traced, function, "manual" if self._manual else "auto", kinds)
+        return Source(
+            function.__name__,
+            module,
+            is_current=is_current,
+            python=functools.partial(specialised_source, function, consts),
+            constants=consts,
+            retilings=lambda: retilings(function, consts, again) if is_current() else (),
+        )
 
     def _build(
         self, kinds: dict[str, Any], consts: dict[str, Any], target: str, options: Options | None
@@ -191,6 +200,10 @@ class Kernel:
             if least == float("inf"):
                 break
         return "Use smaller tiles, or walk the long axis with tile.steps."
+
+
+def _traced(function: Any, sync: str, kinds: dict[str, Any], consts: dict[str, Any]) -> Source:
+    return Kernel(function, sync)._trace(kinds, consts)
 
 
 @overload

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import numpy as np
 from cachetools import LRUCache
 
+from ..diagnostics import collecting
+from ..driver.compile import compile_source
 from ..driver.compiled import Compiled
 from ..emulator.checks.findings import Findings
 from ..emulator.executable import Executable, decode
 from ..emulator.machine.memory import POISON
 from ..emulator.machine.refs import Ref
 from ..emulator.machine.state import LANES, Binding, Settings
+from ..emulator.report.call import Call, Failure, Trial
 from ..emulator.report.report import Report
 from ..emulator.run import Outcome, replay, run
 from ..emulator.timing.launch import LaunchTime
@@ -119,6 +123,7 @@ class Program:
         given, layouts = self._match(args)
         arrays = {at: given[at] for at in layouts}
         self._check_outputs(arrays)
+        call = self._call(given, layouts)
         staged = {at: in_layout(array, layouts[at]) for at, array in arrays.items()}
         memory = {at: bytes_of(array, layouts[at]) for at, array in staged.items()}
         outputs = [p.position for p in self._own if p.written]
@@ -134,10 +139,12 @@ class Program:
                 self._estimates.of(launch, self._bind(launch, given, layouts, None, {}), outcome)
                 for launch, outcome in runs
             ]
-            return self._announce(self._report(runs, times))
-        except BaseException:
+            return self._announce(self._report(runs, times, call))
+        except BaseException as error:
             for at in outputs:
                 arrays[at][...] = saved[at]
+            if (hook := session().on_failure) and isinstance(error, Exception):
+                hook(Failure(error, self._name, self._compiled.chip.name, call))
             raise
 
     @entry_point
@@ -155,14 +162,45 @@ class Program:
                 compiled_layouts(self._compiled.name, self._own),
             )
         )
+        return self._estimate(given, layouts, guessed=not args)
+
+    def _estimate(self, given: dict[int, Any], layouts: dict[int, Layout], guessed: bool) -> Report:
+        """If the scalars are `guessed`, the work must not depend on them."""
         runs, times = [], []
         for launch in self._launches:
             with self._blame():
                 time = self._estimates.of(launch, self._bind(launch, given, layouts, None, {}))
-                require_no_scalars(time, () if args else self._own)
+                require_no_scalars(time, self._own if guessed else ())
                 runs.append((launch, Outcome(time.workload.traffic)))
             times.append(time)
-        return self._report(runs, times)
+        return self._report(runs, times, self._call(given, layouts, guessed))
+
+    def _call(
+        self, given: dict[int, Any], layouts: dict[int, Layout], guessed: bool = False
+    ) -> Call:
+        """It holds no array, as reports may be kept for long."""
+        known = {at: layouts.get(at, value) for at, value in given.items()}
+        named = {p.name: known[p.position] for p in self._own if p.layout or not guessed}
+        return Call(named, self._compiled.constants, partial(self._trials, known, guessed))
+
+    def _trials(self, known: dict[int, Any], guessed: bool) -> Iterator[Trial]:
+        """Leaves out the tile sizes that do not compile, or whose time depends on data."""
+        compiled = self._compiled
+        for other in compiled.retilings():
+            try:
+                with collecting():
+                    source, chip, options = other.translate(), compiled.chip, compiled.options
+                    twin = Program(
+                        compile_source(source, chip, options, estimated_seconds), options
+                    )
+                given = {
+                    new.position: known[old.position] for old, new in zip(self._own, twin._own)
+                }
+                layouts = {at: x for at, x in given.items() if isinstance(x, Layout)}
+                seconds = twin._estimate(given, layouts, guessed).seconds
+            except TileError:
+                continue
+            yield Trial(other.constant, other.value, other.location, seconds)
 
     def _match(self, args: Sequence[Any]) -> tuple[dict[int, Any], dict[int, Layout]]:
         if len(args) != len(self._own):
@@ -282,9 +320,11 @@ class Program:
             values, None if memory is None else memory | scratch | supplied, sizes, names, temporary
         )
 
-    def _report(self, runs: list[tuple[Executable, Outcome]], times: list[LaunchTime]) -> Report:
+    def _report(
+        self, runs: list[tuple[Executable, Outcome]], times: list[LaunchTime], call: Call
+    ) -> Report:
         compiled = self._compiled
-        return Report(compiled.name, compiled.chip, runs, times, compiled.warnings)
+        return Report(compiled.name, compiled.chip, runs, times, call, compiled.warnings)
 
     def _announce(self, report: Report) -> Report:
         for _, outcome in report._runs:

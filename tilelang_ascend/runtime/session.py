@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
+    from ..emulator.report.call import Failure
     from ..emulator.report.report import Report
 
 
@@ -24,6 +25,7 @@ class Session:
     estimate_only: bool = False  # launches write nothing, and report their estimate
     on_compile: Callable[[Any], None] | None = None  # is given each new `Program`
     listeners: tuple[Callable[[Report], None], ...] = ()
+    on_failure: Callable[[Failure], None] | None = None  # is told of each launch that raises
 
 
 _DEFAULTS = Session()

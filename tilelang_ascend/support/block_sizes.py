@@ -1,19 +1,14 @@
-"""Reads from a kernel's source which numbers and constants set the size of its tiles."""
+"""The sizes of a kernel's tiles, and the constants that they are made of."""
 
 from __future__ import annotations
 
-import ast
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from ..errors import TileError
 from ..runtime.kernel import Kernel
-from ..tracer.source import source_of
+from ..tracer.block_sizes import block_sources
 
-_DEEPEST_CALL = 4
 _LARGEST_BLOCK = 2**16
-_BLOCK_KEYWORDS = {"grid": "blocks", "steps": "block", "range": None}
 
 
 def block_sizes(kernel: Kernel, consts: Mapping[str, Any]) -> list[int]:
@@ -21,62 +16,14 @@ def block_sizes(kernel: Kernel, consts: Mapping[str, Any]) -> list[int]:
     function = kernel._traced_function
     parameters = kernel._signature.parameters.values()
     values = {p.name: p.default for p in parameters} | dict(consts)
-    found = [values[x] if isinstance(x, str) else x for x in _block_sources(function, 0)]
+    found = [values[x] if isinstance(x, str) else x for x in block_sources(function)]
     flat = [n for x in found for n in (x if isinstance(x, tuple) else (x,))]
     return sorted({n for n in flat if type(n) is int and 1 < n <= _LARGEST_BLOCK})
 
 
 def block_constants(kernel: Kernel) -> list[str]:
     """The `Const` parameters that block sizes are made of."""
-    found = _block_sources(kernel._traced_function, 0)
+    found = block_sources(kernel._traced_function)
     return [
         name for name in kernel._signature.parameters if name in found and name in kernel._consts
     ]
-
-
-def _block_sources(function: Any, depth: int) -> set[str | int]:
-    """Parameters by name, and other numbers by value."""
-    try:
-        tree = source_of(function).tree
-    except TileError:
-        return set()
-    cells = zip(function.__code__.co_freevars, function.__closure__ or ())
-    outside = function.__globals__ | {name: cell.cell_contents for name, cell in cells}
-    nodes, parameters = list(ast.walk(tree)), inspect.signature(function).parameters
-    work = [x for n in nodes if isinstance(n, ast.Call) for x in _blocks_of(n, outside, depth)]
-    found: set[str | int] = set()
-    seen: set[str] = set()
-    for node in work:
-        if isinstance(node, ast.Constant) and type(node.value) is int:
-            found.add(node.value)
-        elif isinstance(node, ast.Name) and node.id not in seen:
-            seen.add(node.id)
-            found |= {node.id} & parameters.keys()
-            found |= {value} if type(value := outside.get(node.id)) is int else set()
-            work += [n.value for n in nodes if isinstance(n, ast.Assign) and _assigns(n, node.id)]
-        elif not isinstance(node, ast.Attribute | ast.Subscript):
-            work += ast.iter_child_nodes(node)
-    return found
-
-
-def _assigns(statement: ast.Assign, name: str) -> bool:
-    targets = [node for target in statement.targets for node in ast.walk(target)]
-    return any(
-        isinstance(n, ast.Name) and n.id == name and isinstance(n.ctx, ast.Store) for n in targets
-    )
-
-
-def _blocks_of(call: ast.Call, outside: Mapping[str, Any], depth: int) -> list[ast.AST]:
-    name = getattr(call.func, "attr", None) or getattr(call.func, "id", "")
-    keywords = {keyword.arg: keyword.value for keyword in call.keywords}
-    if name in _BLOCK_KEYWORDS:
-        named = [value for key, value in keywords.items() if key == _BLOCK_KEYWORDS[name]]
-        return [*(call.args[2:] if name == "range" else call.args[1:2]), *named]
-    helper = outside.get(name) if isinstance(call.func, ast.Name) else None
-    helper = getattr(helper, "_traced_function", helper)
-    if not inspect.isfunction(helper) or depth == _DEEPEST_CALL:
-        return []
-    parameters = inspect.signature(helper).parameters
-    given: dict[Any, ast.AST] = {n: ast.Constant(p.default) for n, p in parameters.items()}
-    given |= dict(zip(parameters, call.args)) | keywords
-    return [given.get(x) or ast.Constant(x) for x in _block_sources(helper, depth + 1)]

@@ -16,6 +16,7 @@ from ..run import Outcome
 from ..timing.bottleneck import bottleneck, duration
 from ..timing.launch import LaunchTime
 from ..timing.tasks import UNITS
+from .call import Call
 from .files import save
 from .page import Section, page
 from .trace import trace
@@ -40,8 +41,10 @@ class Report:
         chip: Chip,
         runs: Sequence[tuple[Executable, Outcome]],
         times: Sequence[LaunchTime],
+        call: Call,
         warnings: Sequence[DeviceWarning] = (),
     ) -> None:
+        self._call = call
         self._warnings = [*warnings, *(w for _, outcome in runs for w in outcome.warnings)]
         self._name, self._chip, self._runs, self._times = name, chip, runs, times
         self._traffic = Traffic()

@@ -34,6 +34,7 @@ def timelines(time: LaunchTime, slots: Sequence[int], most: int) -> list[Timelin
             played[kind] = own, whole = played.get(kind) or schedule.spans(kind, most)
             zero = time.start_seconds + start / time.hertz
             spans += [Span(t, zero + a / time.hertz, zero + b / time.hertz) for t, a, b in own]
+        spans = [span for span in spans if not span.task.kind]
         found.append(Timeline(spans, whole))
     return found
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -44,6 +44,25 @@ class LaunchTime:
 
     def with_extents(self) -> LaunchTime:
         return LaunchTime(self.launch, self._binding, self._log, with_extents=True)
+
+    def edited(
+        self, change: Callable[[Task], Task | None], first: Sequence[Task] = ()
+    ) -> LaunchTime:
+        """The launch as it would be with each task changed or dropped, and `first` issued first."""
+        other = LaunchTime(self.launch, self._binding, self._log)
+        changed = {id(task): change(task) for task in self.workload.counts}
+        other.workload = self.workload.edited(changed, first)
+        other.misses = {
+            new: rate for task, rate in self.misses.items() if (new := changed[id(task)])
+        }
+        return other
+
+    @property
+    def array_bytes(self) -> dict[int, tuple[str, int]]:
+        """The name and size of each array but the workspace, by its position."""
+        binding = self._binding
+        lasting = binding.sizes.keys() - binding.temporary
+        return {at: (binding.names[at], binding.sizes[at]) for at in lasting}
 
     @cached_property
     def slices(self) -> dict[Op, Slices]:

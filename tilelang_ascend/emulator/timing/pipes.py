@@ -186,25 +186,47 @@ class Player:
 
 
 class Recorder(Player):
-    """Skips nothing, and notes when each task runs until it has `most` for each core."""
+    """Skips nothing, and notes when each task runs until it has `most` for each core.
+
+    The span of a sync task is the time for which it held its pipe up, which may be none.
+    """
 
     def __init__(
         self, streams: Mapping[int, Repeat], prices: Prices, costs: Costs, most: int
     ) -> None:
         super().__init__(streams, prices, costs)
         self.spans: list[Span] = []
-        self._spans, self._most, self.full = self.spans, most * len(streams), False
+        self._spans, self._left, self.full = self.spans, dict.fromkeys(streams, most), False
+
+    def cycles(self) -> float:
+        try:
+            return super().cycles()
+        except SyncError:
+            if not self.full:
+                raise
+            return math.inf  # a core waits for one that was stopped
 
     def _skip(self, frame: _Frame) -> None:
         return None
 
     def _issue(self, core: _Core, body: Any, first: int) -> int:
-        if len(self.spans) >= self._most:
-            self.full = True
-            for each in self._cores:
-                each.stack.clear()
-            return len(body)
-        return super()._issue(core, body, first)
+        for at in range(first, len(body)):
+            task = body[at]
+            if type(task) is Repeat:
+                return at
+            if not task.kind and not self._left[core.index]:
+                self.full = True
+                core.stack.clear()
+                break
+            pipe = max(_PIPES[task.unit], 0)
+            ready = max(core.free[0], core.free[pipe])
+            if not super()._issue(core, (task,), 0):
+                return at
+            if task.kind:
+                self.spans.append(Span(task, ready, max(ready, core.free[pipe])))
+            else:
+                self._left[core.index] -= 1
+        return len(body)
 
 
 def _gains(then: _Moment, now: _Moment) -> list[list[float]]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,32 @@ class Workload:
                 traffic.bytes[path] += size * count
                 traffic.transfers[path] += transfers * count
         return traffic
+
+    def edited(self, changed: Mapping[int, Task | None], first: Sequence[Task]) -> Workload:
+        """`changed` replaces or drops each task, by its identity. Blocks start with `first`."""
+
+        @cache
+        def stretch(old: Repeat) -> Repeat:
+            body = (stretch(x) if isinstance(x, Repeat) else changed[id(x)] for x in old.body)
+            return Repeat(list(filter(None, body)), old.count)
+
+        tasks = {id(task): task for task in (*first, *filter(None, changed.values()))}
+        alike: dict[Task, Task] = {}  # later stages go by identity, so equal tasks must be one
+        same = {key: alike.setdefault(task, task) for key, task in tasks.items()}
+        changed = {key: task and same[id(task)] for key, task in changed.items()}
+        opening = [same[id(task)] for task in first]
+        counts = Counter(dict.fromkeys(opening, len(self.kinds)))
+        for task, count in self.counts.items():
+            if new := changed[id(task)]:
+                counts[new] += count
+        streams = [
+            {
+                core: Repeat([*(task for task in opening if task.core == core), stretch(stream)])
+                for core, stream in cores.items()
+            }
+            for cores in self.streams
+        ]
+        return replace(self, streams=streams, counts=counts)
 
 
 @dataclass

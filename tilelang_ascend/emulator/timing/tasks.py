@@ -32,6 +32,8 @@ class Burst(NamedTuple):
     size: float
     bytes_per_cycle: float
     writes: bool
+    run: int = 0  # the bytes of a row
+    pitch: int = 0  # from one row to the next; 0 if there is one row
 
 
 class Extent(NamedTuple):
@@ -164,7 +166,7 @@ class CostModel:
         straddled = max(0, (run - 1) % line + 1 - math.gcd(pitch, line))
         return task._replace(
             cycles=rows * costs.row_cycles["UB" if "UB" in path else "L1"],
-            burst=Burst(far.space, rows * (run + straddled), rate, far is target),
+            burst=Burst(far.space, rows * (run + straddled), rate, far is target, run, pitch),
         )
 
 

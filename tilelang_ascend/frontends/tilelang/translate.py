@@ -140,4 +140,6 @@ def translate(kernel: PrimFunc, settings: Settings, call: Call) -> Source:
         fallbacks.append(Fallback("buffers share memory inside loops", lambda: hfusion(True)))
     if settings.dialect == NPUIR and not settings.sync.manual:
         fallbacks.append(Fallback("buffers are held as values", lambda: hfusion(True, True)))
-    return Source(kernel.name, hfusion(), fallbacks)
+    captured = {name: kernel.outside.get(name) for name in kernel.function.__code__.co_freevars}
+    constants = {name: x for name, x in captured.items() if isinstance(x, int | float | str)}
+    return Source(kernel.name, hfusion(), fallbacks, constants=constants)

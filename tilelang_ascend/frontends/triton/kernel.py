@@ -93,7 +93,7 @@ class CompiledKernel:
 
         def source() -> Source:
             flat = Fallback("tiles were flattened", lambda: hfusion(flat=True), recognisable=False)
-            return Source(self.name, hfusion(), [flat])
+            return Source(self.name, hfusion(), [flat], constants=self.src.constants)
 
         chip = chip_named(session().target or self.metadata.target.arch)
         return self._programs.program((grid, aliases), chip, self._options, source)

@@ -91,7 +91,11 @@ class LocationReader:
 
 
 def _called_from(callee: Origin, caller: Origin | None) -> Origin:
-    return callee if callee.caller else replace(callee, caller=caller)
+    """`caller` goes at the far end of the calls that `callee` already has."""
+    inner = callee.caller
+    return replace(
+        callee, caller=_called_from(inner, caller) if isinstance(inner, Origin) else caller
+    )
 
 
 def _is_readable(file: str) -> bool:
