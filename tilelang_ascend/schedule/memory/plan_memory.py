@@ -9,7 +9,10 @@ as the memory demands.
 
 from __future__ import annotations
 
+import bisect
+import itertools
 from dataclasses import dataclass
+from typing import Literal
 
 from ...diagnostics import remark
 from ...errors import CompileError, Overflow
@@ -24,17 +27,20 @@ from ..analysis.buffers import Allocation, allocations
 from ..analysis.loops import loops_around
 from ..context import Context
 
+_SINGLE_STEPS = 12  # packings tried one concession apart, before the stride starts to double
+
 
 @dataclass(eq=False)
 class _Item:
     buffer: Allocation
     live: tuple[int, int]
     apart: tuple[int, int]  # the span over which it would rather not share
+    slots: int
     address: int = 0
 
     @property
     def bytes(self) -> int:
-        return self.buffer.size * self.buffer.slots
+        return self.buffer.size * self.slots
 
 
 def plan_memory(function: Op, context: Context) -> None:
@@ -54,20 +60,20 @@ def plan_memory(function: Op, context: Context) -> None:
             for b in buffers
             if b.memory == memory
         ]
-        wanted = [item.buffer.slots for item in items]
         used = _fit(items, chip.capacity.get(memory, 2**62), chip, memory)
-        for item, slots in zip(items, wanted):
-            _remark_on_slots(item.buffer, slots)
+        for item in items:
+            _remark_on_slots(item.buffer, item.slots)
             attrs = item.buffer.op.attrs
-            attrs |= {tile.OFFSET: item.address, tile.BUFFERS: item.buffer.slots}
+            attrs |= {tile.OFFSET: item.address, tile.BUFFERS: item.slots}
+            attrs.pop(tile.WANTED_BUFFERS, None)
         if memory == "GM":
             function.attrs[tile.WORKSPACE_BYTES] = used
 
 
-def _remark_on_slots(buffer: Allocation, wanted: int) -> None:
-    if wanted > 1:
-        fewer = f", since {wanted} do not fit" if buffer.slots < wanted else ""
-        count = f"{buffer.slots} buffer{'s' * (buffer.slots > 1)}"
+def _remark_on_slots(buffer: Allocation, granted: int) -> None:
+    if buffer.slots > 1:
+        fewer = f", since {buffer.slots} do not fit" if granted < buffer.slots else ""
+        count = f"{granted} buffer{'s' * (granted > 1)}"
         remark(f"a tile in {buffer.memory} gets {count}{fewer}", buffer.op.loc)
 
 
@@ -83,7 +89,7 @@ def _item(
     if not loops and tile.BUFFERS not in attrs:
         attrs.pop(tile.WANTED_BUFFERS, None)
     shared = loops and {pipe_of(user, chip) for user in buffer.users} - {"V", "S"}
-    return _Item(buffer, live, always or (spans[loops[-1]] if shared else live))
+    return _Item(buffer, live, always or (spans[loops[-1]] if shared else live), buffer.slots)
 
 
 def _fit(items: list[_Item], capacity: int, chip: Chip, memory: str) -> int:
@@ -95,30 +101,58 @@ def _fit(items: list[_Item], capacity: int, chip: Chip, memory: str) -> int:
                 "requires",
                 item.buffer.op.loc,
             )
-    while (used := _pack(items)) > capacity:
-        spare = [
-            i
-            for i in items
-            if tile.BUFFERS not in i.buffer.op.attrs
-            and i.buffer.slots > i.buffer.op.attrs.get(tile.LEAST_BUFFERS, 1)
-        ]
-        unshared = [item for item in items if item.apart != item.live]
-        if spare:  # third slots go first, then those of outer loops, which rotate least often
-            item = max(
-                spare,
-                key=lambda i: (
-                    i.buffer.slots > 2,
-                    -len(loops_around(i.buffer.op.block)),
-                    i.buffer.size,
-                ),
-            )
-            item.buffer.op.attrs[tile.WANTED_BUFFERS] -= 1
-        elif unshared:
-            item = max(unshared, key=lambda i: i.bytes)
-            item.apart = item.live
-        else:
+    if (used := _pack(items)) <= capacity:
+        return used
+    concessions, asked = _concessions(items), [(item.slots, item.apart) for item in items]
+
+    def concede(count: int) -> list[_Item]:
+        for item, first in zip(items, asked):
+            item.slots, item.apart = first
+        for item, what in concessions[:count]:
+            if what == "slot":
+                item.slots -= 1
+            else:
+                item.apart = item.live
+        return items
+
+    # No packing beats the peak, so the search starts where that fits.
+    counts = range(len(concessions))
+    count = bisect.bisect_left(counts, True, key=lambda n: _peak(concede(n))[0] <= capacity)
+    for failures in itertools.count():
+        if (used := _pack(concede(count))) <= capacity:
+            break
+        if count >= len(concessions):
             raise _overflow(items, used, capacity, chip, memory)
+        count += 2 ** max(failures - _SINGLE_STEPS, 0)
     return used
+
+
+def _concessions(items: list[_Item]) -> list[tuple[_Item, Literal["slot", "share"]]]:
+    """What to give up, in order.
+
+    Third slots go first, then those of outer loops, which rotate least often. Then buffers of
+    different pipes share bytes, the largest first.
+    """
+    least = {item: item.buffer.op.attrs.get(tile.LEAST_BUFFERS, 1) for item in items}
+    ours = [item for item in items if tile.BUFFERS not in item.buffer.op.attrs]
+    least |= {item: item.slots for item in set(items).difference(ours)}
+    slots = [(item, n) for item in ours for n in range(item.slots, least[item], -1)]
+    slots.sort(
+        key=lambda s: (s[1] <= 2, len(loops_around(s[0].buffer.op.block)), -s[0].buffer.size)
+    )
+    unshared = [item for item in items if item.apart != item.live]
+    unshared.sort(key=lambda item: -item.buffer.size * min(item.slots, least[item]))
+    return [*((item, "slot") for item, _ in slots), *((item, "share") for item in unshared)]
+
+
+def _peak(items: list[_Item]) -> tuple[int, int]:
+    """The most bytes that must be apart at one time, and the first such time."""
+    # Tiles at the author's addresses may overlap on purpose.
+    counted = [item for item in items if tile.ADDRESS not in item.buffer.op.attrs]
+    changes = [(item.apart[0], item.bytes) for item in counted]
+    changes = sorted(changes + [(item.apart[1] + 1, -item.bytes) for item in counted])
+    totals = zip(itertools.accumulate(size for _, size in changes), (at for at, _ in changes))
+    return max(totals, key=lambda pair: pair[0], default=(0, 0))
 
 
 def _meet(a: tuple[int, int], b: tuple[int, int]) -> bool:
@@ -131,7 +165,8 @@ def _pack(items: list[_Item]) -> int:
     for item in sorted(items, key=lambda i: (tile.ADDRESS not in i.buffer.op.attrs, -i.bytes)):
         attrs = item.buffer.op.attrs
         item.address = attrs.get(tile.ADDRESS, 0)
-        for other in sorted(placed, key=lambda i: i.address):
+        first, last = item.apart
+        for other in [i for i in placed if i.apart[0] <= last and first <= i.apart[1]]:
             overlaps = (
                 other.address < item.address + item.bytes
                 and item.address < other.address + other.bytes
@@ -149,13 +184,13 @@ def _pack(items: list[_Item]) -> int:
                     item.buffer.op.loc,
                     other.buffer.op.loc,
                 )
-        placed.append(item)
+        bisect.insort(placed, item, key=lambda i: i.address)
     return max((item.address + item.bytes for item in items), default=0)
 
 
 def _overflow(items: list[_Item], used: int, capacity: int, chip: Chip, memory: str) -> Overflow:
-    moments = ([i for i in items if _meet(i.live, (at.live[0],) * 2)] for at in items)
-    live = max(moments, key=lambda found: sum(item.bytes for item in found))
+    _, moment = _peak(items)
+    live = [item for item in items if _meet(item.live, (moment, moment))]
     live = live if sum(item.bytes for item in live) > capacity else items
     beside = " beside the threads' cache" * (capacity < chip_named(chip.name).capacity[memory])
     lines = [
@@ -166,7 +201,7 @@ def _overflow(items: list[_Item], used: int, capacity: int, chip: Chip, memory: 
     for item in sorted(live, key=lambda i: -i.bytes):
         op = item.buffer.op
         shape = " x ".join(map(str, op.attrs[tile.TILE_SHAPE]))
-        slots = f", {item.buffer.slots} slots" if item.buffer.slots > 1 else ""
+        slots = f", {item.slots} slots" if item.slots > 1 else ""
         fixed = f" at address {item.address:,}" if tile.ADDRESS in op.attrs else ""
         what = f"{shape} {op.result.element.numpy}{slots}{fixed}"
         lines.append(f"  {item.bytes:>10,} bytes  {what}  {op.loc}: {op.loc.source.strip()}")

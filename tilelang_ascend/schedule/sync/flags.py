@@ -7,13 +7,13 @@ Cross-core flags are counters, and need one id an edge.
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 from ...ir import tile
 from ...ir.builders import sync
 from ...ir.builders.base import Builder
-from ...ir.core import Op
+from ...ir.core import Block, Op
 from ...ir.effects import pipe_in
 from ...ir.index import Index, expr_of
 from ...target.chips import EVENT_IDS, SMALL_PRODUCT
@@ -24,6 +24,7 @@ from .hazards import Access, Unit, fractal_count
 from .ordering import Edge
 
 _USABLE_EVENTS = EVENT_IDS - 1  # HIVM holds the last one back
+_UNANSWERED = 3  # edges that may share a counter with no reply, given the sender's lead in loops
 
 
 def emit_flags(
@@ -39,8 +40,10 @@ def emit_flags(
             for edge in group:
                 sync.barrier(_on(Builder.before(edge.before), pair[0][0]), "ALL")
             continue
-        for edge, ids in _assign(group, pools[pair], order):
-            emitter.emit(edge, ids)
+        assigned = _assign(group, pools[pair], order)
+        answered = _answered(assigned) if pair is None else set()
+        for edge, ids in assigned:
+            emitter.emit(edge, ids, edge in answered)
     for op, units in barriers.items():
         for (core, pipe), access in units.items():
             b = _on(Builder.before(op), core)
@@ -107,8 +110,23 @@ def _assign(
     return found
 
 
+def _answered(assigned: list[tuple[Edge, list[int]]]) -> set[Edge]:
+    """Cross-core flags whose sender waits for a reply, so that a shared counter cannot overflow."""
+    users: dict[int, list[Edge]] = defaultdict(list)
+    for edge, ids in assigned:
+        users[ids[0]].append(edge)
+    found = set()
+    for edges in (edges for edges in users.values() if len(edges) > _UNANSWERED):
+        seen: Counter[tuple[Block, Unit, Unit]] = Counter()
+        for edge in edges:
+            kind = edge.after.block, edge.source, edge.target
+            found |= {edge} if seen[kind] % _UNANSWERED == 0 else set()
+            seen[kind] += 1
+    return found
+
+
 def _in_flight(edge: Edge) -> int:
-    return 1 if edge.crosses else edge.distance + (not edge.waits_first)
+    return 1 if edge.crosses else edge.depth
 
 
 def _run_ahead(edge: Edge) -> int:
@@ -122,11 +140,13 @@ class _Emitter:
     def __init__(self, function: Op, context: Context) -> None:
         self.function, self.context = function, context
 
-    def emit(self, edge: Edge, ids: list[int]) -> None:
+    def emit(self, edge: Edge, ids: list[int], answered: bool) -> None:
         b = Builder.after(edge.after)
         self._flag(b, "set", edge, self._id(b, edge, ids, edge.distance))
         b = Builder.before(edge.before) if edge.before is not edge.after or edge.distance else b
         self._flag(b, "wait", edge, self._id(b, edge, ids, 0))
+        for action in ("set", "wait") if answered else ():
+            self._flag(b, action, replace(edge, source=edge.target, target=edge.source), ids[0])
         start, end = (
             Builder.at_start(self.function.body),
             Builder.before(self.function.body.terminator),

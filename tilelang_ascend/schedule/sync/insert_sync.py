@@ -1,17 +1,33 @@
 """Sync insertion, inside and between cores, from the conflicts of the planned addresses.
 
-Runs before the function is split, where program order is a valid schedule, so no wait can
-deadlock. Both ends of a flag stand in the same block, which balances it on every path. A flag
-that reaches back to an earlier run of its block is set once for each slot at the start, and
-drained at the end. Flags that others imply are dropped.
+Take a loop with two slots for each buffer:
 
-    load %x; vexp %x    =>    load %x; set_flag[MTE2, V]; wait_flag[MTE2, V]; vexp %x
+    for { load %x;  vexp %x -> %y;  store %y }
+
+Each access gets an edge from the nearest conflict on each other pipe. `vexp` waits for `load`, and
+`store` for `vexp`. Two edges reach two iterations back, to the slot's last reader: `load` waits for
+`vexp`, and `vexp` for `store`. Edges that others imply are dropped, and the rest become flags:
+
+    set[V, MTE2] twice; set[MTE3, V] twice
+    for {
+      wait[V, MTE2];               load %x;        set[MTE2, V]
+      wait[MTE2, V]; wait[MTE3, V]; vexp %x -> %y; set[V, MTE2]; set[V, MTE3]
+      wait[V, MTE3];               store %y;       set[MTE3, V]
+    }
+    wait[V, MTE2] twice; wait[MTE3, V] twice
+
+The pass runs before the function is split, where program order is a valid schedule, so no wait can
+deadlock. Both ends of a flag stand in the same block, which balances it on every path.
 """
 
 from __future__ import annotations
 
+import bisect
+import math
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
+from ...diagnostics import remark
 from ...ir import tile
 from ...ir.core import Block, Op
 from ...ir.ops import LOOPS
@@ -19,31 +35,54 @@ from ...target.chips import CROSS_CORE_COUNT
 from ..analysis.loops import loops_around, trip_counts
 from ..context import Context
 from .flags import emit_flags
-from .hazards import Access, Hazards, Unit
-from .ordering import Edge, Ordering
+from .hazards import Access, Hazards, Unit, span
+from .ordering import Barrier, Edge, Goal, Ordering
 
 _LEAD = 4  # how many runs of a block one core may be ahead of the other
-_PRUNING_BUDGET = 200_000  # attempts times accesses; beyond it the remaining flags stay
+_MOST_TRIALS = 48  # each runs the whole analysis, so a fixed number keeps the pass linear
+_Span = tuple[int, int, int]  # an edge as `after`, `before` and `distance`, by position in a block
 
 
 def insert_sync(function: Op, context: Context) -> None:
     hazards = Hazards(function, context.chip)
     blocks = [block for op in function.walk() for block in op.blocks]
     edges = [edge for block in blocks for edge in _edges_in(block, hazards)]
-    ordering, attempts = Ordering(hazards, edges), _PRUNING_BUDGET // (hazards.width + 1)
-    prune = context.options.prune_sync and ordering.orders_all_pipes()
-    for edge in sorted(edges, key=lambda edge: -edge.distance)[:attempts] if prune else ():
-        ordering.dropped.add(edge)
-        if not ordering.orders_all_pipes():
-            ordering.dropped.remove(edge)
-    ordering.add_barriers()
+    ordering = Ordering(hazards, edges)
+    farthest_first = sorted(edges, key=lambda edge: -edge.distance)
+    pruned = context.options.prune_sync and _prune(farthest_first, Goal.BETWEEN_PIPES, ordering)
+    ordering.holds(Goal.ADD_BARRIERS)
     barriers = [(op, unit) for op, units in ordering.barriers.items() for unit in units]
-    for op, unit in _removable(barriers, hazards)[:attempts] if prune else ():
-        access = ordering.barriers[op].pop(unit)
-        if not ordering.orders_each_pipe():
-            ordering.barriers[op][unit] = access
+    if pruned and barriers:
+        _prune(barriers, Goal.WITHIN_PIPES, ordering)
+    for op, unit in (barrier for barrier in barriers if barrier in ordering.dropped):
+        del ordering.barriers[op][unit]
     kept = [edge for edge in edges if edge not in ordering.dropped]
     emit_flags(function, kept + _answers(kept), ordering.barriers, context)
+
+
+def _prune(sync: Sequence[Edge | Barrier], goal: Goal, ordering: Ordering) -> bool:
+    """Drop, in order, what the rest imply. False if the analysis cannot prove even the whole set.
+
+    Most are needed by the op that they stand before, which one run shows. Most others are implied,
+    so they are tried together, and a group that fails is halved.
+    """
+    if not ordering.holds(goal, marking=True):
+        return False
+    doubtful = [item for item in sync if item not in ordering.needed]
+    groups = [doubtful] if doubtful else []
+    for _ in range(_MOST_TRIALS):
+        if not groups:
+            return True
+        group = groups.pop()
+        ordering.dropped.update(group)
+        if not ordering.holds(goal):
+            ordering.dropped.difference_update(group)
+            half = len(group) // 2
+            groups += [group[half:], group[:half]] if half else []
+    if groups:
+        untried, where = sum(map(len, groups)), ordering.hazards.function.loc
+        remark(f"{untried} flags or barriers are kept, though others may imply them", where)
+    return True
 
 
 def _answers(edges: list[Edge]) -> list[Edge]:
@@ -66,70 +105,58 @@ def _answers(edges: list[Edge]) -> list[Edge]:
     return found
 
 
-def _removable(barriers: list[tuple[Op, Unit]], hazards: Hazards) -> list[tuple[Op, Unit]]:
-    """All but the barriers between two dependent neighbours, which nothing else can replace."""
-    found = []
-    for op, unit in barriers:
-        earlier = op.block.ops[: op.block.ops.index(op)]
-        previous = next((o for o in reversed(earlier) if o.regions or o in hazards.of_op), op)
-        bits = sum(a.bit() for a in hazards.of_op.get(previous, ()) if a.unit == unit)
-        if previous is op or not any(a.conflicts & bits for a in hazards.of_op.get(op, ())):
-            found.append((op, unit))
-    return found
-
-
 def _edges_in(block: Block, hazards: Hazards) -> list[Edge]:
     """For each access and each other pipe, an edge from that pipe's nearest conflict."""
-    inside = {op: [a for o in op.walk() for a in hazards.of_op.get(o, ())] for op in block.ops}
-    nodes = [op for op in block.ops if inside[op]]
-    issued = [sum(access.bit() for access in inside[op]) for op in nodes]
-    present = sum(access.bits for op in nodes for access in inside[op])
-    found: dict[tuple[Unit, Unit], set[tuple[int, int, int]]] = defaultdict(set)
+    nodes = [op for op in block.ops if op in hazards.inside]
+    starts = [hazards.inside[op][0].first_bit for op in nodes]
+    present = _accesses_in(block, hazards)
+    found: dict[tuple[Unit, Unit], set[_Span]] = defaultdict(set)
     for at, op in enumerate(nodes):
-        for access in inside[op]:
+        for access in hazards.inside[op]:
             for unit, bits in hazards.of_unit.items():
-                if unit[0] == access.unit[0]:
-                    bits &= ~hazards.scalar_reads(unit[0]) if unit[1] == "S" else -1
-                if unit != access.unit and access.conflicts & present & bits:
-                    nearest = _nearest(access, at, nodes, [mask & bits for mask in issued], hazards)
-                    found[unit, access.unit] |= {(nearest[0], at, nearest[1])} if nearest else set()
+                if unit == access.unit or not access.conflicts & present & bits:
+                    continue
+                spans = found[unit, access.unit]
+                for distance, rivals in enumerate(_rivals_by_distance(access, op, hazards)):
+                    if last_bit := (rivals & present & bits).bit_length():
+                        spans.add((bisect.bisect_left(starts, last_bit) - 1, at, distance))
+                        break
     return [
         Edge(nodes[after], nodes[before], source, target, distance)
         for (source, target), spans in found.items()
-        for after, before, distance in sorted(spans)
-        if not any(_implies(other, (after, before, distance), len(nodes)) for other in spans)
+        for after, before, distance in _tightest(spans, len(nodes))
     ]
 
 
-def _nearest(
-    access: Access, at: int, nodes: list[Op], issued: list[int], hazards: Hazards
-) -> tuple[int, int] | None:
-    block = nodes[at].block
+def _accesses_in(block: Block, hazards: Hazards) -> int:
+    return sum(span(hazards.inside.get(op, [])) for op in block.ops)
+
+
+def _rivals_by_distance(access: Access, node: Op, hazards: Hazards) -> Iterator[int]:
+    """The conflicts of an access inside `node`: in this run of its block, then in earlier ones."""
+    block, own = node.block, hazards.inside[node]
     repeats = loops_around(block) and not (access.private and tile.BLOCK_LOOP in block.op.attrs)
-    rotates = access.buffer is not None and access.buffer.op.block is block
-    elsewhere = _in_other_blocks(access, nodes[at], hazards)
     for distance in range(access.slots + 1 if repeats else 1):
-        mask = access.conflicts | access.same_buffer
-        if rotates and access.same_buffer:
-            peers = (a for a in hazards.accesses if a.bits & access.same_buffer)
-            mask &= ~access.same_buffer | sum(
-                a.bit() for a in peers if a.bit(distance) & access.conflicts
-            )
-        for earlier in reversed(range(len(nodes) if distance else at)):
-            if issued[earlier] & mask & (elsewhere if earlier == at else -1):
-                return earlier, distance
-    return None
+        rivals = access.conflicts | access.same_buffer
+        if access.buffer and access.buffer.op.block is block:
+            same_slot = hazards.of_slot.get((access.lag - distance) % access.slots, 0)
+            rivals &= ~access.same_buffer | same_slot
+        if not distance:
+            yield rivals & (1 << own[0].first_bit) - 1
+        elif len(node.blocks) > 1:  # what a side of a branch does to itself is ordered inside it
+            side = next(side for side in node.blocks if access.op.ancestor_in(side))
+            yield rivals & ~_accesses_in(side, hazards)
+        else:
+            yield rivals & ~span(own)
 
 
-def _in_other_blocks(access: Access, node: Op, hazards: Hazards) -> int:
-    """What a block of a loop or a branch does to itself is ordered inside that block."""
-    others = (block for block in node.blocks if not access.op.ancestor_in(block))
-    return sum(
-        a.bit() for block in others for op in block.walk() for a in hazards.of_op.get(op, ())
-    )
-
-
-def _implies(tight: tuple[int, int, int], loose: tuple[int, int, int], length: int) -> bool:
-    """Whether `tight` is set no earlier than `loose` and awaited no later."""
-    shift = tight[0] < loose[0]
-    return tight != loose and tight[1] + (tight[2] + shift) * length <= loose[1] + loose[2] * length
+def _tightest(spans: set[_Span], length: int) -> list[_Span]:
+    """Leave out an edge if another is set no earlier and awaited no later."""
+    waits = {(after, before, runs): before + runs * length for after, before, runs in spans}
+    # An edge that is set earlier in the block counts from its next run.
+    soonest, found = min(waits.values(), default=math.inf) + length, []
+    for edge in sorted(spans, key=lambda edge: (-edge[0], waits[edge])):
+        if waits[edge] < soonest:
+            soonest = waits[edge]
+            found.append(edge)
+    return found[::-1]

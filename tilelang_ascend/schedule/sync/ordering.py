@@ -1,28 +1,43 @@
-"""A dataflow analysis of what a set of flags orders, on every path through a function.
+"""A dataflow analysis of what a set of flags and barriers orders, on every path.
 
-The state has a row for each pipe, holding the accesses that the pipe does not yet know to be
-complete, and a row for each flag in flight. All rows are packed into one integer.
+Each pipe has a mask of the accesses that it does not yet know to be complete. So has each flag in
+flight: a set copies its pipe's mask, less that pipe's own accesses, and a wait intersects.
+
+                                   MTE2       V          MTE3       the flag
+    1: load %x       (MTE2)        {1}        {1}        {1}
+    set_flag[MTE2, V]              {1}        {1}        {1}        {}
+    wait_flag[MTE2, V]             {1}        {}         {1}
+    2: vexp %x       (V)           {1, 2}     {2}        {1, 2}
+    set_flag[V, MTE3]              {1, 2}     {2}        {1, 2}     {}
+    wait_flag[V, MTE3]             {1, 2}     {2}        {}
+    3: store %x      (MTE3)
+
+An access is ordered if none of its conflicts is in its pipe's mask. The store is, after the load
+too, so it needs no flag from MTE2. Paths join by union, and loops run to a fixed point.
 """
 
 from __future__ import annotations
 
+import itertools
+import operator
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
 
 from ...ir import tile
 from ...ir.core import Block, Op
 from ...ir.ops import LOOPS
-from ...target.chips import CORE_PIPES
-from .hazards import Access, Hazards, Unit, rotating_in
+from .hazards import Access, Hazards, Unit
 
 _PEELED = 3  # iterations after which every slot has been used
 
+# The pipes' masks, then those of the flags inside the current op that outlive a run of their block.
+_State = tuple[int, ...]
 
-class _Unordered(Exception):
-    pass
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Edge:
     """`target` waits before `before` for `source` to finish `after`, `distance` runs earlier."""
 
@@ -36,165 +51,238 @@ class Edge:
     def crosses(self) -> bool:
         return self.source[0] != self.target[0]
 
-    @property
-    def waits_first(self) -> bool:
+    @cached_property
+    def depth(self) -> int:
+        """How many sets can be in flight."""
+        if not self.distance:
+            return 1
         ops = self.after.block.ops
-        return ops.index(self.before) <= ops.index(self.after)
+        return self.distance + (ops.index(self.before) > ops.index(self.after))
+
+
+Barrier = tuple[Op, Unit]  # before that op
+
+
+class Goal(Enum):
+    BETWEEN_PIPES = auto()
+    WITHIN_PIPES = auto()
+    ADD_BARRIERS = auto()  # wherever an instruction could overtake an earlier one of its own pipe
+
+
+class _Unordered(Exception):
+    pass
+
+
+class _Flags:
+    """The masks of flags in flight, in one run of a block.
+
+    A flag knows of no access that came after its set. Those are added when its mask is read, so
+    that an op's cost does not grow with the number of flags.
+    """
+
+    def __init__(self, masks: Iterable[tuple[int, int]]) -> None:
+        self.issued = 0
+        self._rows = {row: (mask, 0) for row, mask in masks}
+
+    def __getitem__(self, row: int) -> int:
+        mask, issued_then = self._rows[row]
+        return mask | self.issued ^ issued_then
+
+    def __setitem__(self, row: int, mask: int) -> None:
+        self._rows[row] = mask, self.issued
+
+    def pop(self, queue: list[int]) -> int:
+        oldest = self[queue[0]]
+        for row, following in zip(queue, queue[1:]):
+            self[row] = self[following]
+        return oldest
 
 
 class Ordering:
-    """`barriers` maps an op to the pipes that get a barrier before it."""
+    """What is in `dropped` is left out. `needed` is what `holds(marking=True)` found a use for."""
 
     def __init__(self, hazards: Hazards, edges: list[Edge]) -> None:
         self.hazards = hazards
-        self.width, self.row = hazards.width, (1 << hazards.width) - 1
-        units = [(core, pipe) for core, pipes in CORE_PIPES.items() for pipe in pipes]
-        self.shift = {unit: number * self.width for number, unit in enumerate(units)}
-        self.waits: dict[Op, list[tuple[Edge, int, int, list[int]]]] = defaultdict(list)
-        self.sets: dict[Op, list[tuple[Edge, int, int]]] = defaultdict(list)
-        rows = len(units)
+        self.barriers: dict[Op, dict[Unit, Access]] = defaultdict(dict)
+        self.dropped: set[Edge | Barrier] = set()
+        self.needed: set[Edge | Barrier] = set()
+        self._pipes = {unit: number for number, unit in enumerate(hazards.of_unit)}
+        self._waits: dict[Op, list[Edge]] = defaultdict(list)
+        self._sets: dict[Op, list[Edge]] = defaultdict(list)
+        self._queues: dict[Edge, list[int]] = {}
+        self._lasting: dict[Op, list[int]] = defaultdict(list)  # the flags' rows in an op's state
+        rows = itertools.count()
         for edge in edges:
-            depth = edge.distance + (not edge.waits_first)
-            stalls_core = edge.target[1] == "S" or (
-                edge.crosses and hazards.chip.cross_wait_stalls_core
-            )
-            told = [
-                u for u in units if u == edge.target or (stalls_core and u[0] == edge.target[0])
-            ]
-            self.waits[edge.before].append(
-                (edge, rows * self.width, depth, [self.shift[u] for u in told])
-            )
-            done = hazards.of_unit[edge.source] | hazards.scalar_reads(edge.source[0])
-            self.sets[edge.after].append((edge, (rows + depth - 1) * self.width, self.row & ~done))
-            rows += depth
-        self.every_row = sum(1 << number * self.width for number in range(rows))
-        self.steps: dict[Block, list[Op]] = {}
-        self.rotations: dict[Block, list[tuple[int, int, int]]] = {}
-        self.checks: dict[Op, list[tuple[Access, int]]] = defaultdict(list)
-        self.issued = {op: sum(map(self._issue, found)) for op, found in hazards.of_op.items()}
+            self._waits[edge.before].append(edge)
+            self._sets[edge.after].append(edge)
+            self._queues[edge] = [next(rows) for _ in range(edge.depth)]
+            for op in edge.after.block.op.ancestors() if edge.distance else ():
+                self._lasting[op] += self._queues[edge]
+        self._told = {edge: self._pipes_told(edge) for edge in edges}
+        self._private = hazards.mask(lambda access: access.private)
+        self._issued = {op: self._issued_by(op) for op in hazards.inside}
+        self._steps: dict[Block, list[Op]] = defaultdict(list)
+        for op in hazards.function.body.walk():
+            self._steps[op.block] += [op] if op in self._issued else []
+        self._checks: dict[Op, list[tuple[Access, int]]] = defaultdict(list)
+        self._rotating: dict[Block, dict[int, int]] = defaultdict(lambda: defaultdict(int))
         for access in hazards.accesses:
             itself = access.conflicts & access.bits if access.repeats_at else 0
-            self.checks[access.op].append((access, access.conflicts & ~itself))
+            self._checks[access.op].append((access, access.conflicts & ~itself))
             if access.repeats_at:  # it only meets itself from before that loop
-                self.checks[access.repeats_at].append((access, itself))
-        self.forgotten = sum(a.bits for a in hazards.accesses if a.private) * self.every_row
-        self.barriers: dict[Op, dict[Unit, Access]] = defaultdict(dict)
-        self.dropped: set[Edge] = set()
-        self._goal = ""
-        self._exits: dict[tuple[Op, int], int] = {}
+                self._checks[access.repeats_at].append((access, itself))
+            if access.buffer and access.slots > 1:
+                self._rotating[access.buffer.op.block][access.slots] |= access.bit(0)
+        self._goal, self._marking = Goal.BETWEEN_PIPES, False
+        self._exits: dict[tuple[Op, bool, _State], _State] = {}
         self._stages: dict[Op, range] = {}
 
-    def _issue(self, access: Access) -> int:
-        rows = self.every_row
-        if access.unit[1] == "S" and not access.writes:  # done before its core issues anything more
-            rows -= sum(1 << at for unit, at in self.shift.items() if unit[0] == access.unit[0])
-        return access.bit() * rows
+    def _pipes_told(self, edge: Edge) -> list[int]:
+        core, pipe = edge.target
+        if pipe == "S" or (edge.crosses and self.hazards.chip.cross_wait_stalls_core):
+            return [number for unit, number in self._pipes.items() if unit[0] == core]
+        return [self._pipes[edge.target]]
 
-    def _holds(self, goal: str) -> bool:
-        self._goal, self._exits = goal, {}
+    def _issued_by(self, op: Op) -> int:
+        """As a flag outside `op` sees it: a buffer that rotates inside may be in any slot."""
+        found = 0
+        for access in self.hazards.inside[op]:
+            rotates = op.regions and access.buffer and op.contains(access.root)
+            found |= access.bits if rotates else access.bit(access.lag)
+        return found & ~self._private if tile.BLOCK_LOOP in op.attrs else found
+
+    def holds(self, goal: Goal, marking: bool = False) -> bool:
+        self._goal, self._marking, self._exits = goal, marking, {}
+        function = self.hazards.function
         try:
-            self._block(self.hazards.function.body, 0)
+            self._block(function.body, (0,) * (len(self._pipes) + len(self._lasting[function])))
         except _Unordered:
             return False
         return True
 
-    def orders_all_pipes(self) -> bool:
-        return self._holds("between pipes")
+    def _block(self, block: Block, state: _State) -> _State:
+        count, hazards = len(self._pipes), self.hazards
+        pipes, flags = state[:count], _Flags(zip(self._lasting[block.op], state[count:]))
+        for op in self._steps[block]:
+            edges = (edge for edge in self._waits.get(op, ()) if edge not in self.dropped)
+            waits = {edge: flags.pop(self._queues[edge]) for edge in edges}
+            rows = self._lasting.get(op, ())
+            inner = [flags[row] for row in rows]
+            if self._marking and self._goal is Goal.BETWEEN_PIPES:
+                self._mark_flags(op, pipes, waits, inner)
+            state = self._op(op, self._after_waits(pipes, waits) + inner)
+            pipes = state[:count]
+            flags.issued |= self._issued[op] if self._runs(op) else 0
+            for row, mask in zip(rows, state[count:]):
+                flags[row] = mask
+            for edge in self._sets.get(op, ()):
+                done = hazards.of_unit[edge.source] | hazards.scalar_reads(edge.source[0])
+                flags[self._queues[edge][-1]] = pipes[self._pipes[edge.source]] & ~done
+        return self._next_run(block, [*pipes, *(flags[row] for row in self._lasting[block.op])])
 
-    def orders_each_pipe(self) -> bool:
-        return self._holds("within pipes")
+    def _after_waits(self, pipes: _State, waits: dict[Edge, int]) -> list[int]:
+        found = list(pipes)
+        for edge, mask in waits.items():
+            for pipe in self._told[edge]:
+                found[pipe] &= mask
+        return found
 
-    def add_barriers(self) -> None:
-        """Wherever an instruction could overtake an earlier one of its own pipe."""
-        self._holds("add barriers")
+    def _mark_flags(self, op: Op, pipes: _State, waits: dict[Edge, int], inner: list[int]) -> None:
+        """A flag is needed if the op that waits for it fails without it."""
+        self._marking = False
+        for edge in waits.keys() - self.needed:
+            without = self._after_waits(pipes, {e: waits[e] for e in waits if e is not edge})
+            try:
+                if without != self._after_waits(pipes, waits):
+                    self._op(op, without + inner)
+            except _Unordered:
+                self.needed.add(edge)
+        self._marking = True
 
-    def _block(self, block: Block, state: int) -> int:
-        if block not in self.steps:
-            self.steps[block] = [op for op in block.ops if op.regions or op in self.issued]
-            self.rotations[block] = self._rotation(block)
-        for op in self.steps[block]:
-            for edge, at, depth, told in self.waits.get(op, ()):
-                if edge not in self.dropped:
-                    state = self._wait(state, at, depth, told)
-            state = self._op(op, state)
-            for edge, at, keep in self.sets.get(op, ()):
-                token = state >> self.shift[edge.source] & keep
-                state = state & ~(self.row << at) | token << at
-        for young, oldest, slots in self.rotations[block]:
-            state = state & ~(young | oldest) | (state & young) << 1 | (state & oldest) >> slots - 1
-        return state & ~self.forgotten if tile.BLOCK_LOOP in block.op.attrs else state
+    def _next_run(self, block: Block, masks: list[int]) -> _State:
+        """Rotate the block's buffers. A new logical block forgets the last one's arguments."""
+        for slots, first in self._rotating[block].items():
+            oldest = first << slots - 1
+            young = oldest - first
+            others = ~(young | oldest)
+            masks = [m & others | (m & young) << 1 | (m & oldest) >> slots - 1 for m in masks]
+        if tile.BLOCK_LOOP in block.op.attrs:
+            masks = [mask & ~self._private for mask in masks]
+        return tuple(masks)
 
-    def _rotation(self, block: Block) -> list[tuple[int, int, int]]:
-        masks: dict[int, list[int]] = defaultdict(lambda: [0, 0])
-        for access in rotating_in(block, self.hazards):
-            oldest = 1 << access.first_bit + access.slots - 1
-            masks[access.slots][0] |= access.bits & ~oldest
-            masks[access.slots][1] |= oldest
-        return [(y * self.every_row, o * self.every_row, slots) for slots, (y, o) in masks.items()]
+    def _runs(self, op: Op) -> bool:
+        stages = self._stages.get(op.block.op) if tile.STAGE in op.attrs else None
+        return stages is None or op.attrs[tile.STAGE] in stages
 
-    def _wait(self, state: int, at: int, depth: int, told: list[int]) -> int:
-        known = self.row & ~(state >> at)
-        for shift in told:
-            state &= ~(known << shift)
-        if depth > 1:
-            queue = (1 << (depth - 1) * self.width) - 1 << at
-            state = state & ~queue | state >> self.width & queue
-        return state
-
-    def _op(self, op: Op, state: int) -> int:
-        for access, conflicts in self.checks.get(op, ()):
-            own = self.hazards.of_unit[access.unit]
-            pending = state >> self.shift[access.unit] & conflicts
-            if self._goal == "between pipes":
-                if pending & ~own:
-                    raise _Unordered
-            elif pending & own and access.unit not in self.barriers.get(op, ()):
-                if self._goal == "within pipes":
-                    raise _Unordered
-                self.barriers[op][access.unit] = access
-        for unit, access in self.barriers.get(op, {}).items():
-            # A barrier on M is skipped for large tiles, so it only counts for its own product.
-            done = access.conflicts if unit[1] == "M" else self.row
-            state &= ~((self.hazards.of_unit[unit] & done) << self.shift[unit])
+    def _op(self, op: Op, masks: list[int]) -> _State:
+        self._check(op, masks)
+        state = tuple(masks)
+        if not op.regions:
+            return tuple([mask | self._issued[op] for mask in state])
         if op.name in LOOPS:
             return self._loop(op, state)
         if tile.STAGE in op.attrs and op.block.op in self._stages:
-            runs = op.attrs[tile.STAGE] in self._stages[op.block.op]
-            return self._block(op.body, state) if runs else state
-        if op.regions:
-            sides = [self._block(block, state) for block in op.blocks]
-            return sides[0] | (sides[1] if sides[1:] else state)
-        return state | self.issued[op]
+            return self._block(op.body, state) if self._runs(op) else state
+        sides = [self._block(block, state) for block in op.blocks]
+        return _join(sides[0], sides[1] if sides[1:] else state)
 
-    def _loop(self, op: Op, entry: int) -> int:
-        if (op, entry) not in self._exits:
+    def _check(self, op: Op, masks: list[int]) -> None:
+        """Check the accesses of `op`, and apply its barriers to `masks`."""
+        for access, conflicts in self._checks.get(op, ()):
+            unit, own = access.unit, self.hazards.of_unit[access.unit]
+            pending = masks[self._pipes[unit]] & conflicts
+            if self._goal is Goal.BETWEEN_PIPES:
+                if pending & ~own:
+                    raise _Unordered
+            elif pending & own and self._goal is Goal.ADD_BARRIERS:
+                self.barriers[op].setdefault(unit, access)
+            elif pending & own:
+                if unit not in self.barriers.get(op, ()) or (op, unit) in self.dropped:
+                    raise _Unordered
+                if self._marking:
+                    self.needed.add((op, unit))
+        for unit, access in self.barriers.get(op, {}).items():
+            if (op, unit) not in self.dropped:
+                # A barrier on M is skipped for large tiles, so it only counts for its own product.
+                done = self.hazards.of_unit[unit] & (access.conflicts if unit[1] == "M" else -1)
+                masks[self._pipes[unit]] &= ~done
+
+    def _loop(self, op: Op, entry: _State) -> _State:
+        key = op, self._marking, entry
+        if key not in self._exits:
             run = self._pipelined if tile.LAST_STAGE in op.attrs else self._repeated
-            self._exits[op, entry] = run(op, entry, *self.hazards.trips[op])
-        return self._exits[op, entry]
+            self._exits[key] = run(op, entry, *self.hazards.trips[op])
+        return self._exits[key]
 
-    def _repeated(self, op: Op, state: int, least: int, most: float) -> int:
+    def _repeated(self, op: Op, state: _State, least: int, most: float) -> _State:
         """What may hold after any number of iterations from `least` to `most`."""
         for _ in range(min(least, _PEELED)):
-            state, most = self._block(op.blocks[-1], state), most - 1
-        while most > 0 and (after := self._block(op.blocks[-1], state)) & ~state:
-            state, most = state | after, most - 1
+            state, before, most = self._block(op.blocks[-1], state), state, most - 1
+            if state == before:
+                return state
+        while most > 0 and (after := _join(state, self._block(op.blocks[-1], state))) != state:
+            state, most = after, most - 1
         return state
 
-    def _pipelined(self, op: Op, entry: int, least: int, most: float) -> int:
+    def _pipelined(self, op: Op, entry: _State, least: int, most: float) -> _State:
         """Which stages run is known in each iteration of filling and draining."""
-        last, exits = op.attrs[tile.LAST_STAGE], 0
+        last, exits = op.attrs[tile.LAST_STAGE], (0,) * len(entry)
 
-        def turns(state: int, numbers: range, count: int) -> int:
+        def turns(state: _State, numbers: range, count: int) -> _State:
             for turn in numbers:
                 self._stages[op] = range(turn - count + 1, turn + 1)
                 state = self._block(op.body, state)
             return state
 
         for count in range(least - last, int(min(most - last + 1, last))):
-            exits |= turns(entry, range(count + last), count)
+            exits = _join(exits, turns(entry, range(count + last), count))
         if most >= 2 * last:
             state = turns(entry, range(last), last)
             self._stages[op] = range(last + 1)
             state = self._repeated(op, state, max(least - 2 * last, 0), most - 2 * last)
-            exits |= turns(state, range(last, 2 * last), last)
+            exits = _join(exits, turns(state, range(last, 2 * last), last))
         return exits
+
+
+def _join(a: _State, b: _State) -> _State:
+    return tuple(map(operator.or_, a, b))
