@@ -20,8 +20,43 @@ def python(*args):
 @pytest.mark.needs("triton")
 def test_host_and_triton_cases():
     cases = sorted((ROOT / "tests" / "frontends" / "device_scripts").glob("*_cases.py"))
-    output = python(*RUN, "--quiet", "-m", "pytest", "-q", "-p", "no:cacheprovider", *cases)
+    output = python("-m", "pytest", "--npu", "-q", "-p", "no:cacheprovider", *cases)
     assert " passed" in output and "skipped" not in output
+
+
+SUITE = """
+import pytest, torch, triton, triton.language as tl
+
+@triton.jit
+def clash(x):
+    tl.store(x, tl.program_id(0))
+
+def test_races():
+    assert "910_93" in torch.npu.get_device_name()
+    clash[(2,)](torch.zeros(1, dtype=torch.int32).npu())
+
+def test_idles():
+    with pytest.raises(ValueError, match="`x` is in host memory"):
+        clash[(1,)](torch.zeros(1, dtype=torch.int32))
+"""
+
+
+@pytest.mark.needs("triton")
+def test_the_plugins_summary_gathers_what_workers_saw(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "test_suite.py").write_text(SUITE)
+    (tmp_path / "early.py").write_text("import torch, torch_npu")
+    flags = "--npu --npu-target a3 --npu-checks warn -n 1 -p early"
+    summary = python("-m", "pytest", *flags.split()).partition("Kernels that ran: 1")[2]
+    assert "clash: 1 launch\n" in summary and "RaceError in clash" in summary
+    assert "met by test_suite.py::test_races" in summary
+    assert "without launching a kernel: 1\n  test_suite.py::test_idles" in summary
+
+
+def test_the_plugin_loads_nothing_without_its_flag(tmp_path):
+    test = tmp_path / "test_plain.py"
+    test.write_text("import sys\ndef test_it():\n    assert 'tilelang_ascend' not in sys.modules")
+    assert "npu" not in python("-m", "pytest", "-q", test)
 
 
 def test_a_native_script_imports_neither_torch_nor_triton(tmp_path):

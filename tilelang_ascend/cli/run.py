@@ -6,8 +6,7 @@ import argparse
 from contextlib import nullcontext
 from typing import Any
 
-from ..frontends.host import emulate_npu
-from ..runtime.session import overriding
+from ..frontends.host import emulating
 from ..target.chips import chip_named
 from ._echo import echoing_reports
 from ._outputs import add_options, writing
@@ -21,6 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--target", help="for launches that name none (default: a2)")
     add("--checks", choices=_CHECKS, help="warn: report each distinct finding and go on")
     add("--nan-check", action="store_true", help="name the first op to produce NaN or infinity")
+    add("--vendor-check", action="store_true", help="put Triton kernels through Huawei's compiler")
     add("--dialect", choices=("ascendc_pto", "npuir"), help="of TileLang (default: detect it)")
     add("--quiet", action="store_true", help="print no reports")
     add_options(parser)
@@ -37,10 +37,11 @@ def execute(arguments: argparse.Namespace) -> int:
         overrides["dialect"] = arguments.dialect
     if arguments.target:
         overrides["target"] = chip_named(arguments.target).name
-    emulate_npu()
+    if arguments.vendor_check:
+        overrides["vendor_check"] = True
     with (
         writing(arguments),
-        overriding(**overrides),
+        emulating(overrides),
         nullcontext() if arguments.quiet else echoing_reports(),
     ):
         if arguments.script.lower().endswith(".mlir") and not arguments.is_module:

@@ -14,12 +14,17 @@ from ..ir.types import is_one_to_one, row_major
 from ..lang import dtypes
 from ..lang.markers import Spec
 
+# The emulated "npu" device gives Torch's tensors this method, which views one on the CPU.
+HOST_VIEW = "_tilelang_ascend_host_view"
+
 
 def as_array(value: Any, name: str) -> Any:
-    """A CPU torch tensor as a NumPy array on the same bytes; anything else as it is."""
+    """A torch tensor as a NumPy array on the same bytes; anything else as it is."""
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(value, torch.Tensor):
         return value
+    if value.device.type == "npu" and hasattr(value, HOST_VIEW):
+        value = getattr(value, HOST_VIEW)()
     if value.device.type != "cpu" or value.layout != torch.strided:
         raise TileError(f"`{name}` must be a dense tensor on the CPU")
     dtype = element_type(value.dtype, name)

@@ -108,10 +108,18 @@ class Program:
     @entry_point
     def __call__(self, *args: Any) -> Report:
         """Check and run. If this raises, the arrays are as they were."""
+        if (capture := session().capture) and not session().estimate_only:
+            return self._captured(capture, args)
         report = self._rehearse(args) if session().estimate_only else self._launch(args)
         for listener in session().listeners:
             listener(report)
         return report
+
+    def _captured(self, capture: Callable[..., None], args: Sequence[Any]) -> Report:
+        given, reports = self._match(args)[0], []
+        outputs = [given[p.position] for p in self._own if p.written]
+        capture(lambda: reports.append(self(*given.values())), outputs)
+        return reports[0]
 
     def _rehearse(self, args: Sequence[Any]) -> Report:
         try:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -24,16 +24,28 @@ class Session:
     size_advice: bool = True  # whether an overflow looks for constants that fit
     estimate_only: bool = False  # launches write nothing, and report their estimate
     on_compile: Callable[[Any], None] | None = None  # is given each new `Program`
+    strict_devices: bool = False  # refuse host tensors, as a device does, rather than warn
+    vendor_check: bool = False  # each Triton kernel goes through Huawei's compiler too
+    # While a graph is captured, it is given each launch to make, and the arrays that it may write.
+    capture: Callable[[Callable[[], object], Sequence[Any]], None] | None = None
     listeners: tuple[Callable[[Report], None], ...] = ()
     on_failure: Callable[[Failure], None] | None = None  # is told of each launch that raises
 
 
-_DEFAULTS = Session()
-SESSION: ContextVar[Session] = ContextVar("session", default=_DEFAULTS)
+_defaults = Session()
+SESSION: ContextVar[Session] = ContextVar("session")
 
 
 def session() -> Session:
-    return SESSION.get()
+    return SESSION.get(_defaults)
+
+
+def set_defaults(**changes: Any) -> None:
+    """For the rest of the process, in every thread."""
+    global _defaults
+    _defaults = replace(_defaults, **changes)
+    if SESSION.get(None):
+        SESSION.set(replace(session(), **changes))
 
 
 def default_target() -> str:

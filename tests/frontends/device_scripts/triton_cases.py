@@ -1,4 +1,4 @@
-"""Run by test_device_scripts.py, under `tile-ascend run -m pytest`."""
+"""Run by test_device_scripts.py, under `pytest --npu`."""
 
 import pytest
 import torch
@@ -29,7 +29,7 @@ def test_arguments_may_share_a_storage():
     x = torch.arange(200.0).npu()
     scale[(2,)](x, x, 100, 2.0, BLOCK=64)
     scale[(2,)](x[:100], x[100:], 100, -1.0, BLOCK=64)
-    assert torch.equal(x, torch.cat([2 * torch.arange(100.0), -2 * torch.arange(100.0)]))
+    assert torch.equal(x, torch.cat([2 * torch.arange(100.0), -2 * torch.arange(100.0)]).npu())
     with pytest.raises(tile.RaceError):
         scale[(2,)](x, x[1:], 128, 1.0, BLOCK=64)
 
@@ -74,7 +74,7 @@ def test_matmul_with_ragged_edges():
     a, b, c = (
         torch.randn(45, 70).half().npu(),
         torch.randn(70, 33).half().npu(),
-        torch.zeros(45, 33),
+        torch.zeros(45, 33).npu(),
     )
     matmul[2, 2](a, b, c, 45, 33, 70, 32)
     torch.testing.assert_close(c, a.float() @ b.float(), rtol=1e-4, atol=1e-4)
@@ -89,7 +89,7 @@ def test_masked_off_lanes_of_a_gather_touch_nothing():
 
     x, y = torch.randn(8).npu(), torch.ones(16).npu()
     gather[(1,)](x, torch.arange(-8, 8).npu(), y)
-    assert torch.equal(y, torch.cat([torch.zeros(8), x]))
+    assert torch.equal(y, torch.cat([x.new_zeros(8), x]))
 
 
 def test_masked_off_rows_touch_nothing():
@@ -101,7 +101,7 @@ def test_masked_off_rows_touch_nothing():
 
     x, y = torch.randn(3, 8).npu(), torch.zeros(3, 8).npu()
     move_rows[(1,)](x, torch.tensor([2, -9, 0, -1]).npu(), y)
-    assert torch.equal(y, x * torch.tensor([1, 0, 1])[:, None])
+    assert torch.equal(y, x * torch.tensor([1, 0, 1]).npu()[:, None])
 
 
 def test_blocks_may_store_interleaved_lanes():
@@ -113,7 +113,7 @@ def test_blocks_may_store_interleaved_lanes():
 
     x, y = torch.randn(13).npu(), torch.zeros(13).npu()
     interleave[(2,)](x, y)
-    assert torch.equal(y, x + torch.arange(13) % 2)
+    assert torch.equal(y, x + torch.arange(13).npu() % 2)
 
 
 def test_atomics():

@@ -8,10 +8,26 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import Any
 
 from ...errors import TileError
 
 Provider = Callable[[str], ModuleType | None]
+
+
+class _Missing(TileError, AttributeError):
+    pass
+
+
+def stand_in(name: str, /, **members: Any) -> ModuleType:
+    """A module that refuses, by name, whatever else is asked of it."""
+
+    def refuse(member: str) -> Any:
+        raise _Missing(f"tilelang_ascend does not provide `{name}.{member}`")
+
+    module = ModuleType(name)
+    vars(module).update(members, __getattr__=refuse)
+    return module
 
 
 class _Providing(Loader):
@@ -34,6 +50,9 @@ class _Adapting(Loader):
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
         self._adapt()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
 
 
 class Finder(MetaPathFinder):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,12 +24,23 @@ class Pointer(NamedTuple):
     offset: int = 0
 
 
-def zeros(shape: tuple[int, ...], dtype: str, on_numpy: bool) -> Any:
-    if on_numpy:
+def zeros(shape: tuple[int, ...], dtype: str, beside: Sequence[Any]) -> Any:
+    """An output of the kind that the arguments `beside` it are."""
+    if any(isinstance(value, np.ndarray) for value in beside):
         return np.zeros(shape, dtype if dtype in WIDE_UNSIGNED else element_type(dtype))
     import torch
 
-    return torch.zeros(shape, dtype=getattr(torch, dtype))
+    devices = {value.device.type for value in beside if isinstance(value, torch.Tensor)}
+    device = "npu" if hasattr(torch, "npu") and devices != {"cpu"} else "cpu"
+    return torch.zeros(shape, dtype=getattr(torch, dtype), device=device)
+
+
+def check_devices(arguments: Mapping[str, Any]) -> None:
+    if hasattr(sys.modules.get("torch"), "npu"):
+        from ..host.host_tensors import check_argument
+
+        for name, value in arguments.items():
+            check_argument(value, name)
 
 
 def _bits(value: Any, name: str) -> Any:

@@ -16,7 +16,7 @@ from ...runtime.cache import Specializer
 from ...runtime.program import Program
 from ...runtime.session import session
 from ...target.chips import chip_named
-from .arguments import Pointer, as_declared, share_storage, zeros
+from .arguments import Pointer, as_declared, check_devices, share_storage, zeros
 from .dialects import PassConfigKey, settings_for
 from .scalars import cast
 from .state import NPUIR
@@ -106,14 +106,17 @@ class JITKernel:
     @entry_point
     def __call__(self, *args: Any) -> Any:
         given = self._named(args)
-        sizes, on_numpy = self._sizes(given), any(isinstance(arg, np.ndarray) for arg in args)
+        check_devices(given)
+        sizes = self._sizes(given)
         arrays, shapes = {}, {}
         for name, declared in self.prim_func.tensors.items():
             shapes[name] = self._shape(shape_for(declared, sizes), given.get(name))
             if name in given and given[name] is None:  # a null pointer, which must stay unused
-                given[name] = np.broadcast_to(zeros((), declared.dtype, True), shapes[name])
+                given[name] = np.broadcast_to(
+                    zeros((), declared.dtype, [np.empty(0)]), shapes[name]
+                )
             elif name not in given:
-                given[name] = zeros(shape_for(declared, sizes), declared.dtype, on_numpy)
+                given[name] = zeros(shape_for(declared, sizes), declared.dtype, args)
             arrays[name] = as_declared(given[name], shapes[name], declared.dtype, name)
         owners, pointers = share_storage(arrays, shapes)
         program = self._program(sizes, {name: a.shape for name, a in owners.items()}, pointers)

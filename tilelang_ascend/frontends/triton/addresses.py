@@ -22,8 +22,7 @@ from ...ir.index import expr_of
 from ...ir.numerics import Array, DType
 from ...ir.shapes import index_list
 from ...ir.types import I64, INDEX, MemRef, Type
-from ..host.device import ADDRESSED
-from .pointers import bytes_of
+from ..host.memory import ADDRESSABLE, bytes_of
 
 _HEAP = 2**56  # above any address of the host
 _ALIGNMENT = 512
@@ -83,7 +82,7 @@ class Addresses:
         if not self._heaps:
             yield values
             return
-        storages = [bytes_of(storage) for storage in list(ADDRESSED.values())]
+        storages = [bytes_of(storage) for storage in list(ADDRESSABLE.values())]
         storages = [x for x in storages if any(np.any(_point_into(v, x)) for v in values)]
         starts = np.cumsum([0, *(-(-len(x) // _ALIGNMENT) * _ALIGNMENT for x in storages)]).tolist()
         heap = np.zeros(starts[-1], np.uint8)

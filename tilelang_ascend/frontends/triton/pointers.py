@@ -15,25 +15,29 @@ from ...ir.core import Op
 from ...ir.numerics import Array
 from ...ir.shapes import index_list
 from ...ir.types import Scalar
+from ..host.host_tensors import HostTensorError, check_argument
+from ..host.memory import bytes_of, storage_holding
 
 # For each argument: the argument that holds its bytes, and how many elements into it they start.
 Aliases = tuple[tuple[int, int], ...]
 
 
-def _tensor(value: Any, name: str) -> torch.Tensor:
+def _bytes_from(value: Any, name: str) -> Array:
     tensor = getattr(value, "base", value)  # `triton.reinterpret` wraps one
-    if not isinstance(tensor, torch.Tensor) or tensor.device.type != "cpu":
+    if isinstance(tensor, torch.Tensor) and tensor.device.type in ("cpu", "npu"):
+        check_argument(tensor, name)
+        return bytes_of(tensor.untyped_storage())[tensor.storage_offset() * tensor.element_size() :]
+    if isinstance(tensor, torch.Tensor) or not hasattr(value, "data_ptr"):
         raise TileError(f"argument `{name}` must be a tensor, not a {type(value).__name__}")
-    return tensor
-
-
-def bytes_of(storage: torch.UntypedStorage) -> Array:
-    return torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage).numpy()
+    if not (address := value.data_ptr()):
+        return np.empty(0, np.uint8)
+    if (storage := storage_holding(address)) is None:
+        raise HostTensorError(f"argument `{name}` does not point into a tensor on the device")
+    return bytes_of(storage)[address - storage.data_ptr() :]
 
 
 def memory_behind(value: Any, element: Scalar, name: str) -> Array:
-    tensor = _tensor(value, name)
-    tail = bytes_of(tensor.untyped_storage())[tensor.storage_offset() * tensor.element_size() :]
+    tail = _bytes_from(value, name)
     dtype = element.numpy
     return tail[: len(tail) - len(tail) % dtype.itemsize].view(dtype)
 

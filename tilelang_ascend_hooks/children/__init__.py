@@ -1,0 +1,1 @@
+"""This folder is on the PYTHONPATH of an emulating process's children."""
