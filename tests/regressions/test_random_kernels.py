@@ -2,6 +2,7 @@
 
 # ruff: noqa: B007, F841  (a shrunk kernel keeps whatever it needed to fail)
 import numpy as np
+import pytest
 
 import tilelang_ascend as tile
 from tilelang_ascend.fuzz.judge import Setting, Verdict, given, judge
@@ -33,6 +34,7 @@ def test_cube_skips_a_branch_that_only_the_vector_cores_need(
             Out10[m1.index, m2.index, m1.index, 3:7:2] = x3
 
 
+@pytest.mark.needs("vendor")
 @once_failed(target="a3", off="register_fusion", route="verify")
 def test_atomic_store_is_valid_for_the_vendor(
     Out5: given("int16", 5, 8), In6: given("int32", 3, 10), Out7: given("float32", 7, 16)
@@ -47,6 +49,7 @@ def test_vector_times_matrix_is_stored(In4: given("int8", 8), Out5: given("int32
         Out5[m1.index, 8:10:1] = x6
 
 
+@pytest.mark.needs("vendor")
 @once_failed(target="950", route="verify")
 def test_argmin_is_valid_for_the_950_tools(
     In0: given("float32", 302, 4), Out6: given("bool", 101, 4)
@@ -68,6 +71,7 @@ def test_halved_work_shares_no_workspace(
         Out5[m1.index, m1, :] = acc2
 
 
+@pytest.mark.needs("vendor")
 @once_failed(target="950", route="verify")
 def test_module_names_the_950(In4: given("int8", 401, 401), Out5: given("int64", 7, 401)):
     for (m1,) in tile.grid((401,), (4,)):

@@ -32,6 +32,16 @@ def test_saved_mlir_runs(path):
     assert_close(out, expected, 3e-3)
 
 
+@pytest.mark.parametrize("stage", ["hfusion", "hivm"])
+def test_saved_custom_ops_are_upgraded(stage):
+    """Release 61a3c23 wrote these files from a Triton kernel, with ops that it alone defined."""
+    x, at = normal(np.float32, 16), np.arange(16, dtype=np.int32) * 5 % 16
+    out = np.zeros(48, np.float32)
+    program = tile.load(SAVED.parent / "format-1-custom-ops" / f"reorder.a2.{stage}.mlir")
+    program(x, at, out)
+    assert_close(out, np.concatenate([np.sort(x)[::-1], x[::-1], x[at]]))
+
+
 def test_a_report_keeps_its_keys():
     saved = json.loads((SAVED / "report.json").read_text())
     inputs, expected = CASES["linear_gelu"]

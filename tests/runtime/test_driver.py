@@ -12,6 +12,7 @@ from flash_attention import attention
 
 import tilelang_ascend as tile
 from tilelang_ascend.emulator.machine.decoder import RULES
+from tilelang_ascend.frontends.tilelang import module_named
 from tilelang_ascend.ir.attributes import UNIT
 from tilelang_ascend.runtime import cache
 from tilelang_ascend.schedule import pipeline
@@ -100,3 +101,15 @@ def test_the_driver_works_without_the_emulator():
         "assert not [name for name in sys.modules if '.emulator' in name]"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_an_unknown_tilelang_platform_gets_a_warning():
+    tilelang, T = module_named("tilelang"), module_named("tilelang.language")
+
+    @T.prim_func
+    def main(X: T.Tensor((16,), "float32")):
+        with T.Kernel(1, is_npu=True):
+            T.copy(X, T.alloc_ub((16,), "float32"))
+
+    with pytest.warns(RuntimeWarning, match="unknown platform 'B7'"):
+        tilelang.compile(main, platform="B7", target="ascendc")

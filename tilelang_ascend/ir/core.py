@@ -87,12 +87,13 @@ class Op:
         self.properties: frozenset[str] = frozenset()  # names written as `<{...}>`
         self.parent: Block | None = None
         self.results = [Value(type_, self) for type_ in types]
-        self.regions = [list(region) for region in regions]
-        for block in self.blocks:
+        self.regions = list(map(list, regions))
+        for block in self.blocks if regions else ():
             block.parent = self
-        self.operands: tuple[Value, ...] = ()
-        self.segments = [len(group) for group in groups]
-        self.set_operands(value for group in groups for value in group)
+        self.segments = list(map(len, groups))
+        self.operands: tuple[Value, ...] = tuple(itertools.chain(*groups))
+        for value in self.operands:
+            value.users[self] = None
 
     @property
     def definition(self) -> OpDef:
@@ -117,7 +118,7 @@ class Op:
 
     def group(self, name: str) -> tuple[Value, ...]:
         """The operands of one named group; none if the op has no such group."""
-        index = self.definition.positions.get(name)
+        index = OPS[self.name].positions.get(name)
         if index is None:
             assert name in GROUP_NAMES, f"no op has operands called `{name}`"
             return ()
@@ -148,7 +149,7 @@ class Op:
         self.set_operands((*self.operands[:start], *values, *rest))
 
     def replace_operand(self, old: Value, new: Value) -> None:
-        self.set_operands(new if value is old else value for value in self.operands)
+        self.set_operands([new if value is old else value for value in self.operands])
 
     def add_result(self, type_: Type) -> Value:
         self.results.append(Value(type_, self))
@@ -239,7 +240,9 @@ class Block:
         return op
 
     def append(self, op: Op) -> Op:
-        return self.insert(len(self.ops), op)
+        op.parent = self
+        self.ops.append(op)
+        return op
 
     def walk(self) -> list[Op]:
         found: list[Op] = []

@@ -18,7 +18,7 @@ def accesses(op: Op) -> list[tuple[Value, bool]]:
         first = len(op.operands) - op.attrs.get(tile.OUTPUTS, len(op.operands))
         return [(v, at >= first) for at, v in enumerate(op.operands) if v.is_memref]
     definition = OPS.get(op.name)
-    if definition is None:
+    if definition is None or not (definition.reads or definition.writes):
         return []
     reads = [group for group in definition.reads if group not in definition.writes]
     return [
@@ -88,8 +88,11 @@ def is_pure(op: Op) -> bool:
     definition = OPS.get(op.name)
     if not definition or not definition.pure:
         return False
-    groups = definition.reads + definition.writes
-    return not any(value.is_memref for group in groups for value in op.group(group))
+    for group in definition.reads + definition.writes:
+        for value in op.group(group):
+            if value.is_memref:
+                return False
+    return True
 
 
 def has_effect(op: Op) -> bool:

@@ -23,17 +23,19 @@ def simplify(function: Op) -> None:
 
 def _simplify_block(block: Block, known: dict[Any, Op], top: Block) -> None:
     """Constant folding, CSE and LICM, for the scalar and view ops of `block`."""
-    for op in list(block.ops):
+    work = block.ops[::-1]
+    while work:
+        op = work.pop()
         plain = op.name == "scf.if" and tile.EACH_VECTOR_CORE not in op.attrs
         if plain and (taken := constant_of(op["condition"])) is not None:
-            inline(op, op.regions[0 if taken else 1])
-            return _simplify_block(block, known, top)
-        if op.regions:
+            side = op.regions[0 if taken else 1]
+            work += side[0].ops[-2::-1] if side else ()
+            inline(op, side)
+        elif op.regions:
             for inner in op.blocks if op.name.startswith("scf.") else ():
                 _simplify_block(inner, known, top)
         elif is_pure(op) and op.results and not op.result.is_tensor:
             _fold_merge_and_hoist(op, known, top)
-    return None
 
 
 def _fold_merge_and_hoist(op: Op, known: dict[Any, Op], top: Block) -> None:
@@ -45,12 +47,17 @@ def _fold_merge_and_hoist(op: Op, known: dict[Any, Op], top: Block) -> None:
         return
     key = (op.name, op.operands, op.result.type, repr(op.attrs))
     first = known.setdefault(key, op)
-    if first is not op and op.ancestor_in(first.block):
-        op.replace_with(*first.results)
-        return
-    known[key] = op
-    while op.block is not top and not any(value.block is op.block for value in op.operands):
-        op.move_before(op.block.op)
+    if first is not op:
+        if op.ancestor_in(first.block):
+            op.replace_with(*first.results)
+            return
+        known[key] = op
+    if op.parent is not top:
+        homes, place = [top, *(value.block for value in op.operands)], op
+        while place.block not in homes:
+            place = place.block.op
+        if place is not op:
+            op.move_before(place)
 
 
 def _fold(op: Op) -> Value | None:
@@ -61,8 +68,7 @@ def _fold(op: Op) -> Value | None:
         gap = expr_of(op["left"]) - expr_of(op["right"])
         truth = compare_to_zero(INTEGER_PREDICATES[op.attrs["predicate"]], gap)
         return None if truth is None else Builder.before(op).constant(truth, I1)
-    constants = [constant_of(value) for value in op.operands]
-    if op.result.type is INDEX and op.operands and None not in constants:
+    if op.operands and op.result.type is INDEX and None not in map(constant_of, op.operands):
         value = expr_of(op.result)
         return Builder.before(op).constant(value) if isinstance(value, int) else None
     return None
@@ -113,25 +119,35 @@ def live_ops(function: Op, needed: Callable[[Op], bool]) -> tuple[set[Op], set[V
     """The ops that `needed` selects, with all that they depend on."""
     ops: set[Op] = set()
     values: set[Value] = set()
-    work: list[Op | Value] = [op for op in function.body.walk() if needed(op)]
-    while work:
-        item = work.pop()
-        if isinstance(item, Value):
-            if item not in values:
-                values.add(item)
-                work.append(item.op or item.block.op)
-                work += incoming_values(item)
-                work += _partners(item)
-        elif item not in ops and item is not function:
-            ops.add(item)
-            work.append(item.block.op)
-            if item.name == "scf.while":
-                work.append(item.body.terminator.operands[0])
-            elif item.name == "scf.for":
-                work += ForLoop.of(item).bounds
+    work = [op for op in function.body.walk() if needed(op)]
+    used: list[Value] = []
+    top = function.body
+    while work or used:
+        while used:
+            value = used.pop()
+            if value not in values:
+                values.add(value)
+                owner = value.owner
+                op = owner if isinstance(owner, Op) else owner.op
+                work.append(op)
+                if op.regions:
+                    used += incoming_values(value) + _partners(value)
+        while work:
+            op = work.pop()
+            if op in ops or op is function:
+                continue
+            ops.add(op)
+            if op.parent is not top:
+                work.append(op.block.op)
+            if not op.regions or op.name == "scf.if":
+                used += op.operands
+            elif op.name == "scf.while":
+                used.append(op.body.terminator.operands[0])
+            elif op.name == "scf.for":
+                used += ForLoop.of(op).bounds
             else:
-                work += item.operands
-                work += item.walk()[1:] if item.name != "scf.if" else ()
+                used += op.operands
+                work += op.walk()[1:]
     return ops, values
 
 
@@ -148,7 +164,7 @@ def _partners(value: Value) -> list[Value]:
 def remove_dead_code(function: Op, needed: Callable[[Op], bool] = has_effect) -> None:
     ops, values = live_ops(function, lambda op: needed(op) or op.name == "func.return")
     for op in function.body.walk():
-        if op in ops and op.name.startswith("scf."):
+        if op.regions and op in ops and op.name.startswith("scf."):
             _drop_carried(op, values)
     _sweep(function.body, ops)
     _remove_unread_staging(function)
@@ -159,7 +175,7 @@ def _sweep(block: Block, live: set[Op]) -> None:
     for op in block.ops:
         if op in live or op.name in ("scf.yield", "scf.condition"):
             kept.append(op)
-            for inner in op.blocks:
+            for inner in op.blocks if op.regions else ():
                 _sweep(inner, live)
         else:
             op.parent = None

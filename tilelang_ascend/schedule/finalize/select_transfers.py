@@ -17,7 +17,7 @@ from ...ir.attributes import UNIT, Enum
 from ...ir.builders.base import Builder
 from ...ir.core import Op, Value
 from ...ir.effects import core_of
-from ...ir.index import Index, is_multiple
+from ...ir.index import Index, Shape, is_multiple
 from ...ir.ops import COPY, MATMUL, memory_of
 from ...ir.shapes import shape_of, window_of
 from ...ir.simplify import simplify
@@ -44,12 +44,17 @@ class _Window:
 def select_transfers(function: Op, context: Context) -> None:
     chip, ops = context.chip, function.find(COPY, MATMUL, "hivm.hir.vbrc")
     shapes = {op: shape_of(op["src"]) for op in ops if op.name == COPY}
-    windows = {
-        (op, group): _window(op[group], Builder.before(op), chip)
+    # Where each view starts is read while the buffers are still matrices.
+    corners = {
+        (op, group): _corner(op[group], op)
         for op in ops
         for group in ("src", "a", "b", "dst")
         if op.group(group) and op[group].is_memref
     }
+    for op in function.find("memref.alloc", "memref.cast"):
+        if memory_of(op.result) in CUBE_MEMORIES:
+            op.result.type = _fractal_type(op.result.memref, chip)
+    windows = {key: _window(Builder.before(key[0]), *corner) for key, corner in corners.items()}
     for op in ops:
         b = Builder.before(op)
         if op.name == COPY:
@@ -64,9 +69,6 @@ def select_transfers(function: Op, context: Context) -> None:
                         "this part of a Cube buffer does not start at a fractal's corner", op.loc
                     )
                 op.set_group(group, [view])
-    for op in function.find("memref.alloc", "memref.cast"):
-        if memory_of(op.result) in CUBE_MEMORIES:
-            op.result.type = _fractal_type(op.result.memref, chip)
     simplify(function)
 
 
@@ -78,20 +80,26 @@ def _fractal_type(matrix: MemRef, chip: Chip) -> MemRef:
     return replace(matrix, shape=(*lead, *outer, *(tall, wide)[:: -1 if layout[0] == "n" else 1]))
 
 
-def _window(view: Value, b: Builder, chip: Chip) -> _Window:
+def _corner(view: Value, op: Op) -> tuple[Value, Shape]:
+    """For a Cube buffer's view, the whole buffer and the view's start in it."""
     if memory_of(view) not in CUBE_MEMORIES:
-        return _Window(view)
+        return view, ()
     view, starts, _, axes = window_of(view)
     rank = view.shaped.rank
     if axes != [rank - 2, rank - 1] or not view.defined_by("memref.alloc", "memref.cast"):
         raise CompileError(
-            f"a part of a buffer in {memory_of(view)} must be a block of rows and columns", b.loc
+            f"a part of a buffer in {memory_of(view)} must be a block of rows and columns", op.loc
         )
-    logical, view.type = view.type, _fractal_type(view.memref, chip)
-    sizes = (*[1] * (rank - 2), *shape_of(view)[-4:])
-    buffer = b.subview(view, [*starts[:-2], 0, 0, 0, 0], sizes, drop=range(rank - 2))
-    view.type = logical
-    return _Window(buffer, *starts[-2:])
+    return view, starts
+
+
+def _window(b: Builder, buffer: Value, starts: Shape) -> _Window:
+    if not starts:
+        return _Window(buffer)
+    lead = len(starts) - 2
+    sizes = (*[1] * lead, *shape_of(buffer)[-4:])
+    matrix = b.subview(buffer, [*starts[:-2], 0, 0, 0, 0], sizes, drop=range(lead))
+    return _Window(matrix, *starts[-2:])
 
 
 def _from_corner(b: Builder, window: _Window, chip: Chip) -> Value | None:
@@ -103,18 +111,9 @@ def _from_corner(b: Builder, window: _Window, chip: Chip) -> Value | None:
     tall, wide = fractal_shape(memory, layout, buffer.element)
     if not (is_multiple(window.row, tall) and is_multiple(window.column, wide)):
         return None
-    logical = buffer.type
-    buffer.type = (
-        logical
-        if buffer.shaped.rank == 4 and buffer.defined_by("memref.subview")
-        else _fractal_type(buffer.memref, chip)
-    )
     starts = [*(window.row // tall, window.column // wide)[:: -1 if layout[1] == "N" else 1], 0, 0]
-    view = b.subview(
-        buffer, starts, [size - start for size, start in zip(shape_of(buffer), starts)]
-    )
-    buffer.type = logical
-    return view
+    sizes = [size - start for size, start in zip(shape_of(buffer), starts)]
+    return b.subview(buffer, starts, sizes)
 
 
 def _select(
