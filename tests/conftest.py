@@ -1,6 +1,7 @@
 import os
 
 os.environ["TILE_ASCEND_VERIFY"] = "1"  # verify the IR after every pass
+os.environ["TILE_ASCEND_CACHE"] = "off"  # or a second run would test no pass
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import re

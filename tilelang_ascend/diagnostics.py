@@ -50,9 +50,14 @@ def attempt() -> Iterator[None]:
     """What is said inside counts only if nothing is raised."""
     with collecting() as collected:
         yield
+    repeat(collected)
+
+
+def repeat(said: Diagnostics) -> None:
+    """Say in the open compilation what was collected elsewhere."""
     if outer := _OPEN.get():
-        outer.remarks += collected.remarks
-        outer.warnings += collected.warnings
+        outer.remarks += said.remarks
+        outer.warnings += said.warnings
 
 
 def said_so_far() -> Diagnostics:

@@ -19,6 +19,7 @@ from ..schedule.pipeline import LOWERING, PASSES, lower, prepare
 from ..target.chips import Chip
 from ..target.launch import entry_functions
 from .compiled import Compiled, Estimator, Source
+from .lowered import Lowered, through_disk_cache
 from .vendor import lower_by_vendor
 
 
@@ -66,29 +67,35 @@ def trial_seconds(module: Op, chip: Chip, options: Options, estimate: Estimator)
 
 
 def _compile(source: Source, chip: Chip, options: Options, estimate: Estimator) -> Compiled:
+    run_passes = partial(_schedule_and_lower, source.module, chip, options, estimate)
     with attempt():
-        prepare(source.module, chip, options)
-        cost = partial(trial_seconds, chip=chip, options=options, estimate=estimate)
-        tiled, account = auto_schedule(source.module, chip, cost)
-        try:
-            hivm, stages = _lower(tiled, chip, options, estimate)
-        except CapacityError as error:
-            if any(tile.WHOLE in function.attrs for function in abi.functions(tiled)):
-                amend(error, after=f"\nIt was not tiled automatically:\n{account}")
-            raise
+        lowered = through_disk_cache(source.module, chip, options, run_passes)
     compiled = Compiled(
         source.name,
         chip,
         options,
-        hivm,
-        stages={"traced": lambda: source.module, "tiled": lambda: tiled, **stages},
-        explanation=source.explanation or account,
+        lowered.hivm,
+        stages=lowered.stages,
+        explanation=source.explanation or lowered.account,
         python=source.python,
         from_file=source.from_file,
         constants=source.constants,
         retilings=source.retilings,
     )
     return _with_diagnostics(compiled)
+
+
+def _schedule_and_lower(module: Op, chip: Chip, options: Options, estimate: Estimator) -> Lowered:
+    prepare(module, chip, options)
+    cost = partial(trial_seconds, chip=chip, options=options, estimate=estimate)
+    tiled, account = auto_schedule(module, chip, cost)
+    try:
+        hivm, stages = _lower(tiled, chip, options, estimate)
+    except CapacityError as error:
+        if any(tile.WHOLE in function.attrs for function in abi.functions(tiled)):
+            amend(error, after=f"\nIt was not tiled automatically:\n{account}")
+        raise
+    return Lowered(hivm, {"traced": lambda: module, "tiled": lambda: tiled, **stages}, account)
 
 
 def _lower(

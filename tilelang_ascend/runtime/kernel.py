@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from ..errors import CapacityError, Overflow, TileError, amend, entry_point
+from ..errors import CapacityError, TileError, amend, entry_point
 from ..lang.eager import array_in_gm
 from ..lang.markers import Const
 from ..options import Options, checked_options
 from ..target.chips import chip_named
 from .arguments import as_array, kind_of
-from .session import default_target, session
+from .session import default_target
 
 if TYPE_CHECKING:
     from ..driver.compiled import Source
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from .cache import Specializer
     from .program import Program
 
-_MOST_HALVINGS = 24
 _RESERVED = ("target", "options")
 
 
@@ -121,15 +120,14 @@ class Kernel:
             hash(key)
         except TypeError:
             raise TileError("every tile.Const value must be hashable") from None
+        chip, options = chip_named(target), checked_options(options)
         try:
-            return self._programs.program(
-                key,
-                chip_named(target),
-                checked_options(options),
-                lambda: self._trace(kinds, consts),
-            )
+            return self._programs.program(key, chip, options, lambda: self._trace(kinds, consts))
         except CapacityError as error:
-            amend(error, after="\n" + self._size_advice(kinds, consts, target, options))
+            from .size_advice import size_advice
+
+            trace = functools.partial(self._trace, kinds)
+            amend(error, after="\n" + size_advice(trace, consts, chip, options))
             raise
 
     def _trace(self, kinds: dict[str, Any], consts: dict[str, Any]) -> Source:
@@ -163,43 +161,6 @@ class Kernel:
 
         chip = chip_named(target)
         return build_program(lambda: self._trace(kinds, consts), chip, checked_options(options))
-
-    def _size_advice(
-        self, kinds: dict[str, Any], consts: dict[str, Any], target: str, options: Options | None
-    ) -> str:
-        """Halve whichever constant helps most, until the kernel fits."""
-
-        def excess(trial: dict[str, Any]) -> float:
-            try:
-                self._build(kinds, trial, target, options)
-            except Overflow as error:
-                return error.needed / error.capacity
-            except CapacityError:
-                return 1
-            except TileError:
-                return float("inf")
-            return 0
-
-        best = consts
-        for _ in range(_MOST_HALVINGS if session().size_advice else 0):
-            sizes = sorted(
-                (n for n, v in best.items() if type(v) is int and v > 1), key=lambda n: -best[n]
-            )
-            trials = [best | {name: best[name] // 2} for name in sizes]
-            least, best = min(
-                ((excess(t), t) for t in trials),
-                key=lambda pair: pair[0],
-                default=(float("inf"), best),
-            )
-            if least == 0:
-                return (
-                    "It fits with "
-                    + ", ".join(f"{n}={v}" for n, v in best.items() if v is not consts[n])
-                    + "."
-                )
-            if least == float("inf"):
-                break
-        return "Use smaller tiles, or walk the long axis with tile.steps."
 
 
 def _traced(function: Any, sync: str, kinds: dict[str, Any], consts: dict[str, Any]) -> Source:

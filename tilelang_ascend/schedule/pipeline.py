@@ -140,6 +140,7 @@ def lower(module: Op, chip: Chip, options: Options) -> Lowering:
 
 def _lower_function(function: Op, chip: Chip, options: Options) -> tuple[Options, list[Op]]:
     left = [name for name in _FALLBACKS if getattr(options, name)]
+    left = [name for name in left if chip.registers or name != "register_fusion"]
     while True:
         try:
             with attempt():
