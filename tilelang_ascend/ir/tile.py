@@ -68,6 +68,9 @@ SYNCED_TEMPORARIES = _declare("synced_temporaries", _FUNCTION, _ALL)
 BACK_END_SYNC = _declare("back_end_sync", _FUNCTION, _ALL)
 SHARED_BUFFERS = _declare("shared_buffers", _FUNCTION, _ALL)
 
+# On functions: sync goes where TileLang's own pass puts it. See `schedule/sync/adjacent.py`.
+ADJACENT_FLAGS = _declare("adjacent_flags", _FUNCTION, _ALL)
+
 # On functions: a front end asks for a pass on HFusion, which removes the request.
 CONCURRENT_CORES = _declare("concurrent_cores", _FUNCTION, _SOURCE)  # for `pair_copies`
 FLAT_TILES = _declare("flat_tiles", _FUNCTION, _SOURCE)  # for `flatten`
@@ -91,6 +94,7 @@ BY_HAND = _declare("by_hand", "", _ALL)
 THREADS = _declare("threads", "scf.for", _ALL)  # its iterations are independent
 PARALLEL = _declare("parallel", "scf.for", _ALL)  # it was an `scf.forall`
 SCATTER = _declare("scatter", "scf.for", _ALL)  # a repeated index keeps its last value
+PIPELINED = _declare("pipelined", "scf.for", _ALL, int)  # the author asks for so many stages
 BLOCK_LOOP = _declare("block_loop", "scf.for", _LOWERED)  # over a core's logical blocks
 LAST_STAGE = _declare("last_stage", "scf.for", _BUFFERED, int)  # a pipelined loop's extra trips
 STAGE = _declare("stage", "scf.if", _BUFFERED, int)  # guards this stage of a pipelined loop

@@ -27,6 +27,7 @@ from .manager import Pass, run_passes
 from .memory.bufferize import bufferize
 from .memory.cv_pipeline import cv_pipeline
 from .memory.multibuffer import multibuffer
+from .memory.pipeline_loops import pipeline_loops
 from .memory.plan_memory import plan_memory
 from .memory.privatize_workspace import privatize_workspace
 from .memory.share_scalars import share_scalars
@@ -71,6 +72,7 @@ LOWERING = [
         route_halves,
         privatize_workspace,  # before share_scalars, whose workspace is common on purpose
         share_scalars,
+        pipeline_loops,  # after privatize_workspace: both Vector cores fill what it makes
         cv_pipeline,  # on buffers, which carry values from stage to stage
         tile_k_to_l0,
         simt,  # before vectorize, which would take the fills that stage a thread's stores

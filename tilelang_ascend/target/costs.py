@@ -33,18 +33,27 @@ class Costs:
     vector_latency: float
     cycles_per_repeat: float
     slow_elements_per_cycle: float  # exp, log, sqrt and division
+    two_source_cycles: float  # a repeat that reads two tiles, which start in one group of banks
     reduce_cycles: float  # to fold one repeat into one element
     queue_depths: Mapping[str, int]
     issue_width: int = 2  # published: arithmetic instructions a cycle in a vector function
     gathered_per_cycle: float = 5  # published
     sorted_per_cycle: float = 2  # guess: for one pass of a merge sort
-    scalar_access: float = 11  # fitted: a scalar add loop takes 34 an element
+    scalar_access: float = 10.5  # fitted: a scalar add loop takes 34 an element
+    scalar_op: float = 0.5  # guess: two a cycle
+    scalar_division: float = 10  # guess: also for a square root or a logarithm
     scalar_gm_access: float = 40  # guess: mostly hits in the scalar unit's cache
     issue: float = 4  # guess: the scalar unit's work to prepare and queue an instruction
     flag_latency: float = 10  # guess
     cross_core_latency: float = 200  # guess: as a trip to L2
+    block_seconds: float = 1.4e-6  # fitted: to start one more block on a core that has had one
     vector_launch_seconds: float = 2e-6  # published, as the vendor's own modelling guess
     cube_launch_seconds: float = 5e-6  # likewise
+
+    def without_guesses(self) -> Costs:
+        """Makes free what is guessed about issue, flags and launches."""
+        free = replace(self, issue=0, flag_latency=0, cross_core_latency=0)
+        return replace(free, vector_launch_seconds=0, cube_launch_seconds=0)
 
 
 _A2 = Costs(
@@ -72,6 +81,7 @@ _A2 = Costs(
     vector_latency=18,  # fitted
     cycles_per_repeat=1,  # published
     slow_elements_per_cycle=32,  # published
+    two_source_cycles=2,  # published, for an add of buffers that were not placed to avoid it
     reduce_cycles=7,  # published
     queue_depths={"V": 64, "M": 16, "MTE1": 32, "FIX": 32, "MTE2": 32, "MTE3": 16},  # published
 )

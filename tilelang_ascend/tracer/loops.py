@@ -34,6 +34,7 @@ class Counted:
     count: Index
     item: Callable[[Index], Any]
     independent: bool = False
+    stages: int = 1  # that the author asks to be overlapped
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.item, range(len(self)))
@@ -156,6 +157,8 @@ def _counted(
     )
     if loop.independent:
         op.attrs[tile.THREADS] = UNIT
+    if loop.stages > 1:
+        op.attrs[tile.PIPELINED] = loop.stages
     if unrollable and len(loop) <= MOST_UNROLLED and _only_computes_constants(op):
         op.erase()
         raise NeedsConstant("")

@@ -13,7 +13,7 @@ import numpy as np
 from ...errors import NeedsData
 from ...ir.core import Op
 from ...target.costs import costs_of
-from ...target.launch import CUBE
+from ...target.launch import CUBE, SECOND_VECTOR, VECTOR
 from ..executable import Executable
 from ..machine.log import Chunk
 from ..machine.state import Binding
@@ -52,6 +52,7 @@ class LaunchTime:
         other = LaunchTime(self.launch, self._binding, self._log)
         changed = {id(task): change(task) for task in self.workload.counts}
         other.workload = self.workload.edited(changed, first)
+        other._reuse = self._reuse
         other.misses = {
             new: rate for task, rate in self.misses.items() if (new := changed[id(task)])
         }
@@ -96,19 +97,33 @@ class LaunchTime:
         return logged(self.launch, self._log, self._cost_model)
 
     @cached_property
-    def misses(self) -> dict[Task, float]:
-        """For each transfer to or from GM, the share of its bytes that goes to HBM."""
-        counts, sizes = self.workload.counts, self._binding.sizes
-        bursts = {task: task.burst for task in counts if task.burst}
+    def _reuse(self) -> tuple[reuse.Misses, reuse.Misses]:
+        """The share of bytes that miss L2; and of reads that wait for HBM, where that differs."""
+        bursts = [(task, task.burst) for task in self.workload.counts if task.burst]
         if not bursts:
-            return {}
+            return {}, {}
         touches = (
             reuse.logged_touches(self._log or ())
             if self.steering_load
             else reuse.sampled_touches(self.surveys)
         )
+        capacity, line = self.launch.chip.l2_megabytes << 20, self.costs.line_bytes
+        differ = {
+            (task.op, burst.space)
+            for task, burst in bursts
+            if not burst.writes and burst.space not in self._binding.temporary
+            if burst.run < line or task.core == SECOND_VECTOR
+        }
+        waits = reuse.miss_rates(reuse.by_lines(touches, line), {}, capacity) if differ else {}
+        rates = reuse.miss_rates(touches, self._binding.sizes, capacity)
+        return rates, {read: share for read, share in waits.items() if read in differ}
+
+    @cached_property
+    def misses(self) -> dict[Task, float]:
+        """For each transfer to or from GM, the share of its bytes that goes to HBM."""
+        counts, sizes, (rates, _) = self.workload.counts, self._binding.sizes, self._reuse
+        bursts = {task: task.burst for task in counts if task.burst}
         capacity, moved = self.launch.chip.l2_megabytes << 20, dict.fromkeys(sizes, 0.0)
-        rates = reuse.miss_rates(touches, sizes, capacity)
         for task, burst in bursts.items():
             moved[burst.space] += burst.size * counts[task]
         return {
@@ -129,6 +144,14 @@ class LaunchTime:
         return {"HBM": hbm / costs.hbm_bytes_per_second, "L2": l2 / costs.l2_bytes_per_second}
 
     @cached_property
+    def resident(self) -> int:
+        """How many blocks run at once. A block that leaves all its work to one Vector core keeps
+        only that core."""
+        tasks = self.workload.counts
+        alone = {task.core for task in tasks if task.kind not in ("set", "wait", "barrier")}
+        return self.launch.chip.vector_cores if alone == {VECTOR} else self.launch.resident
+
+    @cached_property
     def _sharers(self) -> dict[bool, float]:
         """Among how many cores the memory is shared, for Cube cores and for the others."""
         known: dict[Any, Any] = {}
@@ -139,7 +162,7 @@ class LaunchTime:
             }
             for streams in self.workload.streams
         ]
-        found, resident = {}, self.launch.resident
+        found, resident = {}, self.resident
         for is_cube in (True, False):
             cores = [core for core in self.launch.cores if (core == CUBE) == is_cube]
             table = np.array([[size[core] for core in cores] for size in sizes])[
@@ -151,6 +174,7 @@ class LaunchTime:
 
     def _prices(self, crowding: float) -> dict[int, tuple[float, float]]:
         costs, sharers, prices = self.costs, self._sharers, {}
+        _, waits = self._reuse
         for task in self.workload.counts:
             cycles, latency = task.cycles, task.latency
             if burst := task.burst:
@@ -161,13 +185,14 @@ class LaunchTime:
                 )
                 rate = self.misses[task]
                 cycles = max(cycles + hit + (miss - hit) * rate, costs.least_transfer_cycles)
-                waited = 0 if burst.writes else rate
+                waited = 0 if burst.writes else waits.get((task.op, burst.space), rate)
                 latency = costs.l2_latency + (costs.hbm_latency - costs.l2_latency) * waited
             prices[id(task)] = cycles, latency
         return prices
 
     def _scheduled(self, crowding: float) -> Schedule:
-        return Schedule(self.workload, self._prices(crowding), self.costs, self.launch.resident)
+        restart = self.costs.block_seconds * self.hertz
+        return Schedule(self.workload, self._prices(crowding), self.costs, self.resident, restart)
 
     @cached_property
     def _uncrowded(self) -> Schedule:
@@ -205,6 +230,13 @@ class LaunchTime:
     @property
     def seconds(self) -> float:
         return self.start_seconds + self._cycles / self.hertz if self.launch.blocks else 0.0
+
+    @cached_property
+    def guessed_seconds(self) -> float:
+        """How much sooner the launch would end if all that is only guessed took no time."""
+        sure = self.edited(lambda t: t._replace(delay=0, cycles=0 if t.guessed else t.cycles))
+        sure.costs = self.costs.without_guesses()
+        return max(self.seconds - sure.seconds, 0)
 
     @cached_property
     def busy(self) -> dict[str, float]:

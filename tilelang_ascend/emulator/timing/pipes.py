@@ -109,7 +109,7 @@ class Player:
             kind, pipe = task.kind, _PIPES[task.unit]
             if kind == "cross_wait" and not flags[task.flag]:
                 return at
-            now = free[0] + (1 if kind else costs.issue if pipe else 0)
+            now = free[0] + task.delay + (1 if kind else costs.issue if pipe else 0)
             if pipe < 0:
                 now, pipe = max(now, *done, *free), 0
             queue = core.queues[pipe]

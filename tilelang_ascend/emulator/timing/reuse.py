@@ -15,6 +15,7 @@ import numpy as np
 
 from ...ir.core import Op
 from ...ir.numerics import Array
+from ...target.launch import SECOND_VECTOR
 from ..machine.log import Chunk
 from ..machine.refs import Access, Ref
 from .slices import loaded
@@ -35,6 +36,7 @@ class Touches(NamedTuple):
     times: Array
     starts: Array
     sizes: Array
+    core: int
     share: float = 1
 
 
@@ -77,10 +79,10 @@ def _touches(
             for value, ref in survey.inputs(node):
                 in_gm = isinstance(ref, Ref) and isinstance(ref.space, int)
                 if in_gm and not loaded(survey.slices.feeding([value], in_memory=True)):
-                    yield _of_view(node, ref, time + before, cut)
+                    yield _of_view(node, ref, time + before, cut, survey.core)
 
 
-def _of_view(leaf: Leaf, ref: Ref, time: Any, cut: Sequence[Loop]) -> Touches:
+def _of_view(leaf: Leaf, ref: Ref, time: Any, cut: Sequence[Loop], core: int) -> Touches:
     """A loop that was cut short would have gone on to new tiles, or round the same ones again."""
     width, shape = ref.element.bits / 8, leaf.scope.shape
     starts, sizes, share = ref.base + ref.offset * width, math.prod(ref.sizes) * width, 1.0
@@ -92,7 +94,7 @@ def _of_view(leaf: Leaf, ref: Ref, time: Any, cut: Sequence[Loop]) -> Touches:
             sizes = sizes / loop.share
     reached = np.broadcast_to(leaf.scope.reached, shape)
     times, starts, sizes = (np.broadcast_to(x, shape)[reached] for x in (time, starts, sizes))
-    return Touches(leaf.op, int(ref.space), times, starts, sizes, share)
+    return Touches(leaf.op, int(ref.space), times, starts, sizes, core, share)
 
 
 def logged_touches(log: Sequence[Chunk]) -> list[Touches]:
@@ -103,12 +105,31 @@ def logged_touches(log: Sequence[Chunk]) -> list[Touches]:
                 if isinstance(x, Access) and isinstance(x.space, int):
                     columns = number + at / len(chunk.events), x.start, x.count * x.element.bits / 8
                     times, starts, sizes = (np.full(event.lanes.count, c) for c in columns)
-                    found.append(Touches(event.instruction.op, x.space, times, starts, sizes))
+                    op = event.instruction.op
+                    found.append(Touches(op, x.space, times, starts, sizes, event.core))
     return found
 
 
+def by_lines(touches: Sequence[Touches], line: int) -> list[Touches]:
+    """The touches as they decide who waits for HBM.
+
+    A miss brings a whole line, so the next reads of that line do not wait. But when a block's two
+    Vector cores read the same bytes at once, both do.
+    """
+    return [
+        found._replace(
+            starts=found.starts // line * line + (found.core == SECOND_VECTOR),
+            sizes=np.where(found.sizes > 0, np.maximum(found.sizes, line), 0),
+        )
+        for found in touches
+    ]
+
+
 def miss_rates(touches: Sequence[Touches], sizes: Mapping[int, int], capacity: int) -> Misses:
-    """The share of bytes that miss, for each op and the argument that it moves."""
+    """The share of bytes that miss, for each op and the argument that it moves.
+
+    An argument that is in `sizes`, and fits, is fetched at most once.
+    """
     touches = [found for found in touches if found.sizes.any()]
     if not touches:
         return {}
@@ -122,7 +143,7 @@ def miss_rates(touches: Sequence[Touches], sizes: Mapping[int, int], capacity: i
     again = np.flatnonzero(np.diff(tiles[by_tile]) == 0)
     idle[by_tile[again + 1]] = clock[by_tile[again + 1]] - clock[by_tile[again]]
     missed = (idle > _lifetime(idle, weights, capacity)).astype(np.float64)
-    for space in {space for _, space in users if sizes[space] <= capacity}:
+    for space in {space for _, space in users if sizes.get(space, math.inf) <= capacity}:
         # Tiles that overlap each other are not all new.
         new = np.isinf(idle) & (tiles >> _SPACE_BITS == space)
         missed[new] = min(1, sizes[space] / max(weights[new].sum(), 1))

@@ -17,9 +17,11 @@ _MOST_PLAYED = 4  # kinds of block; the others are scaled from these by their bu
 
 class Schedule:
     """Each block starts on the first slot to fall free: a Cube core with its two Vector cores, or
-    one Vector core."""
+    one Vector core. It takes `restart` cycles to give a slot its next block."""
 
-    def __init__(self, workload: Workload, prices: Prices, costs: Costs, resident: int) -> None:
+    def __init__(
+        self, workload: Workload, prices: Prices, costs: Costs, resident: int, restart: float = 0
+    ) -> None:
         self.prices, self._costs, self._streams = prices, costs, workload.streams
         known: dict[Any, Any] = {}
         self.loads: list[Counter[Any]] = [Counter() for _ in self._streams]
@@ -32,6 +34,7 @@ class Schedule:
         free = [(0.0, slot) for slot in range(len(self.slots))]
         for kind in kinds:
             start, slot = free[0]
+            start += restart * bool(self.slots[slot])
             self.slots[slot].append((kind, start))
             heapq.heapreplace(free, (start + self.lengths[kind], slot))
         self.cycles, self.last_slot = max(free, key=lambda end: (end[0], -end[1]))

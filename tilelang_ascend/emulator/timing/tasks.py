@@ -18,7 +18,8 @@ from ..machine.log import Event
 from ..machine.refs import Access, Matrix, memory_name
 from ..machine.traffic import moved_by
 from ..machine.work import CostedInstruction, Path
-from .vector import runs_of, vector_cycles
+from .scalars import scalar_delays
+from .vector import is_guessed, runs_of, vector_cycles
 
 UNITS = ("S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX", "SIMT")
 SYNC_KINDS = ("set", "wait", "barrier", "cross_set", "cross_wait")
@@ -55,7 +56,8 @@ def extents(event: Event) -> Iterator[Extent]:
 class Task(NamedTuple):
     """`cycles` occupy the unit; the result is ready `latency` later. A burst adds to both.
 
-    `flag` names the flag of a sync instruction, which has a `kind`.
+    `flag` names the flag of a sync instruction, which has a `kind`. `delay` is the scalar
+    arithmetic that comes before the task.
     """
 
     op: Op
@@ -69,6 +71,8 @@ class Task(NamedTuple):
     moved: tuple[tuple[Path, int, int], ...] = ()
     operations: int = 0  # a multiply-add counts as two
     extents: tuple[Extent, ...] = ()  # only for pictures: they would hide what repeats
+    delay: float = 0
+    guessed: bool = False  # no measurement or manual gives its `cycles`
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,13 +92,15 @@ class CostModel:
         products = launch.module.find("hivm.hir.mmadL1") if launch.chip.product_keeps_turn else []
         self._takes_turns = any(op["a"].memref.memory == "L1" for op in products)
         self._known: dict[Task, Task] = {}
+        self._delays = scalar_delays(set(launch.functions.values()), self._costs)
 
     def task(self, event: Event) -> Task | None:
         """`None` for an event that only informs the checks."""
         instruction = event.instruction
         if instruction.kind in ("forget", "print"):
             return None
-        task = Task(instruction.op, event.core, instruction.pipe)
+        delay = self._delays.get(instruction.op, 0)
+        task = Task(instruction.op, event.core, instruction.pipe, delay=delay)
         if instruction.kind in SYNC_KINDS:
             task = self._sync(task, event)
         else:
@@ -123,10 +129,12 @@ class CostModel:
         )
         if isinstance(instruction, CostedInstruction):
             cycles = float(instruction.work(event).cycles)
-            return task._replace(cycles=cycles, operations=sum(x.count for x in outs))
+            operations = sum(x.count for x in outs)
+            return task._replace(cycles=cycles, operations=operations, guessed=task.unit == "SIMT")
         if task.unit == "S":
             far = any(isinstance(x.space, int) for x in ins + outs)
-            return task._replace(cycles=costs.scalar_gm_access if far else costs.scalar_access)
+            cycles = costs.scalar_gm_access if far else costs.scalar_access
+            return task._replace(cycles=cycles, guessed=far)
         if not any(x.count for x in outs):
             return task
         if task.unit == "M" and len(ins) > 1 and len(ins[0].sizes) == len(outs[0].sizes) == 2:
@@ -135,6 +143,7 @@ class CostModel:
             return task._replace(
                 cycles=costs.vector_start + vector_cycles(costs, task.op, ins, outs[0]),
                 latency=costs.vector_latency,
+                guessed=not instruction.transfer and is_guessed(task.op),
                 operations=0 if instruction.transfer else max(x.count for x in ins + outs),
             )
         if not ins:  # a load pads its rows as it goes; filling L1 is an instruction of its own

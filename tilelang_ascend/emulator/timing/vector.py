@@ -1,4 +1,7 @@
-"""The cycles of a Vector instruction, beyond its start."""
+"""The cycles of a Vector op, beyond its start.
+
+Many ops are library routines: chains of instructions, each of which waits for the one before.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +19,7 @@ from ..machine.refs import Access, Matrix
 
 _SORTED_RUN = 32  # published: elements that one repeat of the sort instruction orders
 _MERGED_RUNS = 4  # published: runs that one merge instruction joins
+_KNOWN = {f"hivm.hir.{name}" for name in ("vcast", "vbrc", "vreduce", "vgather", "copy", "load")}
 
 
 class _Work(NamedTuple):
@@ -28,6 +32,11 @@ class _Work(NamedTuple):
     bits: int
     repeats: int
     simple: float
+
+    @property
+    def link(self) -> float:
+        """What one more instruction in a chain costs, apart from its repeats."""
+        return self.costs.vector_start + self.costs.vector_latency
 
     def along_rows(self, axes: Sequence[int]) -> bool:
         rank = len(self.whole.sizes)
@@ -44,13 +53,37 @@ def vector_cycles(costs: Costs, op: Op, ins: list[Access | Matrix], out: Access 
     repeats = _repeats(whole, [x for x in operands if x.sizes == whole.sizes], bits)
     work = _Work(costs, op, whole, out, bits, repeats, repeats * costs.cycles_per_repeat)
     if entry := of_hivm(op):
-        plain, slow = entry.cost
-        per_repeat = REPEAT_BYTES * 8 / bits / costs.slow_elements_per_cycle
-        return plain * work.simple + slow * repeats * max(per_repeat, 1)
-    return COSTS[op.attrs["name"] if op.name == "hivm.hir.custom" else op.name](work)
+        tiles = sum(x.count == whole.count and 0 not in x.strides for x in operands[:-1])
+        return _elementwise(work, *entry.cost, min(tiles, len(set(op.group("src")))))
+    return COSTS[_name(op)](work)
 
 
-@COSTS.register(*(f"hivm.hir.{name}" for name in ("vcast", "vbrc", "vtranspose", "varange")))
+def is_guessed(op: Op) -> bool:
+    """Whether we do not know which instructions stand for `op`."""
+    entry = of_hivm(op)
+    return sum(entry.cost) > 1 if entry else _name(op) not in _KNOWN
+
+
+def _name(op: Op) -> str:
+    return str(op.attrs["name"] if op.name == "hivm.hir.custom" else op.name)
+
+
+def _elementwise(work: _Work, plain: int, slow: int, tiles: int) -> float:
+    costs = work.costs
+    each_plain = costs.two_source_cycles if tiles > 1 else costs.cycles_per_repeat
+    each_slow = max(REPEAT_BYTES * 8 / work.bits / costs.slow_elements_per_cycle, 1)
+    # A column is first spread to a 32-byte block for each row.
+    spreads = work.along_rows(work.op.attrs.get("broadcast", ()))
+    links = plain + slow - 1 + spreads
+    return work.repeats * (plain * each_plain + slow * each_slow) + links * work.link
+
+
+@COSTS.register("hivm.hir.vbrc")
+def _broadcast(work: _Work) -> float:
+    return work.simple + work.along_rows(work.op.attrs.get("broadcast_dims", ())) * work.link
+
+
+@COSTS.register(*(f"hivm.hir.{name}" for name in ("vcast", "vtranspose", "varange")))
 @COSTS.register("hivm.hir.copy", "hivm.hir.load", "func.call", COPY_WINDOW.name)
 def _one_pass(work: _Work) -> float:
     return work.simple
@@ -58,14 +91,25 @@ def _one_pass(work: _Work) -> float:
 
 @COSTS.register("hivm.hir.vreduce")
 def _reduce(work: _Work) -> float:
-    folds = work.out.count if work.along_rows(work.op.attrs["reduce_dims"]) else 0
-    return work.simple + folds * (work.costs.reduce_cycles - 1)
+    """As Ascend C's routines do it: halves are combined until one row or one repeat is left."""
+    costs, results = work.costs, max(work.out.count, 1)
+    if not work.along_rows(work.op.attrs["reduce_dims"]):
+        halvings = math.ceil(math.log2(max(work.whole.count / results, 2)))
+        return work.repeats * costs.two_source_cycles + (halvings - 1) * work.link
+    width = work.repeats / results  # of a row, in repeats
+    if width <= 1:
+        return results * costs.reduce_cycles
+    # A copy comes first. The last repeat is folded by two passes that each reduce 32-byte blocks.
+    passes = results * (2 + ROW_BYTES / REPEAT_BYTES) * costs.cycles_per_repeat
+    combined = (work.repeats - results) * costs.two_source_cycles
+    return passes + combined + (math.ceil(math.log2(width)) + 2) * work.link
 
 
 @COSTS.register("hivm.hir.vcumsum", "hivm.hir.vcumprod")
 def _scan(work: _Work) -> float:
     along_rows = work.along_rows(work.op.attrs["cum_dims"])
-    return work.simple * (math.log2(work.whole.sizes[-1] + 1) if along_rows else 1)
+    steps = math.log2(work.whole.sizes[-1] + 1) if along_rows else 1
+    return steps * work.simple + (steps - 1) * work.link
 
 
 @COSTS.register("hivm.hir.vgather")

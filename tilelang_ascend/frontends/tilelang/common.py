@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -31,8 +32,10 @@ def serial(start: Any, stop: Any = None, step: Any = None, **_: Any) -> loops.Co
     return loops.range_(*(integer(index(bound)) for bound in bounds))
 
 
-def pipelined(start: Any, stop: Any = None, *_: Any, **__: Any) -> loops.Counted:
-    return serial(start, stop)
+def pipelined(
+    start: Any, stop: Any = None, num_stages: Any = 0, *_: Any, **__: Any
+) -> loops.Counted:
+    return replace(serial(start, stop), stages=integer(index(num_stages)).__index__())
 
 
 def grid(*extents: Any) -> loops.Counted:

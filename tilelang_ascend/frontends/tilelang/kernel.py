@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
@@ -10,7 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import TileError, entry_point
+from ...emulator.report.report import Report
+from ...errors import NeedsData, TileError, entry_point
+from ...lang.markers import Spec
 from ...options import Options
 from ...runtime.cache import Specializer
 from ...runtime.program import Program
@@ -20,7 +23,7 @@ from .arguments import Pointer, as_declared, check_devices, share_storage, zeros
 from .dialects import PassConfigKey, settings_for
 from .scalars import cast
 from .state import NPUIR
-from .symbols import Symbolic, Tensor, as_sizes
+from .symbols import Symbolic, Tensor, as_sizes, element_type
 from .translate import Call, PrimFunc, shape_for, translate
 
 PLATFORMS = {"A2": "a2", "A3": "a3", "A5": "950"}
@@ -49,7 +52,10 @@ class JITKernel:
             )
         self._settings = settings_for(func.source, target, pass_configs or {})
         key = PassConfigKey.NPUIR_ENABLE_AUTO_MULTI_BUFFER
-        self._options = Options(multibuffer=bool((pass_configs or {}).get(key, True)))
+        self._options = Options(
+            multibuffer=bool((pass_configs or {}).get(key, True)),
+            blockify=self._settings.dialect == NPUIR,  # AscendC is launched with the grid as it is
+        )
         self.out_idx, self.workspace_idx = self._positions(out_idx), self._positions(workspace_idx)
         self._programs = Specializer()
         self.config: Any = None
@@ -123,6 +129,40 @@ class JITKernel:
         self.report = program(*owners.values())
         results = [given[list(self.prim_func.parameters)[at]] for at in self.out_idx]
         return results[0] if len(results) == 1 else results or None
+
+    @entry_point
+    def estimate(self, *args: Any) -> Report:
+        """The report of a launch, without computing any data or running the checks.
+
+        Pass the arguments of a call where sizes are symbolic, or where a scalar or a tensor steers
+        the work. Any other tensor may be a `tile.Spec`.
+        """
+        given = self._named(args) if args else {}
+        for name, declared in self.prim_func.parameters.items():
+            is_open = not isinstance(declared, Tensor) or any(
+                isinstance(size, Symbolic) for size in declared.shape
+            )
+            if is_open and not args:
+                raise NeedsData(
+                    f"the time of {self.prim_func.name} depends on `{name}`. Give estimate() the "
+                    "arguments of a call; a tensor may be a tile.Spec."
+                )
+        sizes, arrays, pointers = self._sizes(given), {}, {}
+        for name, declared in self.prim_func.tensors.items():
+            value = given.get(name)
+            shape = self._shape(shape_for(declared, sizes), value)
+            pointers[name], arrays[name] = (
+                Pointer(shape, name),
+                Spec(shape, element_type(declared.dtype)),
+            )
+            if isinstance(value, Spec) and math.prod(value.shape) != math.prod(shape):
+                raise TileError(
+                    f"argument `{name}` is declared with shape {shape}, but has {value.shape}"
+                )
+            if value is not None and not isinstance(value, Spec):
+                arrays[name] = as_declared(value, shape, declared.dtype, name)
+        program = self._program(sizes, {name: a.shape for name, a in arrays.items()}, pointers)
+        return program.estimate(*arrays.values())
 
     @entry_point
     def get_kernel_source(self) -> str:

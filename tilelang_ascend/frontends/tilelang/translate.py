@@ -129,6 +129,8 @@ def translate(kernel: PrimFunc, settings: Settings, call: Call) -> Source:
         function = _settled_trace(kernel, settings, call, facts)
         if settings.dialect != NPUIR and not SyncPolicy.of(function).manual_cross:
             function.attrs[tile.CONCURRENT_CORES] = UNIT
+        if settings.dialect != NPUIR and not settings.sync.manual:
+            function.attrs[tile.ADJACENT_FLAGS] = UNIT
         function.attrs |= SyncPolicy(shared_buffers=shared).attributes()
         module = outline(function)
         for launch in filter(uses_both_vector_cores, abi.functions(module)):

@@ -20,6 +20,7 @@ from ...target.chips import EVENT_IDS, SMALL_PRODUCT
 from ..analysis.loops import counter, loops_around
 from ..context import Context
 from ..memory.share_scalars import MEETING_FLAG
+from .adjacent import is_adjacent
 from .hazards import Access, Unit, fractal_count
 from .ordering import Edge
 
@@ -40,7 +41,14 @@ def emit_flags(
             for edge in group:
                 sync.barrier(_on(Builder.before(edge.before), pair[0][0]), "ALL")
             continue
-        assigned = _assign(group, pools[pair], order)
+        apart = [edge for edge in group if not is_adjacent(edge, function)]
+        adjacent = [edge for edge in group if is_adjacent(edge, function)]
+        pool = pools[pair]
+        if adjacent and len(pool) == 1:  # no id is left for the others
+            adjacent, apart = group, []
+        for edge in adjacent:
+            emitter.emit_adjacent(edge, pool[-1])
+        assigned = _assign(apart, pool[:-1] if adjacent else pool, order)
         answered = _answered(assigned) if pair is None else set()
         for edge, ids in assigned:
             emitter.emit(edge, ids, edge in answered)
@@ -159,6 +167,10 @@ class _Emitter:
                 total = expr_of(self.context.totals[edge.after.block])
                 drained = self._rotated(end, total + number, ids)
             self._flag(end, "wait", edge, drained)
+
+    def emit_adjacent(self, edge: Edge, number: int) -> None:
+        for action in ("set", "wait"):
+            self._flag(Builder.before(edge.before), action, edge, number)
 
     def _id(self, b: Builder, edge: Edge, ids: list[int], ahead: int) -> Index:
         if len(ids) == 1:

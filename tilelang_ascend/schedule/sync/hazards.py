@@ -142,11 +142,15 @@ class Hazards:
         overlapping = dict.fromkeys(group, 0)
         if any(access.writes for access in group):
             boxes = {access: window_of(access.view) for access in group}
-            overlapping = _overlapping(boxes)
+            by_name = tile.ADJACENT_FLAGS in self.function.attrs
+            whole = by_name and group[0].buffer
+            everything = self._of_root[group[0].root]
+            overlapping = dict.fromkeys(group, everything) if whole else _overlapping(boxes)
             private = not group[0].buffer and len({access.unit[0] for access in group}) == 1
             for access in group:
                 access.private = private
-                access.repeats_at = _steps_apart(access, boxes[access]) if access.writes else None
+                if access.writes and not by_name:
+                    access.repeats_at = _steps_apart(access, boxes[access])
         first_slots = sum(access.bit(0) for access in group)
         for access in group:
             rivals = self._rivals(access)

@@ -34,6 +34,7 @@ from ...ir.ops import LOOPS
 from ...target.chips import CROSS_CORE_COUNT
 from ..analysis.loops import loops_around, trip_counts
 from ..context import Context
+from .adjacent import drain_cores
 from .flags import emit_flags
 from .hazards import Access, Hazards, Unit, span
 from .ordering import Barrier, Edge, Goal, Ordering
@@ -58,6 +59,7 @@ def insert_sync(function: Op, context: Context) -> None:
         del ordering.barriers[op][unit]
     kept = [edge for edge in edges if edge not in ordering.dropped]
     emit_flags(function, kept + _answers(kept), ordering.barriers, context)
+    drain_cores(hazards)
 
 
 def _prune(sync: Sequence[Edge | Barrier], goal: Goal, ordering: Ordering) -> bool:
