@@ -122,7 +122,7 @@ CASES = {
     ),
 }
 
-# Front ends ask for these passes on HFusion. The pass: the IR, `before` and `after`.
+# Front ends ask for these passes. The pass: the IR, `before` and `after`.
 ON_HFUSION = {
     "flatten": (
         """
@@ -151,6 +151,21 @@ func.func @f(%x: memref<8xf32>, %n: index) attributes {tile.shared_buffers} {
 }""",
         "memref.alloc...scf.for",
         "scf.for...memref.alloc",
+    ),
+    "pipeline_loops": (
+        """
+!gm = memref<8xf32, #hivm.address_space<gm>>
+!ub = memref<8xf32, #hivm.address_space<ub>>
+func.func @f(%x: !gm, %n: index) {
+  %buffer = memref.alloc() {tile.by_hand, tile.tile_shape = array<i64: 8>} : !ub
+  scf.for %i = %n to %n step %n {
+    linalg.copy ins(%x : !gm) outs(%buffer : !ub)
+    linalg.copy ins(%buffer : !ub) outs(%x : !gm)
+  } {tile.pipelined = 3}
+  return
+}""",
+        "memref.alloc...scf.for",
+        "scf.for...memref.alloc.*tile.wanted_buffers = 3",
     ),
     "pair_copies": (
         """
