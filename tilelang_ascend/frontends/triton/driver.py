@@ -3,32 +3,20 @@
 from __future__ import annotations
 
 import importlib.util
-import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from triton.backends.compiler import GPUTarget
 
-from ...errors import CapacityError, TileError
-from ...runtime.session import default_target, overriding, record
+from ...errors import TileError
+from ...runtime.session import default_target
 from ...target.chips import Chip, chip_named
+from ..host.bench import do_bench
 
 
 def current_chip() -> Chip:
     return chip_named(default_target())
-
-
-def rank_by_estimate(
-    call: Callable[[], object], quantiles: Sequence[float] = (0.5,)
-) -> list[float]:
-    """The autotuner's benchmark. A configuration that does not fit the chip comes last."""
-    try:
-        with overriding(estimate_only=True, listeners=()), record() as reports:
-            call()
-    except CapacityError:
-        return [math.inf] * len(quantiles)
-    return [1e3 * sum(report.seconds for report in reports)] * len(quantiles)
 
 
 class Utilities:
@@ -67,8 +55,11 @@ class Driver:
     def get_current_stream(self, device: object = None) -> int:
         return 0
 
-    def get_benchmarker(self) -> Callable[..., list[float]]:
-        return rank_by_estimate
+    def get_benchmarker(self) -> Callable[..., Any]:
+        return do_bench
+
+    def get_active_torch_device(self) -> Any:
+        return sys.modules["torch"].device("npu", 0)
 
     def get_device_interface(self) -> Any:
         return sys.modules["torch"].npu

@@ -7,15 +7,14 @@ from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from triton.backends.ascend.compiler import AscendBackend
 from triton.compiler.compiler import ASTSource
 
+from ...diagnostics import collecting, repeat, warn
 from ...driver.compiled import Fallback, Source
 from ...errors import TileError, entry_point
 from ...ir import abi, tile
 from ...ir.attributes import UNIT
 from ...ir.core import Op
-from ...options import Options
 from ...runtime.cache import Specializer
 from ...runtime.program import Program
 from ...runtime.session import session
@@ -23,8 +22,9 @@ from ...target.chips import chip_named
 from .addresses import Addresses
 from .dialect import read_linalg
 from .driver import Driver
-from .front_end import translate
+from .front_end import definition_of, translate
 from .lowering import to_hfusion
+from .options import Backend, ignored, schedule_options
 from .pointers import Aliases, memory_behind, share_storage
 
 
@@ -34,12 +34,16 @@ class CompiledKernel:
     function = packed_metadata = None
 
     def __init__(self, source: Any, target: Any, settings: dict[str, Any]) -> None:
-        backend = AscendBackend(target)
+        backend = Backend(target)
         options = backend.parse_options(settings)
         self.src, self.name, self.hash = source, source.name, source.hash()
-        self.asm = translate(source, backend, options)
+        with collecting() as self._said:
+            self.asm = translate(source, backend, options)
+            if names := ignored(options):
+                text = f"ignored here, though a device's compiler obeys it: {', '.join(names)}"
+                warn(text, definition_of(source))
         self.metadata = SimpleNamespace(name=self.name, target=target, **vars(options))
-        self._options = Options(multibuffer=bool(options.multibuffer))
+        self._options = schedule_options(options)
         self._module = read_linalg(self.asm["ttadapter"], self.name)
         # The launch is also given the arguments that Triton has made constants of.
         self._names = [name for name in source.signature if name not in source.constants]
@@ -92,6 +96,7 @@ class CompiledKernel:
             return module
 
         def source() -> Source:
+            repeat(self._said)
             flat = Fallback("tiles were flattened", lambda: hfusion(flat=True), recognisable=False)
             return Source(self.name, hfusion(), [flat], constants=self.src.constants)
 

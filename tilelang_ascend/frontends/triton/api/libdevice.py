@@ -1,0 +1,32 @@
+"""`triton.language.extra.cann.libdevice`: the older `ascend.libdevice`, and what was added."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import triton.language as tl
+from triton.language import core, semantic
+from triton.language.extra.ascend import libdevice as older
+
+
+def fast_dividef(x: Any, y: Any, _builder: Any = None) -> Any:
+    x, y = (semantic.to_tensor(value, _builder) for value in (x, y))
+    return semantic.fdiv(x, y, False, _builder)
+
+
+def fast_expf(x: Any, _builder: Any = None) -> Any:
+    return tl.exp(semantic.to_tensor(x, _builder), _builder=_builder)
+
+
+def float_as_int(x: Any, _builder: Any = None) -> Any:
+    return semantic.bitcast(x, tl.int32, _builder)
+
+
+MEMBERS: dict[str, Any] = {
+    **{name: value for name, value in vars(older).items() if not name.startswith("_")},
+    **{f.__name__: core.builtin(f) for f in (fast_dividef, fast_expf, float_as_int)},
+    "isfinited": tl.math.isfinited,
+    "finitef": tl.math.finitef,
+    "atan2": tl.math.atan2,
+    "flip": tl.flip,
+}

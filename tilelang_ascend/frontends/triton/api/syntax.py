@@ -1,0 +1,52 @@
+"""The Python syntax that later releases accept in a kernel."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from typing import Any
+
+import triton.language as tl
+from triton.compiler import code_generator
+
+from ....errors import Location
+
+
+def location_in(generator: Any) -> Location:
+    """Of the expression that Triton's code generator is at."""
+    node = generator.cur_node
+    return Location(generator.file_name, generator.begin_line + getattr(node, "lineno", 1))
+
+
+class CodeGenerator(code_generator.CodeGenerator):  # type: ignore[misc]
+    def visit_BoolOp(self, node: ast.BoolOp) -> Any:
+        """Chains, which end at the first constant that decides them."""
+        decisive, tensors = isinstance(node.op, ast.Or), []
+        for operand in node.values:
+            value = self.visit(operand)
+            if isinstance(value, tl.tensor):
+                tensors.append(value)
+            elif bool(value) == decisive:
+                return value
+        method = self._method_name_for_bool_op[type(node.op)]
+        join = functools.partial(self._apply_binary_method, method)
+        return functools.reduce(join, tensors) if tensors else value
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        """`not` of a plain Python value."""
+        operand = self.visit(node.operand)
+        if isinstance(node.op, ast.Not) and not isinstance(operand, tl.tensor):
+            return tl.constexpr(not operand)
+        return super().visit_UnaryOp(ast.UnaryOp(node.op, _Evaluated(operand)))
+
+    def visit__Evaluated(self, node: _Evaluated) -> Any:
+        return node.result
+
+
+class _Evaluated(ast.expr):
+    def __init__(self, result: Any) -> None:
+        self.result = result
+
+
+def install() -> None:
+    code_generator.CodeGenerator = CodeGenerator
