@@ -75,7 +75,7 @@ from .lang.functions import (
     zeros_like,
 )
 from .lang.loops import grid, steps, threads, vector_cores
-from .lang.markers import GM, L0A, L0B, L0C, L1, UB, Const, Spec
+from .lang.markers import GM, L0A, L0B, L0C, L1, UB, Const, Size, Spec
 from .options import Options
 from .runtime.kernel import Kernel, kernel
 from .runtime.session import record
@@ -122,6 +122,7 @@ __all__ = [
     "Program",
     "RaceError",
     "Report",
+    "Size",
     "Spec",
     "SyncError",
     "TileError",

@@ -175,7 +175,7 @@ def test_refusals_quote_the_line(load, old, new, message):
     ("text", "message"),
     [
         ("", "no function"),
-        ("module attributes {tile.format = 2 : i32} {" + EXP + "}", "Install a newer one"),
+        ("module attributes {tile.format = 3 : i32} {" + EXP + "}", "Install a newer one"),
         (EXP.replace("f32", "f64"), "no float64"),
         ("module {" * 200, "nested"),
         ("ML\xefR", "bytecode"),

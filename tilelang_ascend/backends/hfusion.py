@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 
 from ..driver.compiled import Compiled, Estimator
 from ..driver.vendor import joined, lower_functions
 from ..errors import CompileError
+from ..ir.index import product
 from ..target.launch import launches_of
 from .description import describe
 from .export import Export, Unit
@@ -19,7 +19,7 @@ def export_hfusion(program: Compiled, estimate: Estimator) -> Export:
     chip, units = program.chip, []
     functions = lower_functions(program.stages["tiled"](), chip, program.options, estimate)
     for lowered in functions:
-        (launch,) = launches_of(lowered.module, chip, math.prod(lowered.grid))
+        (launch,) = launches_of(lowered.module, chip, product(lowered.grid))
         described = describe(launch, lowered.grid, "hfusion", lowered.flags)
         units.append(Unit(launch.name, lowered.source, ".mlir", lowered.flags, described))
     return Export("hfusion", units, replace(program, hivm=joined(functions, chip)))

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from ..errors import DeviceWarning, Location
 from ..ir.core import Op
+from ..ir.index import OpenSize, Shape, evaluate, product
 from ..ir.parameters import Parameter, parameters_of
+from ..ir.sizes import Requirement, requirements_of
 from ..options import Options
 from ..target.chips import Chip
 from ..target.launch import Launch, launches_of
@@ -61,7 +62,7 @@ class Compiled:
     chip: Chip
     options: Options
     hivm: Op
-    grid: tuple[int, ...] = ()
+    grid: Shape = ()
     blocks: int = 1  # for functions that do not say how many they are launched with
     stages: Mapping[str, Callable[[], Op]] = field(default_factory=dict)
     explanation: str = ""
@@ -74,12 +75,32 @@ class Compiled:
 
     @cached_property
     def launches(self) -> list[Launch]:
-        return launches_of(self.hivm, self.chip, math.prod(self.grid) if self.grid else self.blocks)
+        return launches_of(self.hivm, self.chip, product(self.grid) if self.grid else self.blocks)
 
     @cached_property
     def parameters(self) -> list[Parameter]:
         functions = [f for launch in self.launches for f in launch.functions.values()]
         return parameters_of(functions, len(self.grid))
+
+    @cached_property
+    def sizes(self) -> list[OpenSize]:
+        """Those that a launch has yet to settle."""
+        return [parameter.size for parameter in self.parameters if parameter.size]
+
+    @cached_property
+    def requirements(self) -> list[Requirement]:
+        found = (each for launch in self.launches for each in requirements_of(launch.entry))
+        return list(dict.fromkeys(found))
+
+    def at(self, sizes: Mapping[str, int]) -> Compiled:
+        """The same code, with numbers for its shapes, its grid and its blocks."""
+        settled = replace(self, grid=tuple(evaluate(extent, sizes) for extent in self.grid))
+        vars(settled).update(
+            launches=[launch.at(sizes) for launch in self.launches],
+            parameters=[parameter.at(sizes) for parameter in self.parameters],
+            sizes=[],
+        )
+        return settled
 
 
 # The estimated seconds, or `None` if they depend on data. The driver has no time model of its own.

@@ -10,7 +10,9 @@ from ..errors import CompileError, locate
 from ..ir import abi, tile
 from ..ir.builders.base import Builder
 from ..ir.core import Op
+from ..ir.index import Shape, formula_of, product
 from ..ir.mlir import parse, print_mlir
+from ..ir.sizes import grid_of, limit_blocks
 from ..options import Options
 from ..schedule.hfusion.for_vendor import for_vendor
 from ..target import toolchain
@@ -25,7 +27,7 @@ class Lowered:
     source: str
     flags: tuple[str, ...]
     module: Op
-    grid: tuple[int, ...]
+    grid: Shape
 
 
 def flag_sets(options: Options) -> list[tuple[str, ...]]:
@@ -59,7 +61,7 @@ def flag_sets(options: Options) -> list[tuple[str, ...]]:
 def lower_function(function: Op, chip: Chip, options: Options, estimate: Estimator) -> Lowered:
     """Lower a function of `for_vendor`'s module with the flags that give the lowest estimate."""
     alone = abi.new_module(function.loc, [function.clone()])
-    source, grid = print_mlir(alone), tuple(function.attrs[tile.GRID])
+    source, grid = print_mlir(alone), grid_of(function)
     multiplies = function.find("linalg.matmul", "linalg.batch_matmul")
     distinct: dict[str, tuple[str, ...]] = {}
     for flags in flag_sets(options):
@@ -110,16 +112,17 @@ def joined(functions: list[Lowered], chip: Chip) -> Op:
             copy = whole.body.append(op.clone())
             if "hacc.entry" in op.attrs:
                 _fix_grid(copy, lowered)
-    return whole
+    return abi.with_format(whole)
 
 
 def _fix_grid(function: Op, lowered: Lowered) -> None:
     body, b = function.body, Builder.before(function.body.ops[0])
     for argument, extent in zip(body.args[-abi.GRID_RANK :], lowered.grid):
-        argument.replace_with(b.constant(extent, argument.element))
+        argument.replace_with(b.index(extent, argument.element))
     function.attrs["arg_attrs"] = abi.argument_attrs(function)[: -abi.GRID_RANK]
     del body.args[-abi.GRID_RANK :]
     abi.update_signature(function)
     for stale in (tile.GRID, "func_dyn_memref_args"):
         function.attrs.pop(stale, None)
-    function.attrs[tile.BLOCKS] = math.prod(lowered.grid)
+    limit_blocks(function, product(lowered.grid))
+    function.attrs[tile.BLOCKS] = formula_of(product(lowered.grid))

@@ -15,7 +15,7 @@ from .attributes import UNIT, Enum, Number
 from .core import Block, Op, Value
 from .types import I8, I32, Function, MemRef, Type
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the latest; only a module with open sizes needs more than 1
 GRID_RANK = 3
 SUB_BLOCKS = 2  # the Vector cores beside each Cube core
 
@@ -58,10 +58,6 @@ class KernelSignature:
     @property
     def block_ids(self) -> list[Value]:
         return self.function.body.args[-GRID_RANK:]
-
-    @property
-    def grid(self) -> tuple[int, ...]:
-        return tuple(self.function.attrs[tile.GRID])
 
     @property
     def declarations(self) -> list[Declaration]:
@@ -108,12 +104,18 @@ def new_module(loc: Location, functions: Sequence[Op] = ()) -> Op:
     body = Block()
     for function in functions:
         body.append(function)
-    attrs = {tile.FORMAT: Number(FORMAT_VERSION, I32)}
-    return Op("builtin.module", loc, attrs=attrs, regions=[[body]])
+    return with_format(Op("builtin.module", loc, regions=[[body]]))
+
+
+def with_format(module: Op) -> Op:
+    """Give `module` the earliest format that holds it, so that older releases can read it."""
+    is_open = any(tile.SIZE in attrs for f in functions(module) for attrs in argument_attrs(f))
+    module.attrs[tile.FORMAT] = Number(2 if is_open else 1, I32)
+    return module
 
 
 def new_kernel(
-    name: str, arguments: Sequence[Declaration], grid: Sequence[int], loc: Location
+    name: str, arguments: Sequence[Declaration], grid: Sequence[int | str], loc: Location
 ) -> Op:
     """An empty tile-level function."""
     declared: list[Declaration] = [(MemRef((None,), I8), {})] * _LEADING
@@ -128,7 +130,7 @@ def new_kernel(
         "global_kernel": "local",
         "mix_mode": "mix",
         "parallel_mode": "simd",
-        tile.GRID: tuple(grid),
+        tile.GRID: grid if isinstance(grid, list) and str in map(type, grid) else tuple(grid),
     }
     return Op("func.func", loc, attrs=attrs, regions=[[Block(types)]])
 

@@ -17,13 +17,17 @@ _SERIALS = itertools.count()
 class Value:
     """An op's result or a block's argument."""
 
-    __slots__ = ("owner", "serial", "type", "users")
+    __slots__ = ("facts", "form", "owner", "serial", "type", "users")
 
     def __init__(self, type_: Type, owner: Op | Block) -> None:
         self.type = type_
         self.owner = owner
         self.users: dict[Op, None] = {}  # a dict keeps the order reproducible
         self.serial = next(_SERIALS)  # orders values by age
+        # What `index.expr_of` has read. The facts stay true: a pass that changes what a value can
+        # be makes a new one. The form names other values, so it goes when one is replaced.
+        self.form: Any = None
+        self.facts: Any = None
 
     @property
     def op(self) -> Op | None:
@@ -137,9 +141,19 @@ class Op:
         values = tuple(values)
         for value in self.operands:
             value.users.pop(self, None)
+        if self.operands:
+            self._forget_forms()
         self.operands = values
         for value in values:
             value.users[self] = None
+
+    def _forget_forms(self) -> None:
+        stale = [self]
+        while stale:
+            for result in stale.pop().results:
+                if result.form is not None:
+                    result.form = None
+                    stale += result.users
 
     def set_group(self, name: str, values: Sequence[Value]) -> None:
         index = self.definition.positions[name]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..errors import CompileError
 from .core import Op, Value
-from .index import Index, Shape, expr_of, product, upper
+from .index import Index, Shape, expr_of, open_sizes, product, upper
 from .ops import VIEWS
 from .text.formats import mixed
 from .types import row_major
@@ -72,14 +72,35 @@ def _shape_source(value: Value) -> Value | Shape:
     return next(operand for operand in op.operands if operand.is_tensor or operand.is_memref)
 
 
+class Unbounded(CompileError):
+    """A tile has no largest size. `names` are the open sizes whose bounds would give it one."""
+
+    names: tuple[str, ...] = ()
+
+
+def _unbounded(size: Index) -> Unbounded:
+    names = tuple(found.name for found in open_sizes(size) if found.most is None)
+    if names:
+        error = Unbounded(
+            f"this tile's size follows {' and '.join(f'`{name}`' for name in names)}, which has no "
+            "upper bound, so no memory can be set aside for it. Bound it, as in "
+            f'tile.Size("{names[0]}", max=4096), or walk the axis with tile.steps.'
+        )
+    else:
+        error = Unbounded(
+            "this tile's size is only known at run time and has no upper limit, so no memory can "
+            "be set aside for it. Walk it with tile.steps, bound it with min() or an `if`, or "
+            "make the size a tile.Const."
+        )
+    error.names = names
+    return error
+
+
 def largest(shape: Shape) -> tuple[int, ...]:
     """The most that each size can be."""
     sizes = [upper(size) for size in shape]
-    if not all(map(math.isfinite, sizes)):
-        raise CompileError(
-            "this tile's size is only known at run time and has no upper limit, so no memory can "
-            "be set aside for it. Walk it with tile.steps, or make the size a tile.Const."
-        )
+    if math.inf in sizes:
+        raise _unbounded(shape[sizes.index(math.inf)])
     return tuple(max(int(size), 0) for size in sizes)
 
 

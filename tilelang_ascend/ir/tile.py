@@ -48,6 +48,7 @@ _LOWERED = Stage.TENSORS | _BUFFERED
 _COPIES = Stage.HFUSION | Stage.TENSORS | Stage.BUFFERS  # while a transfer is a `linalg.copy`
 _MODULE, _FUNCTION, _ALLOC, _COPY = "builtin.module", "func.func", "memref.alloc", "linalg.copy"
 _STORAGE = "memref.alloc tensor.empty bufferization.alloc_tensor"
+_FORMULA, _EXTENTS = int | Number | str, tuple | list
 
 # On the module.
 FORMAT = _declare("format", _MODULE, _ALL, Number)
@@ -55,9 +56,11 @@ TARGET = _declare("target", _MODULE, _LOWERED, str)
 RESOURCES = _declare("resources", _MODULE, _ALL, dict)  # a parsed file's blobs, as hexadecimal
 
 # On functions: how they are launched.
-GRID = _declare("grid", "func.func tile.grid", _SOURCE | _TENSORS, tuple)  # three logical extents
+# A number may be a formula of open sizes: see `sizes.py`.
+GRID = _declare("grid", "func.func tile.grid", _SOURCE | _TENSORS, _EXTENTS)  # three logical ones
+REQUIRES = _declare("requires", _FUNCTION, _ALL, list)  # conditions on sizes, which a launch checks
 WHOLE = _declare("whole_tensors", _FUNCTION, _ALL)  # not tiled: there was no grid
-BLOCKS = _declare("blocks", _FUNCTION, _LOWERED, int)  # how many blocks to launch
+BLOCKS = _declare("blocks", _FUNCTION, _LOWERED, _FORMULA)  # how many blocks to launch
 WORKSPACE_BYTES = _declare("workspace_bytes", _FUNCTION, _BUFFERED, int)  # for each block
 BOTH_VECTOR_CORES = _declare("both_vector_cores", _FUNCTION, _ALL)  # both run the code as written
 
@@ -77,15 +80,16 @@ FLAT_TILES = _declare("flat_tiles", _FUNCTION, _SOURCE)  # for `flatten`
 
 # On arguments.
 NAME = _declare("name", "argument", _ALL, str)
-SHAPE = _declare("shape", "argument", _ALL, tuple)
-STRIDES = _declare("strides", "argument", _ALL, tuple)
+SHAPE = _declare("shape", "argument", _ALL, _EXTENTS)
+STRIDES = _declare("strides", "argument", _ALL, _EXTENTS)
+SIZE = _declare("size", "argument", _ALL, dict)  # it holds the open size of this name and bounds
 DTYPE = _declare("dtype", "argument", _ALL, str)  # where the element type hides it: uint8 and bool
 SCRATCH = _declare("scratch", "argument", _ALL)  # between launches; the runtime supplies it
 DATA = _declare("data", "argument", _ALL, Dense)  # a constant; the runtime supplies it
 
 # On any op.
 CORE = _declare("core", "", _ALL, str)  # "cube" or "vector", from the author's scope or a pass
-BELOW = _declare("below", "", _ALL, int)  # the result is at least 0, and below this
+BELOW = _declare("below", "", _ALL, _FORMULA)  # the result is at least 0, and below this
 SUCCESSORS = _declare("successors", "", _SOURCE, tuple)  # the blocks that a parsed jump may go to
 # On an allocation or a copy that the author made. Such a buffer starts out unwritten.
 BY_HAND = _declare("by_hand", "", _ALL)

@@ -1,4 +1,4 @@
-"""Annotations: memories, `Const`, and `Spec`."""
+"""Annotations: memories, `Const`, `Size` and `Spec`."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import TileError
+from ..ir.sizes import LARGEST_SIZE
 from .dtypes import as_dtype
 
 
@@ -28,15 +29,57 @@ class Const:
 
 
 @dataclass(frozen=True)
-class Spec:
-    """Stands for a row-major array when compiling: `tile.Spec((128, 64), tile.float16)`."""
+class Size:
+    """A size that stays open until a call: `tile.Size("cols", max=4096, multiple_of=16)`.
 
-    shape: tuple[int, ...]
+    It stands in a `Spec`'s shape, or for an integer argument. One name is one size.
+    """
+
+    name: str
+    min: int = 0
+    max: int | None = None
+    multiple_of: int = 1
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and self.name.isascii() and self.name.isidentifier()):
+            raise TileError(
+                f"a size's name is made of letters, digits and `_`, as `seq_len`; got {self.name!r}"
+            )
+        for field in ("min", "multiple_of", *(() if self.max is None else ("max",))):
+            value, least = getattr(self, field), int(field == "multiple_of")
+            if not hasattr(value, "__index__") or not least <= value <= LARGEST_SIZE:
+                raise TileError(
+                    f"`{field}` of the size `{self.name}` must be a whole number from {least} up "
+                    f"to 2**31 - 1, not {value!r}"
+                )
+            object.__setattr__(self, field, operator.index(value))
+        if self.max is not None and self.max - self.max % self.multiple_of < self.min:
+            raise TileError(f"no value meets the bounds of {self}")
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Stands for a row-major array when compiling: `tile.Spec((128, 64), tile.float16)`.
+
+    A name, a `Size` or `None` leaves a size open: `tile.Spec(("rows", 64), tile.float16)`.
+    """
+
+    shape: tuple[Any, ...]
     dtype: Any
 
     def __post_init__(self) -> None:
-        sizes: Any = self.shape if hasattr(self.shape, "__iter__") else (self.shape,)
-        if not all(hasattr(size, "__index__") and size >= 0 for size in sizes):
-            raise TileError(f"a Spec's shape needs whole numbers from 0 up, not {self.shape!r}")
-        object.__setattr__(self, "shape", tuple(map(operator.index, sizes)))
+        many = hasattr(self.shape, "__iter__") and not isinstance(self.shape, str)
+        sizes = tuple(self.shape) if many else (self.shape,)
+        for size in sizes:
+            if isinstance(size, str):
+                Size(size)
+            elif not isinstance(size, Size | None) and not (
+                hasattr(size, "__index__") and size >= 0
+            ):
+                raise TileError(
+                    "a Spec's shape needs whole numbers from 0 up, names, tile.Size or None, not "
+                    f"{self.shape!r}"
+                )
+        shape = tuple(operator.index(s) if hasattr(s, "__index__") else s for s in sizes)
+        object.__setattr__(self, "shape", shape)
         object.__setattr__(self, "dtype", as_dtype(self.dtype))

@@ -13,6 +13,7 @@ from ..ir.parameters import Layout
 from ..ir.types import is_one_to_one, row_major
 from ..lang import dtypes
 from ..lang.markers import Spec
+from .specs import is_open
 
 # The emulated "npu" device gives Torch's tensors this method, which views one on the CPU.
 HOST_VIEW = "_tilelang_ascend_host_view"
@@ -62,6 +63,8 @@ def kind_of(value: Any, name: str) -> Any:
             strides_of(value) or row_major(value.shape),
             element_type(value.dtype, name),
         )
+    if is_open(value):
+        raise TileError(f"argument `{name}` leaves a size open, which only compile() allows")
     if isinstance(value, Spec):
         return Layout(value.shape, row_major(value.shape), value.dtype)
     for kind in (bool, int, float):

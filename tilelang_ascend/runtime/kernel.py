@@ -16,6 +16,7 @@ from ..options import Options, checked_options
 from ..target.chips import chip_named
 from .arguments import as_array, kind_of
 from .session import default_target
+from .specs import open_kinds
 
 if TYPE_CHECKING:
     from ..driver.compiled import Source
@@ -92,7 +93,10 @@ class Kernel:
     def compile(
         self, *args: Any, target: str | None = None, options: Options | None = None, **consts: Any
     ) -> Program:
-        """The `Program` for these arguments. An array may be given as a `tile.Spec`."""
+        """The `Program` for these arguments. An array may be given as a `tile.Spec`.
+
+        Where that leaves sizes open, the one program takes any arrays that match.
+        """
         return self._compiled(*self._split(args, consts), target, options)
 
     def eager(self, *args: Any, **consts: Any) -> None:
@@ -114,7 +118,8 @@ class Kernel:
             from .cache import Specializer  # not at import, which would load the whole compiler
 
             self._programs = Specializer()
-        kinds = {name: kind_of(value, name) for name, value in arguments.items()}
+        opened = open_kinds(arguments)
+        kinds = {name: opened.get(name) or kind_of(x, name) for name, x in arguments.items()}
         key, target = (_key(kinds), _key(consts)), default_target() if target is None else target
         try:
             hash(key)

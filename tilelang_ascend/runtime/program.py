@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
@@ -35,8 +35,10 @@ from .blame import error_context
 from .estimates import Estimates, compiled_layouts, require_no_scalars
 from .session import session
 from .signature import actual_layout, scalar_value
+from .sizes import settle
 
 _REMEMBERED_RUNS = 8
+_REMEMBERED_SIZES = 64
 _LOCK_BYTES = 4096
 
 
@@ -60,6 +62,8 @@ class Program:
         self._estimates = Estimates()
         self._warned: set[str] = set()
         self._batch = LANES
+        self._presets: Mapping[str, int] = {}
+        self._settled: LRUCache[Any, dict[str, Any]] = LRUCache(_REMEMBERED_SIZES)
 
     def _under(self, options: Options) -> Program:
         """The same code with other run switches."""
@@ -67,6 +71,33 @@ class Program:
             return self
         twin = copy.copy(self)
         twin._options = options
+        return twin
+
+    def _preset(self, sizes: Mapping[str, int]) -> Program:
+        """The same code, with values for the open sizes that no argument shows."""
+        twin = copy.copy(self)
+        twin._presets = sizes
+        return twin
+
+    def _for_call(self, args: Sequence[Any]) -> Program:
+        """The same code, with the open sizes that `args` give it."""
+        if not self._compiled.sizes:
+            return self
+        self._count(args)
+        return self._at(settle(self._compiled, args, self._presets))
+
+    def _at(self, sizes: Mapping[str, int]) -> Program:
+        key = tuple(sizes[size.name] for size in self._compiled.sizes)
+        if key not in self._settled:
+            compiled, launches = self._compiled.at(sizes), [x.at(sizes) for x in self._launches]
+            self._settled[key] = {
+                "_compiled": compiled,
+                "_launches": launches,
+                "_own": [p for p in compiled.parameters if p.role == "user"],
+                "_written": dict(zip(launches, self._written.values())),
+            }
+        twin = copy.copy(self)
+        vars(twin).update(self._settled[key])
         return twin
 
     @property
@@ -108,6 +139,8 @@ class Program:
     @entry_point
     def __call__(self, *args: Any) -> Report:
         """Check and run. If this raises, the arrays are as they were."""
+        if self._compiled.sizes:
+            return self._for_call(args)(*args)
         if (capture := session().capture) and not session().estimate_only:
             return self._captured(capture, args)
         report = self._rehearse(args) if session().estimate_only else self._launch(args)
@@ -162,6 +195,8 @@ class Program:
         Pass the arguments of a call where the work depends on a scalar's value, or where the
         program does not fix its shapes. An array may be a `Spec`.
         """
+        if self._compiled.sizes:
+            return (self._for_call(args) if args else self._at(self._last_sizes())).estimate(*args)
         given, layouts = (
             self._match(args)
             if args
@@ -201,6 +236,7 @@ class Program:
                     twin = Program(
                         compile_source(source, chip, options, estimated_seconds), options
                     )
+                twin = twin._at({p.size.name: p.value for p in compiled.parameters if p.size})
                 given = {
                     new.position: known[old.position] for old, new in zip(self._own, twin._own)
                 }
@@ -210,12 +246,24 @@ class Program:
                 continue
             yield Trial(other.constant, other.value, other.location, seconds)
 
-    def _match(self, args: Sequence[Any]) -> tuple[dict[int, Any], dict[int, Layout]]:
+    def _last_sizes(self) -> Mapping[str, int]:
+        for size in self._compiled.sizes:
+            if size.name not in self._presets:
+                raise NeedsData(
+                    f"{self._name} leaves `{size.name}` open. Give estimate() the arguments of a "
+                    "call; an array may be a tile.Spec with numbers."
+                )
+        return self._presets
+
+    def _count(self, args: Sequence[Any]) -> None:
         if len(args) != len(self._own):
             names = ", ".join(parameter.name for parameter in self._own)
             raise TileError(
                 f"{self._name} takes {len(self._own)} arguments ({names}), but got {len(args)}"
             )
+
+    def _match(self, args: Sequence[Any]) -> tuple[dict[int, Any], dict[int, Layout]]:
+        self._count(args)
         given = {p.position: as_array(arg, p.name) for p, arg in zip(self._own, args)}
         layouts = {p.position: actual_layout(p, given[p.position]) for p in self._own if p.layout}
         return given, layouts
@@ -301,7 +349,7 @@ class Program:
                     if user
                     else next(grid)
                     if parameter.role == "grid"
-                    else 0
+                    else parameter.value
                 )
                 continue
             layout = layouts.get(at) or _supplied_layout(parameter, launch)
@@ -357,8 +405,9 @@ def _supplied_layout(parameter: Parameter, launch: Executable) -> Layout:
 
 def estimated_seconds(compiled: Compiled) -> float | None:
     """The driver's `Estimator`."""
+    typical = {size.name: size.typical for size in compiled.sizes}
     try:
-        return Program(compiled, compiled.options).estimate().seconds
+        return Program(compiled, compiled.options)._preset(typical).estimate().seconds
     except CompileError:
         raise
     except TileError:

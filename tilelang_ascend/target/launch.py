@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from ..errors import CompileError
 from ..ir import abi, tile
 from ..ir.core import Op
-from ..ir.index import constant_of
+from ..ir.index import Index, constant_of, evaluate, minimum, read_formula
 from ..ir.ops import MATMUL
 from ..ir.vector_functions import SIMT, mode_of
 from .chips import Chip
+
+_L = TypeVar("_L", bound="Launch")
 
 CUBE, VECTOR, SECOND_VECTOR = range(1 + abi.SUB_BLOCKS)
 CORE_NAMES = ("the Cube core", "Vector core 0", "Vector core 1")
@@ -26,8 +30,16 @@ class Launch:
     module: Op
     chip: Chip
     functions: dict[int, Op]
-    blocks: int
-    workspace_bytes: int
+    count: Index  # of blocks, which may follow open sizes
+    workspace_bytes: int  # for each block
+
+    @property
+    def blocks(self) -> int:
+        assert isinstance(self.count, int), "the sizes of this launch are still open"
+        return self.count
+
+    def at(self: _L, sizes: Mapping[str, int]) -> _L:
+        return replace(self, count=evaluate(self.count, sizes))
 
     @property
     def entry(self) -> Op:
@@ -53,7 +65,7 @@ def entry_functions(module: Op) -> list[Op]:
     ]
 
 
-def launches_of(module: Op, chip: Chip, blocks: int = 1) -> list[Launch]:
+def launches_of(module: Op, chip: Chip, blocks: Index = 1) -> list[Launch]:
     """`blocks` is for functions that do not say how many they are launched with."""
     kernels: dict[str, dict[int, Op]] = {}
     for function in entry_functions(module):
@@ -65,17 +77,19 @@ def launches_of(module: Op, chip: Chip, blocks: int = 1) -> list[Launch]:
     return [_launch(name, module, chip, functions, blocks) for name, functions in kernels.items()]
 
 
-def _launch(name: str, module: Op, chip: Chip, functions: dict[int, Op], blocks: int) -> Launch:
+def _launch(name: str, module: Op, chip: Chip, functions: dict[int, Op], blocks: Index) -> Launch:
     if len(functions) == 2:
         cube, vector = functions[CUBE], functions[VECTOR]
         functions = {CUBE: cube, VECTOR: vector, SECOND_VECTOR: vector}
-    attrs = next(iter(functions.values())).attrs
+    entry = next(iter(functions.values()))
+    attrs = entry.attrs
+    count = read_formula(attrs[tile.BLOCKS], entry) if tile.BLOCKS in attrs else blocks
     workspace = attrs.get(tile.WORKSPACE_BYTES) or declared_workspace(module, name)
     if any(map(uses_threads, functions.values())):
         chip = chip.beside_threads()
-    launch = Launch(name, module, chip, functions, attrs.get(tile.BLOCKS, blocks), workspace)
+    launch = Launch(name, module, chip, functions, count, workspace)
     if any(map(_loops_over_blocks, functions.values())):
-        return replace(launch, blocks=min(launch.blocks, launch.resident))
+        return replace(launch, count=minimum(count, launch.resident))
     return launch
 
 

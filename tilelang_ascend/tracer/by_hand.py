@@ -11,8 +11,9 @@ from ..errors import CompileError
 from ..ir import abi, tile
 from ..ir.attributes import UNIT
 from ..ir.builders import sync
-from ..ir.index import expr_of, minimum, product
+from ..ir.index import expr_of, minimum, product, upper
 from ..ir.shapes import largest
+from ..ir.sizes import as_attribute, grid_of, is_formula
 from ..ir.types import MemRef, row_major
 from ..lang import dtypes
 from ..lang.eager import Span
@@ -53,12 +54,14 @@ def pin(value: Any, memory: Any, buffers: Any = None, address: Any = None) -> Ti
 def alloc(shape: Any, dtype: Any, memory: Any, address: Any = None) -> Buffer:
     trace, b = ACTIVE.get(), builder()
     dims, dtype, name = as_dims(shape), dtypes.as_dtype(dtype), _memory(memory)
-    sizes = largest(dims)
     if name == "GM" and not trace.regions:  # outside the grid it is shared by all blocks
-        attrs = {tile.SCRATCH: UNIT, tile.SHAPE: (product(sizes),), tile.NAME: "a GM buffer"}
+        sizes = [size if is_formula(size) else largest((size,))[0] for size in dims]
+        count = as_attribute([product(sizes)])
+        attrs = {tile.SCRATCH: UNIT, tile.SHAPE: count, tile.NAME: "a GM buffer"}
         signature = abi.KernelSignature(trace.function)
         argument = signature.add_argument(MemRef((None,), storage(dtype)), attrs)
         return Buffer(b.reinterpret(argument, 0, dims, row_major(sizes)), dtype)
+    largest(dims)
     attrs = {tile.BY_HAND: UNIT, **_placement(name, None, address)}
     return Buffer(b.alloc(dims, storage(dtype), name, attrs), dtype)
 
@@ -75,7 +78,7 @@ def copy(source: Any, destination: Any) -> None:
         raise CompileError("tile.copy writes to a tile.alloc or an argument, or a slice of one")
     stored = _storage_of(source)
     origin: Array = as_tile(source) if stored is None else stored
-    most = [largest(side.dims) for side in (origin, target)]
+    most = [[max(upper(size), 0) for size in side.dims] for side in (origin, target)]
     spare = [getattr(side, "memory", "") not in ("GM", "") for side in (origin, target)]
     if origin.ndim != target.ndim or any(x != y and not spare[y > x] for x, y in zip(*most)):
         raise CompileError(f"cannot copy shape {describe(origin.dims)} to {describe(target.dims)}")
@@ -162,7 +165,7 @@ def show(values: tuple[Any, ...], block: Any = None) -> None:
             while tile.GRID not in grid.attrs:
                 grid = grid.block.op
             ids = [expr_of(arg) for arg in abi.KernelSignature(grid).block_ids]
-            number = sum(i * s for i, s in zip(ids, row_major(grid.attrs[tile.GRID])))
+            number = sum(i * s for i, s in zip(ids, row_major(grid_of(grid))))
             chosen = b.branch(b.compare("eq", number, as_index(block)))
             stack.enter_context(b.inside(chosen.body))
         words: list[str] = []

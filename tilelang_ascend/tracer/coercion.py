@@ -14,9 +14,11 @@ from ..ir.core import Value
 from ..ir.index import Index, Shape, expr_of, lower, upper
 from ..ir.numerics import DType
 from ..ir.shapes import shape_of
+from ..ir.sizes import Requirement, is_formula, require
 from ..ir.types import I1, I16, I32, INDEX, scalar_for
 from ..lang import dtypes, eager
-from .values import Array, Buffer, Int, Tile, Traced, builder, describe
+from .bounds import bounded
+from .values import ACTIVE, Array, Buffer, Int, Tile, Traced, builder, describe
 
 
 def is_number(value: Any) -> bool:
@@ -38,7 +40,8 @@ def kind_of(value: Any) -> dtypes.Kind:
 
 def read(buffer: Buffer) -> Tile:
     b = builder()
-    value = b.read(buffer.value) if buffer.ndim else b.load(buffer.value, [])
+    view = b.corner(buffer.value, [bounded(size) for size in buffer.dims])
+    value = b.read(view) if buffer.ndim else b.load(buffer.value, [])
     return Tile(b.cast(value, scalar_for(buffer.dtype)), buffer.dtype)
 
 
@@ -109,7 +112,7 @@ def as_condition(value: Any) -> bool | Value:
 
 
 def as_dims(shape: Any) -> Shape:
-    dims = tuple(map(as_index, eager.as_shape(shape)))
+    dims = tuple(bounded(as_index(size)) for size in eager.as_shape(shape))
     if any(upper(size) < 0 for size in dims):
         raise CompileError(f"a shape cannot have a negative size: {describe(dims)}")
     return dims
@@ -118,13 +121,23 @@ def as_dims(shape: Any) -> Shape:
 def could_match(a: Index, b: Index) -> bool:
     if a == b:
         return True
-    unbounded = upper(a) == np.inf or upper(b) == np.inf
+    unbounded = np.inf in (upper(a), upper(b)) or (is_formula(a) and is_formula(b))
     return lower(a - b) <= 0 <= upper(a - b) and (unbounded or upper(a) == upper(b))
+
+
+def required_at_launch(requirement: Requirement) -> bool:
+    """Leave a check to the launch, if it is of open sizes and stands in no branch or loop."""
+    trace = ACTIVE.get()
+    unconditional = all(region.kind == "tile.grid" for region in trace.regions)
+    if not (unconditional and is_formula(requirement.left) and is_formula(requirement.right)):
+        return False
+    require(trace.function, requirement)
+    return True
 
 
 def require_equal(a: Index, b: Index) -> None:
     """Sizes that only a run can compare are compared then, as NumPy would."""
-    if a != b:
+    if a != b and not required_at_launch(Requirement(a, "==", b)):
         message = "the shapes differ here: a tile at the edge is shorter than its block"
         message += ". Size the other tile with the same span."
         attrs = {"msg": message, tile.SHAPE_CHECK: True}

@@ -9,15 +9,16 @@ from typing import Any
 from ..errors import CompileError
 from ..ir.core import Value
 from ..ir.elementwise import MATH_FUNCTIONS
-from ..ir.index import Index, Shape, maximum, product
+from ..ir.index import Index, Shape, lower, maximum, product, quotient, upper
 from ..ir.numerics import is_float
-from ..ir.shapes import placement_of
+from ..ir.shapes import placement_of, shape_of
 from ..ir.types import row_major
 from ..lang import dtypes
 from ..lang.eager import Span, as_shape
 from ..lang.functions import WHOLE_FUNCTIONS
 from .arithmetic import compute, operate, where
-from .coercion import as_axes, as_dims, as_index, as_tile, kind_of, to_dtype
+from .bounds import bounded
+from .coercion import as_axes, as_dims, as_index, as_tile, kind_of, require_equal, to_dtype
 from .coercion import fit as fit_shape
 from .values import Array, Buffer, Tile, builder, describe, integer
 
@@ -35,7 +36,8 @@ def arange(span: Any, stop: Any) -> Tile:
     else:
         start, size = as_index(span), as_index(stop) - as_index(span)
     return Tile(
-        builder().arange(start, max(size, 0) if isinstance(size, int) else size), dtypes.int32
+        builder().arange(start, max(size, 0) if isinstance(size, int) else bounded(size)),
+        dtypes.int32,
     )
 
 
@@ -63,15 +65,30 @@ def reshape(x: Array, shape: Any) -> Array:
             if size in rest:
                 rest.remove(size)
                 known.remove(size)
-        sizes[sizes.index(-1)] = product(rest) // maximum(product(known), 1)
-    if product(sizes) != count or -1 in sizes:
+        exact = quotient(product(rest), product(known))
+        sizes[sizes.index(-1)] = exact or product(rest) // maximum(product(known), 1)
+    sizes = [bounded(size) for size in sizes]
+    if not lower(product(sizes) - count) <= 0 <= upper(product(sizes) - count) or -1 in sizes:
         raise CompileError(f"cannot reshape {describe(x.dims)} to {describe(tuple(sizes))}")
+    require_equal(count, product(sizes))
     if isinstance(x, Buffer) and x.memory == "GM":
         place = placement_of(x.value)
         if place.strides == row_major(x.dims):
             view = b.reinterpret(x.value, place.offset, sizes, row_major(tuple(sizes)))
             return Buffer(view, x.dtype)
-    return Tile(b.reshape(_tensor(as_tile(x).value), tuple(sizes)), x.dtype)
+    value = _tensor(as_tile(x).value)
+    if product(sizes) != product(shape_of(value)):
+        value = _recounted(value, sizes)
+    return Tile(b.reshape(value, tuple(sizes)), x.dtype)
+
+
+def _recounted(value: Value, sizes: list[Index]) -> Value:
+    """`value`, where only a run can tell that it has as many elements as `sizes` give."""
+    b, old = builder(), shape_of(value)
+    pairs = list(zip(old[:-1], sizes[:-1]))
+    kept = next((axis for axis, (a, c) in enumerate(pairs) if a != c), len(pairs))
+    rows = b.reshape(value, (*old[:kept], product(old[kept:])))
+    return b.slice(rows, [0] * (kept + 1), (*old[:kept], product(sizes[kept:])))
 
 
 def _tensor(value: Value) -> Value:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,8 @@ from ..errors import CompileError
 from ..ir import tile
 from ..ir.attributes import UNIT
 from ..ir.core import Block, Op
-from ..ir.index import Index, ceil_div, expr_of, lower, minimum, product
+from ..ir.index import Index, ceil_div, expr_of, lower, maximum, minimum, product
+from ..ir.sizes import as_attribute, is_formula
 from ..ir.types import I1, I32, I64
 from ..lang.eager import Span
 from ..lang.loops import check_block, grid_axes
@@ -195,20 +195,20 @@ def _independent(
 def _launch(loop: Grid, variables: Variables, names: list[str], body: Body) -> Variables:
     b, block = builder(), Block([I32] * 3)
     counts = [axis.count for axis in loop.axes]
-    static = [max(count, 0) for count in counts if isinstance(count, int)]
-    if len(static) < len(counts):
-        extents = [_BLOCKS_OF_A_RUN_TIME_GRID]
-    else:
-        extents = [math.prod(static[:-2]), *static[-2:]] if len(static) > 3 else static
-    if math.prod(extents) > MOST_BLOCKS:
-        raise CompileError(f"a grid has at most {MOST_BLOCKS:,} blocks, not {math.prod(extents):,}")
-    b.insert(Op(tile.GRID_OP, b.loc, attrs={tile.GRID: (*extents, 1, 1, 1)[:3]}, regions=[[block]]))
+    known = [maximum(count, 0) for count in counts if is_formula(count)]  # before the launch
+    extents: list[Index] = [_BLOCKS_OF_A_RUN_TIME_GRID]
+    if len(known) == len(counts):
+        extents = [product(known[:-2]), *known[-2:]] if len(known) > 3 else known
+    if (least := lower(product(extents))) > MOST_BLOCKS:
+        raise CompileError(f"a grid has at most {MOST_BLOCKS:,} blocks, not {least:,}")
+    attrs = {tile.GRID: as_attribute((*extents, 1, 1, 1)[:3])}
+    b.insert(Op(tile.GRID_OP, b.loc, attrs=attrs, regions=[[block]]))
     ids = [0 if extent == 1 else expr_of(arg) for arg, extent in zip(block.args, extents)]
 
     def inner(variables: Variables) -> Variables:
-        if 0 in static:
+        if 0 in known:
             return variables
-        if len(static) == len(counts):
+        if len(known) == len(counts):
             return body(variables, loop.item(ids[0] if ids else 0, rest=ids[1:]))
         total = product(c if lower(c) >= 0 else c - minimum(c, 0) for c in counts)
         share = ceil_div(total - ids[0], extents[0])

@@ -53,7 +53,7 @@ def outline(traced: Op) -> Op:
         function = _launch(traced, ops)
         function.attrs["sym_name"] = f"{name}_{number}" if len(launches) > 1 else name
         module.body.append(function)
-    return module
+    return abi.with_format(module)
 
 
 def _launch(traced: Op, ops: list[Op]) -> Op:

@@ -7,20 +7,23 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..errors import CompileError
+from ..ir import tile as attributes
 from ..ir.core import Value
 from ..ir.index import (
     Index,
     Shape,
     ceil_div,
     expr_of,
+    follows_sizes,
     lower,
     maximum,
     minimum,
     upper,
-    without_wrapping,
+    wrapped,
 )
 from ..lang.dtypes import int32
 from ..lang.eager import Span
+from .bounds import bounded, most_here
 from .coercion import as_index, as_tile, to_dtype
 from .values import Array, builder, describe
 
@@ -53,16 +56,12 @@ def select(dims: Shape, subscript: Any) -> list[Selection | None]:
 def _selection(item: Any, extent: Index) -> Selection:
     if isinstance(item, Span):
         start, size = as_index(item.start), as_index(item.size)
-        if (
-            upper(start) < math.inf
-            and lower(start) > -math.inf
-            and upper(start + size - extent) > 0
-        ):
+        if _is_counted(start) and upper(start + size - extent) > 0:
             return _range(slice(item.start, item.stop), extent)
         return Selection(start, size)
     if isinstance(item, slice):
         whole = item.start is item.stop is item.step is None
-        return Selection(0, extent) if whole else _range(item, extent)
+        return Selection(0, bounded(extent)) if whole else _range(item, extent)
     if isinstance(item, Array) and item.ndim:
         if item.dtype.kind not in "iu":
             raise CompileError(
@@ -72,6 +71,11 @@ def _selection(item: Any, extent: Index) -> Selection:
         tile = as_tile(item)
         return Selection(positions=tile.value if item.dtype.kind == "i" else to_dtype(tile, int32))
     return Selection(position(as_index(item), extent), point=True)
+
+
+def _is_counted(start: Index) -> bool:
+    """Whether a span's place follows from sizes alone. One that data places is not cut short."""
+    return math.isfinite(upper(start) - lower(start)) or follows_sizes(start)
 
 
 def position(index: Index, extent: Index) -> Index:
@@ -90,6 +94,24 @@ def _wrapped(index: Index, extent: Index) -> Index:
     return expr_of(b.choose(b.compare("slt", index, 0), b.index(index + extent), b.index(index)))
 
 
+def _as_asked(length: Index, start: Index, stop: Index, extent: Index) -> Index:
+    """A slice is no longer than `stop - start`, unless only `stop` counts from the end."""
+    most = max(most_here(stop - start), 0)
+    if most >= upper(length):
+        return length
+    if min(most_here(start - stop), most_here(-stop), most_here(start) + 1) > 0:
+        if lower(stop) > -math.inf and lower(stop) >= -upper(extent):
+            return length  # the kernel has worked out a negative end, and means it
+        b = builder()
+        message = (
+            f"this slice ends at a negative position, so it is longer than the {most} positions "
+            "that were set aside. Guard it with `if`, or keep its end from going below 0."
+        )
+        attrs = {"msg": message, attributes.SHAPE_CHECK: True}
+        b.op("cf.assert", (), attrs, condition=b.compare("sle", length, int(most)))
+    return minimum(length, int(most))
+
+
 def _range(item: slice, extent: Index) -> Selection:
     step = 1 if item.step is None else item.step.__index__()
     if step == 0:
@@ -97,14 +119,13 @@ def _range(item: slice, extent: Index) -> Selection:
     given = [None if end is None else as_index(end) for end in (item.start, item.stop)]
     least, most = (0, extent) if step > 0 else (-1, extent - 1)
     start, stop = (
-        default if end is None else minimum(maximum(_wrapped(end, extent), least), most)
+        default if end is None else minimum(maximum(wrapped(end, extent), least), most)
         for end, default in zip(given, (least, most) if step > 0 else (most, least))
     )
     length = maximum(stop - start if step > 0 else start - stop, 0)
-    if given[0] is not None and given[1] is not None and step > 0:
-        asked = without_wrapping(given[1] - given[0])  # as in `X[i * 16 : (i + 1) * 16]`
-        if lower(asked) >= 0 and upper(asked) < upper(length):
-            length = builder().below(minimum(length, int(upper(asked))), int(upper(asked)) + 1)
+    if given[1] is not None and step > 0:
+        length = _as_asked(length, given[0] or 0, given[1], extent)
+    length = bounded(length)
     size = ceil_div(length, abs(step))
     if step < 0:
         return Selection(size=size, positions=builder().arange(start, size, step), reversed=True)

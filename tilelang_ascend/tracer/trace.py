@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,8 +11,9 @@ from ..ir import abi, tile
 from ..ir.abi import SyncPolicy
 from ..ir.builders.hfusion import TensorBuilder
 from ..ir.core import Op, Value
-from ..ir.index import expr_of
+from ..ir.index import Expr, OpenSize, expr_of, open_sizes
 from ..ir.parameters import Layout
+from ..ir.sizes import as_attribute, declaration, sizes_in
 from ..ir.types import F32, I1, I64, MemRef, Type, scalar_for
 from ..lang import dtypes
 from ..lang.dispatch import TRACED
@@ -31,12 +32,15 @@ _TABLE: dict[str, Callable[..., Any]] = {
 }
 
 
-# A scalar's kind is `int`, `float` or `bool` for a Python number, and otherwise its dtype.
-ArgumentKind = Layout | dtypes.Kind
+# A scalar's kind is `int`, `float` or `bool` for a Python number, the form of an open size, and
+# otherwise its dtype.
+ArgumentKind = Layout | Expr | dtypes.Kind
 
 
 def _declaration(name: str, kind: ArgumentKind) -> tuple[Type, dict[str, Any]]:
     attrs: dict[str, Any] = {tile.NAME: name}
+    if isinstance(kind, Expr):
+        return I64, attrs | declaration(open_sizes(kind)[0])[1]
     if isinstance(kind, type):
         return {int: I64, float: F32, bool: I1}[kind], attrs
     dtype = kind.dtype if isinstance(kind, Layout) else kind
@@ -44,24 +48,31 @@ def _declaration(name: str, kind: ArgumentKind) -> tuple[Type, dict[str, Any]]:
         attrs[tile.DTYPE] = dtype.name
     if not isinstance(kind, Layout):
         return scalar_for(dtype), attrs
-    attrs |= {tile.SHAPE: kind.shape, tile.STRIDES: kind.strides}
+    attrs |= {tile.SHAPE: as_attribute(kind.shape), tile.STRIDES: as_attribute(kind.strides)}
     return MemRef((None,), storage(dtype)), attrs
 
 
 def _parameter(value: Value, kind: ArgumentKind) -> Any:
     if isinstance(kind, Layout):
         return Buffer(builder().reinterpret(value, 0, kind.shape, kind.strides), kind.dtype)
-    if kind is int:
+    if kind is int or isinstance(kind, Expr):
         return integer(expr_of(value))
     return Tile(value, dtypes.promote(kind), weak=kind is float)
 
 
 @contextmanager
 def tracing(
-    name: str, kinds: Mapping[str, ArgumentKind], loc: Location
+    name: str, kinds: Mapping[str, ArgumentKind], loc: Location, sizes: Sequence[OpenSize] = ()
 ) -> Iterator[tuple[Trace, dict[str, Any]]]:
-    """While this is open the language builds HFusion. Afterwards, `outline` the function."""
+    """While this is open the language builds HFusion. Afterwards, `outline` the function.
+
+    `sizes` are open sizes that may occur in no argument.
+    """
     declarations = [_declaration(parameter, kind) for parameter, kind in kinds.items()]
+    layouts = [kind for kind in kinds.values() if isinstance(kind, Layout)]
+    passed = sizes_in(kind for kind in kinds.values() if isinstance(kind, Expr))
+    shown = sizes_in(extent for layout in layouts for extent in (*layout.shape, *layout.strides))
+    declarations += [declaration(s) for s in dict.fromkeys([*shown, *sizes]) if s not in passed]
     function = abi.new_kernel(name, declarations, (1, 1, 1), loc)
     trace = Trace(TensorBuilder(function.body, loc), function)
     tokens = ACTIVE.set(trace), TRACED.set(_TABLE)
@@ -79,8 +90,17 @@ def trace_kernel(
     """The module, and the outside values that it was specialised on."""
     source = source_of(function)
     loc = source.location(source.tree)
-    with tracing(function.__name__, kinds, loc) as (trace, parameters):
-        trace.function.attrs |= SyncPolicy(manual=manual, manual_cross=manual).attributes()
-        if run_function(function, parameters | dict(consts)) is not None:
-            raise CompileError("a kernel returns nothing; write results to an argument", loc)
+    for reads_branches in (True, False):
+        with tracing(function.__name__, kinds, loc) as (trace, parameters):
+            trace.function.attrs |= SyncPolicy(manual=manual, manual_cross=manual).attributes()
+            trace.reads_branches = reads_branches
+            try:
+                result = run_function(function, parameters | dict(consts))
+                break
+            except CompileError:
+                # A tile that an `if` has bounded no longer matches its twin from outside.
+                if not trace.bounded_by_branches:
+                    raise
+    if result is not None:
+        raise CompileError("a kernel returns nothing; write results to an argument", loc)
     return outline(trace.function), trace.captured

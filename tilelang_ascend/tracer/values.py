@@ -13,9 +13,10 @@ import numpy as np
 from ..errors import CompileError
 from ..ir.builders.hfusion import TensorBuilder
 from ..ir.core import Op, Value
-from ..ir.index import Expr, Index, Shape, product, upper
+from ..ir.index import Expr, Index, Shape, expr_of, formula_of, is_too_deep, product, upper
 from ..ir.numerics import DType
 from ..ir.shapes import shape_of
+from ..ir.sizes import is_formula
 from ..ir.types import I8, Scalar, scalar_for
 from ..lang import dtypes, functions
 from ..lang.dispatch import TRACED
@@ -45,6 +46,8 @@ class Trace:
     regions: list[Region] = field(default_factory=list)
     captured: list[tuple[Callable[[], Any], Any]] = field(default_factory=list)
     statements: int = 0
+    reads_branches: bool = False  # whether the conditions of `if`s may bound tiles
+    bounded_by_branches: bool = False
 
 
 ACTIVE: ContextVar[Trace] = ContextVar("trace")
@@ -105,11 +108,13 @@ class Int(Traced):
 
 
 def integer(index: Index) -> int | Int:
+    if is_too_deep(index):
+        index = expr_of(builder().index(index))
     return index if isinstance(index, int) else Int(index)
 
 
 def describe(shape: Shape) -> str:
-    sizes = [str(s) if isinstance(s, int) else f"up to {upper(s)}" for s in shape]
+    sizes = [str(formula_of(s)) if is_formula(s) else f"up to {upper(s)}" for s in shape]
     return f"({', '.join(sizes)}{',' if len(sizes) == 1 else ''})"
 
 

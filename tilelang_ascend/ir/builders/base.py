@@ -16,7 +16,18 @@ from .. import (
 from ..attributes import DYNAMIC, UNIT, Number
 from ..core import Block, Op, Value
 from ..dialects.arith import INTEGER_PREDICATES
-from ..index import Expr, Index, Node, Shape, expr_of, lower, upper
+from ..index import (
+    Expr,
+    Index,
+    Node,
+    OpenSize,
+    Shape,
+    expr_of,
+    formula_of,
+    lower,
+    size_arguments,
+    upper,
+)
 from ..registry import OPS
 from ..shapes import placement_of, root_of, shape_of
 from ..types import I1, I64, INDEX, Dims, MemRef, Scalar, Strided, Tensor, Type
@@ -115,20 +126,34 @@ class Builder:
         """Compute `index` here."""
         if isinstance(index, int):
             return self.constant(index, type_)
-        value = self._linear(index)
+        value = self._computed(index, {})
         return value if type_ is INDEX else self.convert("arith.index_cast", value, type_)
 
-    def _linear(self, index: Expr) -> Value:
+    def _computed(self, index: Index, done: dict[Index, Value]) -> Value:
+        """`done` holds the parts that are built, which a form may use many times over."""
+        if index not in done:
+            done[index] = self.constant(index) if isinstance(index, int) else self._sum(index, done)
+        return done[index]
+
+    def _sum(self, index: Expr, done: dict[Index, Value]) -> Value:
         last, factor = index.terms[-1]
-        if isinstance(last, Node) and last.kind == "min0" and abs(factor) == 1:
+        if isinstance(last, Node) and last.kind == "min0":
             rest = index - Expr(((last, factor),))
-            name = "arith.minsi" if factor == 1 else "arith.maxsi"
-            return self.binary(name, self.index(rest), self.index(rest + last.left * factor))
+            sides = (self._computed(side, done) for side in (rest, rest + last.left * factor))
+            return self.binary("arith.minsi" if factor > 0 else "arith.maxsi", *sides)
         total = None
         for atom, factor in index.terms:
-            term = self._node(atom) if isinstance(atom, Node) else atom
+            if isinstance(atom, Node):
+                bare = Expr(((atom, 1),))
+                term = done[bare] = done.get(bare) or self._node(atom, done)
+            else:
+                term = size_arguments(self.block.op)[atom] if isinstance(atom, OpenSize) else atom
             if term.type is not INDEX:
                 term = self.convert("arith.index_cast", term, INDEX)
+            if isinstance(atom, OpenSize) and factor % atom.multiple:
+                term = self.binary("arith.divsi", term, self.constant(atom.multiple))
+            elif isinstance(atom, OpenSize):
+                factor //= atom.multiple
             if factor != 1:
                 term = self.binary("arith.muli", term, self.constant(factor))
             total = self.binary("arith.addi", total, term) if total else term
@@ -137,23 +162,29 @@ class Builder:
             total = self.binary("arith.addi", total, self.constant(index.constant))
         return total
 
-    def _node(self, node: Node) -> Value:
-        left, right = self.index(node.left), self.index(node.right)
+    def _node(self, node: Node, done: dict[Index, Value]) -> Value:
+        left, right = self._computed(node.left, done), self._computed(node.right, done)
         if node.kind in ("min0", "mul"):
             return self.binary("arith.muli" if node.kind == "mul" else "arith.minsi", left, right)
-        if lower(node.left) >= 0 and lower(node.right) > 0:
+        if node.kind == "if_negative":
+            zero = self._computed(0, done)
+            return self.choose(self.compare("slt", left, zero), right, zero)
+        if lower(node.left) >= 0 and lower(node.right) >= 0:
             return self.binary("arith.divsi" if node.kind == "div" else "arith.remsi", left, right)
         quotient = self.binary("arith.floordivsi", left, right)
         if node.kind == "div":
             return quotient
         return self.binary("arith.subi", left, self.binary("arith.muli", quotient, right))
 
-    def below(self, index: Index, limit: int) -> Index:
-        """`index`, which the caller knows to lie from 0 up to `limit`, with those bounds."""
-        if lower(index) >= 0 and upper(index) < limit:
+    def below(self, index: Index, limit: Index) -> Index:
+        """`index`, which the caller knows to lie from 0 up to `limit`, with those bounds.
+
+        `limit` is a number, or a form of open sizes.
+        """
+        if lower(index) >= 0 and upper(index - limit) < 0:
             return index
-        cast = self.op("arith.index_cast", [I64], {tile.BELOW: limit}, src=self.index(index))
-        return expr_of(cast.result)
+        attrs = {tile.BELOW: formula_of(limit)}
+        return expr_of(self.op("arith.index_cast", [I64], attrs, src=self.index(index)).result)
 
     def indices(self, indices: Sequence[Index]) -> list[Value]:
         return [self.index(index) for index in indices]

@@ -34,7 +34,7 @@ def split_cores(function: Op, context: Context) -> None:
         part.attrs = {
             k: v
             for k, v in part.attrs.items()
-            if k in (tile.BLOCKS, tile.WORKSPACE_BYTES) or k not in tile.ATTRIBUTES
+            if k in (tile.BLOCKS, tile.WORKSPACE_BYTES, tile.REQUIRES) or k not in tile.ATTRIBUTES
         }
         part.attrs |= {
             "hacc.entry": UNIT,
