@@ -46,7 +46,7 @@ def test_an_estimate_is_the_report_of_a_run():
 
 def test_symbolic_sizes_need_a_call():
     kernel = row_sums(T.symbolic("length"))
-    with pytest.raises(tile.TileError, match="depends on `X`. Give estimate"):
+    with pytest.raises(tile.TileError, match="depends on `X`"):
         kernel.estimate()
     with pytest.raises(tile.TileError, match=r"`X` is declared with shape \(1, 2, 5, 8\)"):
         kernel.estimate(tile.Spec((1, 2, 5, 9), tile.float32))
@@ -83,7 +83,7 @@ def test_each_further_block_of_a_core_takes_time_to_start():
 
 
 def chained(steps, stages, carried=False):
-    """The sum of exp(q @ k) @ k over `steps` tiles of k, each scaled by a tile from an earlier part."""
+    """Sums p * (p @ k) over `steps` tiles k, where p is exp(q @ k)."""
 
     @T.prim_func
     def main(

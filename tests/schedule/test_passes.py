@@ -58,6 +58,11 @@ def scores(Q: F16, K: F16, S: F32):
         S[m] = tile.exp(Q[m] @ K[:].T)
 
 
+def wide_scores(Q: tile.Spec((512, 64), tile.float16), S: tile.Spec((512, 512), tile.float32)):
+    for m in tile.grid(512, 128):
+        S[m] = tile.exp(Q[m] @ Q[:].T)
+
+
 def chain(Q: F16, K: DEEP, S: F32):
     for m in tile.grid(64, 64):
         total = tile.zeros((64, 64))
@@ -106,6 +111,7 @@ CASES = {
     "privatize_workspace": (spill, "a2", None, "memref.alloc.*tile.doubled"),
     "share_scalars": (steered, "a2", None, "sync_block_wait...memref.load.*<gm>"),
     "cv_pipeline": (chain, "a2", None, "tile.stage = 0...tile.stage = 1...tile.stage = 2"),
+    "strip_mine": (wide_scores, "a2", "vexp.*64x512", "scf.for...mmadL1...scf.for...vexp.*16x512"),
     "tile_k_to_l0": (deep_matmul, "a2", "mmadL1.*cbuf", "scf.for...mmadL1.*<ca>.*<cb>"),
     "simt": (lookup, "950", None, "func.func @lookup_simt_0...call @lookup_simt_0"),
     "vectorize": (double, "950", "vmul ins", "arith.mulf.*vector<64xf32>...call @"),

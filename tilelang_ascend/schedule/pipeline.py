@@ -31,6 +31,7 @@ from .memory.pipeline_loops import pipeline_loops
 from .memory.plan_memory import plan_memory
 from .memory.privatize_workspace import privatize_workspace
 from .memory.share_scalars import share_scalars
+from .memory.strip_mine import strip_mine
 from .memory.tile_k_to_l0 import tile_k_to_l0
 from .sync.insert_sync import insert_sync
 from .tensor.accumulate import accumulate
@@ -74,6 +75,7 @@ LOWERING = [
         share_scalars,
         pipeline_loops,  # after privatize_workspace: both Vector cores fill what it makes
         cv_pipeline,  # on buffers, which carry values from stage to stage
+        strip_mine,  # after cv_pipeline, which gathers the ops of a stage
         tile_k_to_l0,
         simt,  # before vectorize, which would take the fills that stage a thread's stores
         vectorize,  # before buffers are given slots: those of fused values disappear

@@ -174,7 +174,9 @@ class LaunchTime:
 
     def _prices(self, crowding: float) -> dict[int, tuple[float, float]]:
         costs, sharers, prices = self.costs, self._sharers, {}
-        _, waits = self._reuse
+        (_, waits), memory = self._reuse, self.memory_seconds
+        # A store ends in L2, which writes back while it serves hits. Only the rest waits for HBM.
+        written_through = memory["HBM"] / (sum(memory.values()) or 1)
         for task in self.workload.counts:
             cycles, latency = task.cycles, task.latency
             if burst := task.burst:
@@ -183,7 +185,7 @@ class LaunchTime:
                     burst.size / min(burst.bytes_per_cycle, rate / share)
                     for rate in (costs.l2_bytes_per_second, costs.hbm_bytes_per_second)
                 )
-                rate = self.misses[task]
+                rate = self.misses[task] * (written_through if burst.writes else 1)
                 cycles = max(cycles + hit + (miss - hit) * rate, costs.least_transfer_cycles)
                 waited = 0 if burst.writes else waits.get((task.op, burst.space), rate)
                 latency = costs.l2_latency + (costs.hbm_latency - costs.l2_latency) * waited

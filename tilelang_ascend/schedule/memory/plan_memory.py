@@ -27,6 +27,7 @@ from ..analysis.buffers import Allocation, allocations
 from ..analysis.loops import loops_around
 from ..context import Context
 
+_Concession = Literal["slot", "turn", "share"]
 _SINGLE_STEPS = 12  # packings tried one concession apart, before the stride starts to double
 
 
@@ -35,6 +36,7 @@ class _Item:
     buffer: Allocation
     live: tuple[int, int]
     apart: tuple[int, int]  # the span over which it would rather not share
+    turn: tuple[int, int]  # the part of that in which its own loop runs
     slots: int
     address: int = 0
 
@@ -89,7 +91,8 @@ def _item(
     if not loops and tile.BUFFERS not in attrs:
         attrs.pop(tile.WANTED_BUFFERS, None)
     shared = loops and {pipe_of(user, chip) for user in buffer.users} - {"V", "S"}
-    return _Item(buffer, live, always or (spans[loops[-1]] if shared else live), buffer.slots)
+    apart, turn = (always or (spans[loops[at]] if shared else live) for at in (-1, 0))
+    return _Item(buffer, live, apart, turn, buffer.slots)
 
 
 def _fit(items: list[_Item], capacity: int, chip: Chip, memory: str) -> int:
@@ -112,7 +115,7 @@ def _fit(items: list[_Item], capacity: int, chip: Chip, memory: str) -> int:
             if what == "slot":
                 item.slots -= 1
             else:
-                item.apart = item.live
+                item.apart = item.turn if what == "turn" else item.live
         return items
 
     # No packing beats the peak, so the search starts where that fits.
@@ -127,11 +130,12 @@ def _fit(items: list[_Item], capacity: int, chip: Chip, memory: str) -> int:
     return used
 
 
-def _concessions(items: list[_Item]) -> list[tuple[_Item, Literal["slot", "share"]]]:
+def _concessions(items: list[_Item]) -> list[tuple[_Item, _Concession]]:
     """What to give up, in order.
 
-    Third slots go first, then those of outer loops, which rotate least often. Then buffers of
-    different pipes share bytes, the largest first.
+    Third slots go first. Then loops that run one after the other take turns with the same bytes,
+    which costs a wait for each loop and not for each iteration. Then second slots go, first those
+    of outer loops. Last, buffers of different pipes share bytes, the largest first.
     """
     least = {item: item.buffer.op.attrs.get(tile.LEAST_BUFFERS, 1) for item in items}
     ours = [item for item in items if tile.BUFFERS not in item.buffer.op.attrs]
@@ -142,7 +146,12 @@ def _concessions(items: list[_Item]) -> list[tuple[_Item, Literal["slot", "share
     )
     unshared = [item for item in items if item.apart != item.live]
     unshared.sort(key=lambda item: -item.buffer.size * min(item.slots, least[item]))
-    return [*((item, "slot") for item, _ in slots), *((item, "share") for item in unshared)]
+    return [
+        *((item, "slot") for item, slot in slots if slot > 2),
+        *((item, "turn") for item in unshared if item.turn != item.apart),
+        *((item, "slot") for item, slot in slots if slot <= 2),
+        *((item, "share") for item in unshared),
+    ]
 
 
 def _peak(items: list[_Item]) -> tuple[int, int]:

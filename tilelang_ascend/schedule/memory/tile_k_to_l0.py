@@ -5,6 +5,8 @@ mmad %a_l1, %b_l1    =>    for %k { copy to L0A; copy to L0B; mmad %a_l0, %b_l0 
 
 from __future__ import annotations
 
+from collections import Counter
+
 from ...errors import CompileError
 from ...ir import tile
 from ...ir.attributes import UNIT
@@ -14,6 +16,7 @@ from ...ir.index import Index, ceil_div, expr_of, lower, maximum, minimum, round
 from ...ir.ops import COPY, MATMUL, memory_of
 from ...ir.simplify import simplify
 from ...target.chips import FRACTAL_ROWS, Chip, fractal_columns
+from ..analysis.loops import loops_around
 from ..context import Context
 from .bufferize import allocate
 
@@ -22,9 +25,21 @@ _SIDES = {"a": ("L0A", "m"), "b": ("L0B", "n")}
 
 
 def tile_k_to_l0(function: Op, context: Context) -> None:
-    for op in function.find(MATMUL):
+    products = function.find(MATMUL)
+    nests = {op: loops_around(op.block) for op in products}
+    innermost, outermost = (
+        Counter(loops[at] for loops in nests.values() if loops) for at in (0, -1)
+    )
+    for op, loops in nests.items():
         b, depth = Builder.before(op), expr_of(op["k"])
-        piece = _piece(op, context.chip)
+        piece = _piece(op, context.chip, 2)
+        # Products that alternate fill L0 in turn. One that repeats needs two slots of its own.
+        if (
+            loops
+            and outermost[loops[-1]] > 1
+            and (upper(depth) > piece or innermost[loops[0]] == 1)
+        ):
+            piece = _piece(op, context.chip, 4)
         if upper(depth) <= piece:
             _load_operands(b, op, 0, depth)
             continue
@@ -37,13 +52,13 @@ def tile_k_to_l0(function: Op, context: Context) -> None:
     simplify(function)
 
 
-def _piece(op: Op, chip: Chip) -> int:
+def _piece(op: Op, chip: Chip, slots: int) -> int:
     element = op["a"].element
     unit, most = max(fractal_columns("L1", element), FRACTAL_ROWS), _LONGEST_K
     for side, (memory, size) in _SIDES.items():
         if memory_of(op[side]) == "L1":
             across = round_up(max(int(min(upper(expr_of(op[size])), 2**31)), 1), unit)
-            most = min(most, chip.capacity[memory] // 2 // (across * element.bits // 8))
+            most = min(most, chip.capacity[memory] // slots // (across * element.bits // 8))
     return max(most // unit, 1) * unit
 
 

@@ -1,8 +1,8 @@
 """Turns the sync pass's edges into flags, within the chip's ids.
 
 A flag is one bit, so an edge that can have several sets in flight takes an id for each. When ids
-run out, an edge is tightened to a set and a wait side by side, which can all share one id.
-Cross-core flags are counters, and need one id an edge.
+run out, edges reach less far back. Then an edge is tightened to a set and a wait side by side,
+which can all share one id. Cross-core flags are counters, and need one id an edge.
 """
 
 from __future__ import annotations
@@ -90,7 +90,8 @@ def _assign(
 ) -> list[tuple[Edge, list[int]]]:
     """Inner loops choose first. A tightened edge comes back with `before` equal to `after`."""
     edges = sorted(
-        edges, key=lambda edge: (-len(loops_around(edge.after.block)), order[edge.after])
+        _shortened(edges, len(pool)),
+        key=lambda edge: (-len(loops_around(edge.after.block)), order[edge.after]),
     )
     lasting = [edge for edge in edges if edge.distance]
     brief = [edge for edge in edges if not edge.distance]
@@ -116,6 +117,17 @@ def _assign(
         else:
             found.append((replace(edge, before=edge.after, distance=0), shared))
     return found
+
+
+def _shortened(edges: list[Edge], ids: int) -> list[Edge]:
+    """An edge may wait for a later run than it needs to. So those that reach furthest back give
+    up a run at a time, down to two, while the ids are too few."""
+    edges, excess = list(edges), sum(map(_in_flight, edges)) - ids
+    for distance in range(max((edge.distance for edge in edges), default=0), 2, -1):
+        for at, edge in enumerate(edges):
+            if excess > 0 and edge.distance == distance and not edge.crosses:
+                edges[at], excess = replace(edge, distance=distance - 1), excess - 1
+    return edges
 
 
 def _answered(assigned: list[tuple[Edge, list[int]]]) -> set[Edge]:
