@@ -252,13 +252,13 @@ def test_kernels_in_a_notebook_cell():
     cell = (
         "import numpy as np, tilelang_ascend as tile\n"
         "@tile.kernel\ndef ones(Out):\n    for i in tile.grid(5, 2):\n        Out[i] = 1\n"
-        "out = np.zeros(5, np.int32)\nprint(ones(out)._repr_html_()[:9], out.sum())"
+        "out = np.zeros(5, np.int32)\nprint(ones(out)._repr_html_()[:7], out.sum())"
     )
     script = f"import IPython; IPython.InteractiveShell.instance().run_cell({cell!r})"
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
-    assert "<pre>ones 5" in done.stdout
+    assert "<iframe 5" in done.stdout
 
 
 @tile.kernel

@@ -8,35 +8,36 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from ..emulator.report.call import Failure
 from ..emulator.report.files import save
+from ..emulator.report.overview import spelled_failure
 from ..emulator.report.page import page
 from ..emulator.report.report import FORMAT_VERSION, Report
 from ..emulator.report.trace import trace
 from ..errors import TileError
-from ..runtime.session import record
-
-_MOST_SECTIONS = 20
+from ..runtime.session import overriding, record
 
 
-def _as_json(reports: Sequence[Report]) -> str:
-    listed = [report.to_dict() for report in reports]
-    return json.dumps({"format": FORMAT_VERSION, "reports": listed}, indent=1) + "\n"
+def _as_json(reports: Sequence[Report], failures: Sequence[Failure]) -> str:
+    saved = {
+        "format": FORMAT_VERSION,
+        "reports": [report.to_dict() for report in reports],
+        "failures": [spelled_failure(failure) for failure in failures],
+    }
+    return json.dumps(saved, indent=1) + "\n"
 
 
-def _as_html(reports: Sequence[Report]) -> str:
-    """Launches that were alike are shown once; of too many, the longest."""
-    distinct = {str(report): report._section() for report in reports}
-    longest = sorted(distinct, key=lambda text: -(distinct[text].summary["seconds"] or 0))
-    return page([distinct[text] for text in distinct if text in longest[:_MOST_SECTIONS]])
+def _as_html(reports: Sequence[Report], failures: Sequence[Failure]) -> str:
+    return page([report._entry() for report in reports], failures)
 
 
-def _as_trace(reports: Sequence[Report]) -> str:
-    timed = [report for report in reports if report.to_dict()["seconds"]]
+def _as_trace(reports: Sequence[Report], failures: Sequence[Failure]) -> str:
+    timed = [report for report in reports if report._estimate()["seconds"]]
     return trace([time for report in timed for time in report._times])
 
 
-_FORMATS: dict[str, tuple[Callable[[Sequence[Report]], str], str]] = {
-    "html": (_as_html, "write a page with each kernel's traffic, timeline and source"),
+_FORMATS: dict[str, tuple[Callable[[Sequence[Report], Sequence[Failure]], str], str]] = {
+    "html": (_as_html, "write a page with the findings, and each kernel's profile and advice"),
     "trace": (_as_trace, "write the estimated timeline of all launches, for Perfetto"),
     "json": (_as_json, "write every launch's report as JSON"),
 }
@@ -59,7 +60,18 @@ def writing(arguments: argparse.Namespace) -> Iterator[None]:
     if not paths:
         yield
         return
-    with record() as reports:
-        yield
+    failures: dict[int, Failure] = {}  # by the error, which may end a launch and then the script
+
+    def note(failure: Failure) -> None:
+        failures.setdefault(id(failure.error), failure)
+
+    ending = None
+    with record() as reports, overriding(on_failure=note):
+        try:
+            yield
+        except TileError as error:
+            note(Failure(ending := error))
     for name, path in paths.items():
-        save(path, _FORMATS[name][0](reports))
+        save(path, _FORMATS[name][0](reports, list(failures.values())))
+    if ending:
+        raise ending

@@ -10,7 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ..emulator.report.call import Failure
 from ..errors import TileError
+from ..runtime.session import session
 
 _PACKAGE = str(Path(__file__).parent.parent)
 
@@ -48,6 +50,8 @@ def exit_status(script: str, args: Sequence[str], is_module: bool = False) -> in
         return 1
     except Exception as error:
         _print_users_traceback(error)
+        if hook := session().on_failure:
+            hook(Failure(error))
         return 1
     return 0
 

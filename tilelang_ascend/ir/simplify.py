@@ -45,7 +45,9 @@ def _fold_merge_and_hoist(op: Op, known: dict[Any, Op], top: Block) -> None:
         if folded.op and folded.defined_by("arith.constant"):
             _fold_merge_and_hoist(folded.op, known, top)
         return
-    key = (op.name, op.operands, op.result.type, repr(op.attrs))
+    # Two buffers that take turns at one address keep an op each, by which reports name them.
+    origin = op.loc if op.name == "hivm.hir.pointer_cast" else None
+    key = (op.name, op.operands, op.result.type, repr(op.attrs), origin)
     first = known.setdefault(key, op)
     if first is not op:
         if op.ancestor_in(first.block):

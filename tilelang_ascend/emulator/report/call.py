@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ...errors import Location
+from ...errors import DeviceWarning, Location
 from ...ir.parameters import Layout
 
 _LONGEST_VALUE = 60
@@ -45,6 +45,7 @@ class Failure(NamedTuple):
     kernel: str = ""
     target: str = ""
     call: Call = Call()
+    warnings: Sequence[DeviceWarning] = ()
 
 
 def _spelled(value: Any) -> str:

@@ -1,19 +1,15 @@
-"""The page's drawings, as SVG."""
+"""The page's drawings of traffic and of the roofline, as SVG."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from html import escape
 from typing import Any
 
 from ...ir.types import ON_CHIP
 from ...target.costs import REPEAT_BYTES
-from ..timing.bottleneck import duration
 from ..timing.launch import LaunchTime
-from ..timing.pipes import Span
-from ..timing.tasks import UNITS, Task
-from .timeline import core_name, lifetimes, task_name
+from .markup import Markup, size_text, tag
 
 _BOXES = {
     "GM": (45, 150),
@@ -25,35 +21,17 @@ _BOXES = {
     "REG": (430, 262),
 }
 _BOX_WIDTH, _BOX_HEIGHT = 76, 40
-_LEFT, _WIDTH, _LANE, _MEMORY_HEIGHT = 130, 1000, 17, 62
 
 
-def size_text(size: float) -> str:
-    power = min(int(math.log(max(size, 1), 1024)), 4)
-    return f"{size / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+def _text(text: str, x: float, y: float, anchor: str = "middle", **attributes: Any) -> Markup:
+    return tag("text", text, x=x, y=y, text_anchor=anchor, **attributes)
 
 
-def _tag(name: str, inside: str = "", /, **attributes: Any) -> str:
-    """`inside` is markup; the attributes are text."""
-    spelled = (
-        (key.strip("_").replace("_", "-"), f"{value:.6g}" if isinstance(value, float) else value)
-        for key, value in attributes.items()
-    )
-    listed = "".join(f' {key}="{escape(str(value))}"' for key, value in spelled)
-    return f"<{name}{listed}>{inside}</{name}>"
+def _svg(parts: Sequence[Markup], width: int, height: float, label: str) -> Markup:
+    return tag("svg", list(parts), viewBox=f"0 0 {width} {height}", role="img", aria_label=label)
 
 
-def _text(text: str, x: float, y: float, anchor: str = "middle", **attributes: Any) -> str:
-    return _tag("text", escape(text), x=x, y=y, text_anchor=anchor, **attributes)
-
-
-def _svg(parts: Sequence[str], width: int, height: float, label: str) -> str:
-    return _tag(
-        "svg", "".join(parts), viewBox=f"0 0 {width} {height}", role="img", aria_label=label
-    )
-
-
-def hierarchy(summary: Mapping[str, Any], time: LaunchTime) -> str:
+def hierarchy(summary: Mapping[str, Any], time: LaunchTime) -> Markup:
     """The memories, with the bytes of each path on its arrow."""
     chip, lines, labels = time.launch.chip, [], []
     paths = {(path["source"], path["destination"]): path for path in summary["paths"]}
@@ -62,24 +40,22 @@ def hierarchy(summary: Mapping[str, Any], time: LaunchTime) -> str:
         if source == target:
             labels.append(_text(f"within: {size_text(path['bytes'])}", x1, y1 + 34))
             continue
-        tip = _tag("title", f"{path['bytes']:,} bytes in {path['transfers']:,} transfers")
+        tip = tag("title", f"{path['bytes']:,} bytes in {path['transfers']:,} transfers")
         ends = _arrow(x1, y1, x2, y2, 11 * ((target, source) in paths))
         unit = chip.paths.get((source, target), "V")
-        lines.append(_tag("path", tip, d=ends[0], class_=f"arrow {unit}"))
+        lines.append(tag("path", tip, d=ends[0], class_=f"arrow {unit}"))
         labels.append(_text(size_text(path["bytes"]), *ends[1], class_="halo"))
     for source in ("L0A", "L0B") * bool(summary["peak"]["L0C"]):
-        lines.append(
-            _tag("path", d=_arrow(*_BOXES[source], *_BOXES["L0C"], 0)[0], class_="arrow M")
-        )
+        lines.append(tag("path", d=_arrow(*_BOXES[source], *_BOXES["L0C"], 0)[0], class_="arrow M"))
     for memory, (x, y) in _BOXES.items():
         peak, on_path = summary["peak"].get(memory, 0), any(memory in path for path in paths)
         if memory == "REG" and not chip.register_bytes:
             continue
         corner = {"x": x - _BOX_WIDTH / 2, "y": y - _BOX_HEIGHT / 2}
-        box = _tag("rect", **corner, width=_BOX_WIDTH, height=_BOX_HEIGHT, rx=5, class_="box")
+        box = tag("rect", **corner, width=_BOX_WIDTH, height=_BOX_HEIGHT, rx=5, class_="box")
         note = f"{peak / chip.capacity[memory]:.0%} used" if memory in ON_CHIP else ""
-        words = _text(memory, x, y - 2 if note else y + 4, class_="name") + _text(note, x, y + 13)
-        lines.append(_tag("g", box + words, opacity=1 if peak or on_path else 0.35))
+        words = [_text(memory, x, y - 2 if note else y + 4, class_="name"), _text(note, x, y + 13)]
+        lines.append(tag("g", box, words, opacity=1 if peak or on_path else 0.35))
     return _svg(lines + labels, 560, 300, "Bytes moved between memories")
 
 
@@ -99,7 +75,7 @@ def _arrow(x1: int, y1: int, x2: int, y2: int, aside: int) -> tuple[str, tuple[f
     )
 
 
-def roofline(summary: Mapping[str, Any], times: Sequence[LaunchTime]) -> str:
+def roofline(summary: Mapping[str, Any], times: Sequence[LaunchTime]) -> Markup:
     """The Cube's roof if the kernel multiplies matrices, and otherwise the Vector unit's."""
     costs, chip, hertz = times[0].costs, times[0].launch.chip, times[0].hertz
     tasks = [pair for time in times for pair in time.workload.counts.items() if pair[0].operations]
@@ -107,7 +83,7 @@ def roofline(summary: Mapping[str, Any], times: Sequence[LaunchTime]) -> str:
     operations = sum(task.operations * count for task, count in products or tasks)
     moved = sum(p["bytes"] for p in summary["paths"] if "GM" in (p["source"], p["destination"]))
     if not operations or not moved:
-        return "<p>There is no roofline without both arithmetic and GM traffic.</p>"
+        return tag("p", "There is no roofline without both arithmetic and GM traffic.")
     if products:
         bits = min(task.op.operands[0].element.bits for task, _ in products)
         rate = costs.products_per_cycle.get(bits, min(costs.products_per_cycle.values()))
@@ -128,8 +104,8 @@ def roofline(summary: Mapping[str, Any], times: Sequence[LaunchTime]) -> str:
         )
         return 60 + 480 * across, 260 - 245 * up
 
-    def line(style: str, *points: tuple[float, float]) -> str:
-        return _tag(
+    def line(style: str, *points: tuple[float, float]) -> Markup:
+        return tag(
             "path", d="M" + "L".join("{:.1f} {:.1f}".format(*at(*p)) for p in points), class_=style
         )
 
@@ -147,58 +123,6 @@ def roofline(summary: Mapping[str, Any], times: Sequence[LaunchTime]) -> str:
         parts.append(_text(name, *at(10**left * 1.3, 10**left * 1.3 * slope), class_="halo"))
     parts.append(_text(f"{unit}: {peak / 1e12:.3g} TOP/s", 538, at(1, peak)[1] - 6, "end"))
     x, y = at(intensity, speed)
-    parts.append(_tag("circle", cx=x, cy=y, r=5, class_="M" if products else "V"))
+    parts.append(tag("circle", cx=x, cy=y, r=5, class_="M" if products else "V"))
     parts.append(_text(f"{speed / 1e12:.3g} TOP/s", x, y + 19, class_="halo name"))
     return _svg(parts, 560, 300, "Roofline")
-
-
-def _bar(task: Task, note: str, x: float, width: float, y: float, height: float) -> str:
-    loc = task.op.loc
-    tip = f"{task_name(task)}, {note}" + (f"\n{loc.line}: {loc.source.strip()}" if loc else "")
-    shape = {"x": x, "y": y, "width": width, "height": height}
-    return _tag("rect", _tag("title", escape(tip)), **shape, class_=task.unit)
-
-
-def timeline(time: LaunchTime, slot: int, spans: Sequence[Span]) -> str:
-    """The pipes, and below them the buffers by address, along one axis of time."""
-    zero, end = time.start_seconds, max(span.end for span in spans)
-    scale, labels, bars, y = _WIDTH / (end - zero), [], [], 4.0
-    lanes = {(span.task.core, UNITS.index(span.task.unit)) for span in spans}
-    for core, unit in ((core, UNITS[at]) for core, at in sorted(lanes)):
-        labels.append(_text(f"{core_name(time, slot, core)} {unit}", _LEFT - 8, y + 11, "end"))
-        labels.append(_tag("rect", x=_LEFT, y=y, width=_WIDTH, height=_LANE - 3, class_="track"))
-        bars += [
-            _bar(task, duration(b - a), (a - zero) * scale, (b - a) * scale, y, _LANE - 3)
-            for task, a, b in spans
-            if (task.core, task.unit) == (core, unit)
-        ]
-        y += _LANE
-    labels.append(_text("Buffer lifetimes, by address", _LEFT, y + 16, "start", class_="name"))
-    y += 24
-    lives = lifetimes(spans)
-    for memory in filter(lives.__contains__, ON_CHIP):
-        capacity = time.launch.chip.capacity[memory]
-        tall = _MEMORY_HEIGHT if memory in ("UB", "L1") else _MEMORY_HEIGHT / 2
-        labels.append(_text(f"{memory}, {size_text(capacity)}", _LEFT - 8, y + tall / 2 + 4, "end"))
-        labels.append(_tag("rect", x=_LEFT, y=y, width=_WIDTH, height=tall, class_="track"))
-        for life in lives[memory]:
-            note, per_byte = f"bytes {life.first:,} to {life.last - 1:,}", tall / capacity
-            across = (life.start - zero) * scale, (life.end - life.start) * scale
-            down = y + tall - life.last * per_byte, (life.last - life.first) * per_byte
-            bars.append(_bar(life.writer, note, *across, *down))
-        y += tall + 6
-    for part, anchor in (
-        (0, "start"),
-        (0.25, "middle"),
-        (0.5, "middle"),
-        (0.75, "middle"),
-        (1, "end"),
-    ):
-        tick = duration(zero + (end - zero) * part)
-        labels.append(_text(tick, _LEFT + _WIDTH * part, y + 10, anchor, data_part=part))
-    window = {"viewBox": f"0 0 {_WIDTH} {y}", "preserveAspectRatio": "none"}
-    clock = {"data_start": zero * 1e6, "data_length": (end - zero) * 1e6}
-    plot = _tag(
-        "svg", "".join(bars), x=_LEFT, width=_WIDTH, height=y, class_="zoom", **window, **clock
-    )
-    return _svg([*labels, plot], _LEFT + _WIDTH, y + 16, "Pipe timeline and buffer lifetimes")

@@ -1,85 +1,125 @@
-"""The kernel's source, with each line's traffic and time."""
+"""The page's table of the source, with each line's time, traffic, findings and advice."""
 
 from __future__ import annotations
 
 import linecache
 import os
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from html import escape
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from ...errors import Location
 from ..machine.work import Path
 from ..timing.bottleneck import duration
-from ..timing.launch import LaunchTime
-from ..timing.streams import tally
-from .charts import size_text
+from .lines import Line, Place
+from .markup import Markup, column, number, size_text, tag
 
 _CONTEXT = 6  # the longest run of lines without work that is shown
 _LONGEST_LINE = 200
 
 
-@dataclass
-class Line:
-    text: str = ""
-    moved: Counter[Path] = field(default_factory=Counter)
-    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+class Mark(NamedTuple):
+    """A label on a line, and the id of what it links to. `style` is "error", "warning" or "tip"."""
+
+    place: Mapping[str, Any]
+    label: str
+    style: str
+    target: str
 
 
-def lines_of(times: Sequence[LaunchTime]) -> dict[tuple[str, int], Line]:
-    """Bytes are over all blocks. Time is each unit's on the cores that finish last."""
-    lines: dict[tuple[str, int], Line] = {}
+class Listing:
+    def __init__(self, prefix: str, lines: Sequence[Line], marks: Sequence[Mark]) -> None:
+        self._prefix, self._marks = prefix, marks
+        self._lines = {(line.location.file, line.location.line): line for line in lines}
+        for mark in marks:
+            file, at = mark.place["file"], mark.place["line"]
+            self._lines.setdefault((file, at), Line(Location(file, at, text=mark.place["source"])))
+        self._files = list(dict.fromkeys(file for file, _ in self._lines))
 
-    def line(loc: Location) -> Line:
-        return lines.setdefault((loc.file, loc.line), Line(loc.source))
+    def anchor(self, file: str, line: int) -> str | None:
+        """The id of a line's row, if it has one."""
+        known = (file, line) in self._lines
+        return f"{self._prefix}-{self._files.index(file)}-{line}" if known else None
 
-    for time in times:
-        for task, count in time.workload.counts.items():
-            for path, size, _ in task.moved if task.op.loc else ():
-                line(task.op.loc).moved[path] += size * count
-        for (loc, unit), seconds in _seconds(time).items():
-            line(loc).seconds[unit] += seconds
-    return lines
+    def link(self, file: str, line: int) -> Markup:
+        text, anchor = f"{os.path.basename(file)}:{line}", self.anchor(file, line)
+        return tag("a", text, href=f"#{anchor}") if anchor else tag("span", text)
+
+    def table(self, summary: Mapping[str, Any]) -> Markup:
+        """The totals are the report's own figures, which the lines add up to."""
+        seconds, units = summary["seconds"], [unit for unit, t in summary["busy"].items() if t]
+        head = [column("Line", numeric=True, aria_sort="ascending", data_first="ascending")]
+        head.append(tag("th", "Source"))
+        foot = []
+        if seconds:
+            head.append(column("Time", numeric=True))
+            head += [column([tag("i", class_=unit), unit], numeric=True) for unit in units]
+            head.append(column("Traffic", numeric=True))
+            moved: Any = {(p["source"], p["destination"]): p["bytes"] for p in summary["paths"]}
+            nowhere = Location("", 0)
+            for name, line in (
+                ("Start-up", Line(nowhere, seconds=summary["start_seconds"])),
+                ("Total", Line(nowhere, moved, summary["busy"], seconds)),
+            ):
+                foot.append(tag("tr", tag("td"), tag("th", name), _figures(line, units, seconds)))
+        rows = [
+            tag(
+                "tr",
+                number(rank, self._label(place), title=f"{place[0]}:{place[1]}"),
+                self._source(place, line),
+                _figures(line, units, seconds) if seconds else None,
+                id=self.anchor(*place),
+                class_=" ".join({mark.style: None for mark in self._marks_at(place)}) or None,
+            )
+            for rank, (place, line) in enumerate(self._with_context())
+        ]
+        parts = tag("thead", tag("tr", head)), tag("tbody", rows), tag("tfoot", foot)
+        return tag("div", tag("table", *parts, class_="source"), class_="wide")
+
+    def _with_context(self) -> Iterator[tuple[Place, Line]]:
+        last = "", 0
+        for file, at in sorted(self._lines, key=lambda p: (self._files.index(p[0]), p[1])):
+            first = last[1] + 1 if file == last[0] else 1
+            for idle in range(first if at - first <= _CONTEXT else at - 2, at):
+                if linecache.getline(file, idle).strip():
+                    yield (file, idle), Line(Location(file, idle))
+            yield (file, at), self._lines[file, at]
+            last = file, at
+
+    def _label(self, place: Place) -> str:
+        return f"{os.path.basename(place[0])}:" * (len(self._files) > 1) + str(place[1])
+
+    def _marks_at(self, place: Place) -> list[Mark]:
+        marks = [m for m in self._marks if (m.place["file"], m.place["line"]) == place]
+        return list({mark.label: mark for mark in reversed(marks)}.values())
+
+    def _source(self, place: Place, line: Line) -> Markup:
+        text = line.location.source
+        code = text.lstrip()
+        shown = code[:_LONGEST_LINE] + "…" * (len(code) > _LONGEST_LINE)
+        marks = [
+            tag("a", mark.label, href=f"#{mark.target}", class_=f"mark {mark.style}")
+            for mark in self._marks_at(place)
+        ]
+        indent = f"padding-left:{min(len(text) - len(code), 32) / 2 + 1}ch"
+        return tag("td", tag("code", shown), marks, class_="code", style=indent)
 
 
-def _seconds(time: LaunchTime) -> dict[tuple[Location, str], float]:
-    """Where both Vector cores work on a line, it gets the longer of their times."""
-    schedule, known = time.schedule, dict[Any, Any]()
-    by_core: dict[Any, float] = defaultdict(float)
-    for kind, count in schedule.kinds_by_slot()[schedule.last_slot].items():
-        for stream in time.workload.streams[kind].values():
-            spent = tally(stream, lambda task: (task, schedule.prices[id(task)][0]), known)
-            for task, cycles in spent.items():
-                by_core[task.op.loc, task.unit, task.core] += cycles * count / time.hertz
-    found: dict[tuple[Location, str], float] = {}
-    for (loc, unit, _), seconds in by_core.items():
-        if loc and seconds:
-            found[loc, unit] = max(found.get((loc, unit), 0), seconds)
-    return found
+def _figures(line: Line, units: Sequence[str], seconds: float) -> list[Markup]:
+    share = line.seconds / seconds
+    time = [duration(line.seconds), tag("small", f"{share:.0%}")] if line.seconds else None
+    cells = [number(line.seconds, time, style=f"--share:{share:.1%}")]
+    for unit in units:
+        busy = line.busy.get(unit, 0)
+        cells.append(number(busy, duration(busy) if busy else None))
+    return [*cells, number(sum(line.moved.values()), [_path(*pair) for pair in line.moved.items()])]
 
 
-def listing(times: Sequence[LaunchTime]) -> str:
-    lines, rows, last = lines_of(times), [], ("", 0)
-    longest = max((sum(line.seconds.values()) for line in lines.values()), default=0) or 1
-    for file, number in sorted(lines):
-        if file != last[0]:
-            rows.append(f'<tr><th colspan="5">{escape(os.path.basename(file))}</th></tr>')
-        first = last[1] + 1 if file == last[0] else 1
-        for idle in range(first if number - first <= _CONTEXT else number - 2, number):
-            rows.append(_row(idle, Line(linecache.getline(file, idle).rstrip()), longest))
-        rows.append(_row(number, lines[file, number], longest))
-        last = file, number
-    return f'<table class="source">{"".join(rows)}</table>'
-
-
-def _row(number: int, line: Line, longest: float) -> str:
-    moved = "<br>".join(f"{a}&rarr;{b} {size_text(size)}" for (a, b), size in line.moved.items())
-    spent = "<br>".join(f"{unit} {duration(seconds)}" for unit, seconds in line.seconds.items())
-    bars = "".join(
-        f'<i class="{unit}" style="width:{seconds / longest:.1%}"></i>'
-        for unit, seconds in line.seconds.items()
+def _path(path: Path, size: int) -> Markup:
+    return tag(
+        "span",
+        tag("small", "→".join(path)),
+        " ",
+        size_text(size),
+        class_="path",
+        title=f"{size:,} bytes",
     )
-    cells = [number, f"<code>{escape(line.text[:_LONGEST_LINE])}</code>", moved, spent, bars]
-    return f"<tr>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"

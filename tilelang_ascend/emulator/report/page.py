@@ -1,77 +1,119 @@
-"""One self-contained HTML page about some reports."""
+"""One self-contained HTML page about some calls: findings, a table of launches, and each launch."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from html import escape
+from collections.abc import Iterable, Sequence
 from importlib.resources import files
-from typing import Any, NamedTuple
 
 from ..timing.bottleneck import duration
-from ..timing.launch import LaunchTime
-from . import charts
-from .listing import listing
-from .timeline import timelines
+from .call import Failure
+from .markup import Markup, column, counted, joined, number, tag
+from .overview import Entry, Row, rows_of
+from .section import Section, assignments
 
-_SPANS_PER_CORE = 400
-_STYLE = files(__package__).joinpath("page.css").read_text("utf-8")
-_SCRIPT = files(__package__).joinpath("page.js").read_text("utf-8")
-
-
-class Section(NamedTuple):
-    summary: Mapping[str, Any]  # as `Report.to_dict` gives it
-    times: Sequence[LaunchTime]
+_MOST_TIMELINES = 40
+_MOST_RETILED = 3
+_STYLE = Markup(files(__package__).joinpath("page.css").read_text("utf-8"))
+_SCRIPT = Markup(files(__package__).joinpath("page.js").read_text("utf-8"))
+_FRAME_STYLE = "width:100%;height:720px;border:0;resize:vertical"
 
 
-def page(sections: Sequence[Section]) -> str:
-    title = ", ".join(dict.fromkeys(section.summary["kernel"] for section in sections))
-    body = "".join(f"<section>{_section(*section)}</section>" for section in sections)
+def page(entries: Iterable[Entry], failures: Iterable[Failure] = ()) -> str:
+    called = rows_of(entries, failures)
+    rows = sorted(called, key=lambda row: -row.seconds)
+    sections = [
+        Section(row, at < _MOST_TIMELINES, at < _MOST_RETILED) for at, row in enumerate(rows)
+    ]
+    names = list(dict.fromkeys(section.summary["kernel"] for section in sections))
+    title = ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
+    body = (
+        [_head(title, rows), _findings(sections), _table(sections, called)]
+        + [section.markup() for section in sections]
+        if rows
+        else tag("p", "No kernel was launched.")
+    )
     return (
         '<!doctype html><html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>{escape(title or 'No launches')}</title><style>{_STYLE}</style></head>"
-        f"<body>{body or '<p>No kernel was launched.</p>'}"
-        f"<script>{_SCRIPT}</script></body></html>\n"
+        f"{tag('title', title or 'No launches')}{tag('style', _STYLE)}</head>"
+        f"{tag('body', body, tag('script', _SCRIPT))}</html>\n"
     )
 
 
-def _section(summary: Mapping[str, Any], times: Sequence[LaunchTime]) -> str:
-    seconds = summary["seconds"]
-    estimated = f": an estimated {duration(seconds)}" if seconds else ""
-    head = (
-        f"<h1>{escape(summary['kernel'])} on {escape(summary['target'])}{estimated} "
-        f"<small>modelled, not measured</small></h1><p>{escape(summary['bottleneck'])}</p>"
-    )
-    for found in (*summary["findings"], *summary["warnings"]):
-        head += f"<pre>{escape(found['message'])}</pre>"
-    traffic = f"<div><h2>Traffic</h2>{charts.hierarchy(summary, times[0])}</div>"
-    if not seconds:
-        return f'{head}<div class="pair">{traffic}<div></div></div>'
-    times = [time for time in times if time.launch.blocks]
-    units = "".join(
-        f'<span><i class="{unit}"></i> <b>{unit}</b> {duration(busy)}, {busy / seconds:.0%}</span>'
-        for unit, busy in summary["busy"].items()
-        if busy
-    )
-    roofline = f"<div><h2>Roofline</h2>{charts.roofline(summary, times)}</div>"
-    return (
-        f'{head}<div class="units">{units}</div><div class="pair">{traffic}{roofline}</div>'
-        + "".join(_timeline(time, named=len(times) > 1) for time in times)
-        + "<h2>Source <small>bytes over all cores; time on the core that finishes last</small></h2>"
-        + listing(times)
-    )
+def framed(text: str) -> str:
+    """A page for a notebook's cell, where its style and script must not reach the notebook."""
+    return tag("iframe", srcdoc=text, sandbox="allow-scripts", title="Report", style=_FRAME_STYLE)
 
 
-def _timeline(time: LaunchTime, named: bool) -> str:
-    detailed = time.with_extents()
-    slot = detailed.schedule.last_slot
-    ((spans, whole),) = timelines(detailed, [slot], _SPANS_PER_CORE)
-    if not spans:
-        return ""
-    name = f" of {escape(time.launch.name)}, {duration(time.seconds)}" if named else ""
-    part = "" if whole else "the start of the launch on "
-    return (
-        f"<h2>Pipe timeline{name} <small>{part}the core that finishes last; "
-        "Ctrl and scroll to zoom, drag to move</small></h2>"
-        + charts.timeline(detailed, slot, spans)
-    )
+def _head(title: str, rows: Sequence[Row]) -> Markup:
+    calls = sum(bool(entry.summary["target"]) for row in rows for entry in row.entries)
+    seconds = sum(row.seconds for row in rows)
+    note = counted(calls, "call") + f", {duration(seconds)}: modelled, not measured" * bool(seconds)
+    return tag("h1", title, " ", tag("small", note))
+
+
+def _findings(sections: Sequence[Section]) -> Markup:
+    cards: dict[str, list[Markup]] = {"error": [], "warning": []}
+    for section in sections:
+        row = section.row
+        for at, problem in enumerate(row.problems.values()):
+            found = problem.found
+            places = dict.fromkeys((place["file"], place["line"]) for place in found["locations"])
+            head = tag(
+                "p",
+                tag("b", found["kind"]),
+                " in ",
+                tag("a", section.summary["kernel"], href=f"#{row.id}"),
+                f", {problem.calls:,} of {len(row.entries):,} calls" * (len(row.entries) > 1),
+                [[", ", section.listing.link(*place)] for place in places],
+            )
+            card = head, tag("pre", found["message"])
+            cards[problem.style].append(
+                tag("div", *card, id=section.problem_id(at), class_=f"finding {problem.style}")
+            )
+    errors, warnings = cards.values()
+    if not errors and not warnings:
+        return tag("p", tag("small", "No findings and no warnings."))
+    count = f"{counted(len(errors), 'finding')} and {counted(len(warnings), 'warning')}"
+    return joined(tag("h2", count), tag("div", errors, warnings, id="findings"))
+
+
+def _table(sections: Sequence[Section], called: Sequence[Row]) -> Markup:
+    order = {row.id: at for at, row in enumerate(called, 1)}
+    total = sum(row.seconds for row in called) or 1
+    head = [column("#", numeric=True, data_first="ascending", title="In the order of first calls")]
+    head += [column(title) for title in ("Kernel", "Shapes", "Constants")]
+    head += [column("Calls", numeric=True), column("Each", numeric=True)]
+    head += [column("Total", numeric=True, aria_sort="descending"), column("Limit")]
+    targets = {section.summary["target"] for section in sections} - {""}
+    rows = [_row(s, order[s.row.id], total, len(targets) > 1) for s in sections]
+    table = tag("table", tag("thead", tag("tr", head)), tag("tbody", rows), id="launches")
+    undrawn = sum(bool(section.row.seconds) for section in sections[_MOST_TIMELINES:])
+    note = f"{len(rows):,} kinds; choose one to see it below" * (len(rows) > 1)
+    note += f"; the timelines of the {undrawn} shortest are left out" * bool(undrawn)
+    return joined(tag("h2", "Launches ", tag("small", note)), tag("div", table, class_="scroll"))
+
+
+def _row(section: Section, order: int, total: float, with_target: bool) -> Markup:
+    row, summary = section.row, section.summary
+    calls, share = len(row.entries), row.seconds / total
+    labels = {problem.found["kind"]: problem.style for problem in row.problems.values()}
+    marks = [tag("span", label, class_=f"mark {style}") for label, style in labels.items()]
+    shapes = list(summary["arrays"].values())
+    spelled = [
+        [tag("span", f"{shapes.count(x)} of " * (shapes.count(x) > 1) + x, class_="item"), " "]
+        for x in dict.fromkeys(shapes)
+    ]
+    target = [" ", tag("small", summary["target"])] if with_target else None
+    times = [duration(row.seconds), tag("small", f"{share:.0%}")] if row.seconds else None
+    cells = [
+        number(order, order),
+        tag("td", tag("a", summary["kernel"], href=f"#{row.id}"), target, marks, class_="code"),
+        tag("td", spelled, class_="list"),
+        tag("td", assignments(summary["constants"] | row.scalars), class_="list"),
+        number(calls, f"{calls:,}"),
+        number(row.seconds / calls, duration(row.seconds / calls) if row.seconds else None),
+        number(row.seconds, times, style=f"--share:{share:.1%}"),
+        tag("td", summary["limit"]),
+    ]
+    return tag("tr", cells, data_launch=row.id)

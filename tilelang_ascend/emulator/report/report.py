@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -13,12 +12,15 @@ from ...target.chips import Chip
 from ..executable import Executable
 from ..machine.traffic import Traffic
 from ..run import Outcome
-from ..timing.bottleneck import bottleneck, duration
+from ..timing.bottleneck import bottleneck, duration, start_seconds
 from ..timing.launch import LaunchTime
 from ..timing.tasks import UNITS
+from .advice import advice_for
 from .call import Call
 from .files import save
-from .page import Section, page
+from .lines import lines_of
+from .overview import Entry, spelled_problem
+from .page import framed, page
 from .trace import trace
 
 FORMAT_VERSION = 1
@@ -96,7 +98,7 @@ class Report:
     def _estimate(self) -> dict[str, Any]:
         """A run that went on after a warning may have no time."""
         try:
-            limit, sentence = bottleneck(max(self._times, key=lambda time: time.seconds))
+            limit, sentence = bottleneck(self._times)
         except TileError as error:
             reason = str(error).partition("\n")[0]
             return {"seconds": None, "busy": {}, "limit": None, "bottleneck": f"No time: {reason}"}
@@ -108,10 +110,20 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """The report as JSON-ready data."""
+        summary = self._summary()
+        lines = [line.to_dict() for line in lines_of(self._times)] if summary["seconds"] else []
+        return {**summary, "lines": lines, "advice": self._advice(summary["seconds"])}
+
+    def _advice(self, seconds: float | None) -> list[dict[str, Any]]:
+        return [advice.to_dict(seconds) for advice in advice_for(self._times)] if seconds else []
+
+    def _summary(self) -> dict[str, Any]:
+        """The part of `to_dict` that is quick to make."""
         return {
             "format": FORMAT_VERSION,
             "kernel": self._name,
             "target": self._chip.name,
+            **self._call.to_dict(),
             "launches": [
                 {"name": launch.name, "blocks": launch.blocks} for launch, _ in self._runs
             ],
@@ -126,10 +138,9 @@ class Report:
             ],
             "peak": {memory: self.peak(memory) for memory in ("GM", *ON_CHIP)},
             **self._estimate(),
-            "findings": [
-                {"kind": type(found).__name__, "message": str(found)} for found in self.findings
-            ],
-            "warnings": [{"kind": "DeviceWarning", "message": str(w)} for w in self.warnings],
+            "start_seconds": start_seconds(self._times),
+            "findings": [spelled_problem(finding) for finding in self.findings],
+            "warnings": [spelled_problem(warning) for warning in self.warnings],
         }
 
     @entry_point
@@ -139,11 +150,11 @@ class Report:
 
     @entry_point
     def save_html(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained page: traffic, timeline, buffers, roofline and source."""
-        save(path, page([self._section()]))
+        """Write one self-contained page: findings, advice, source, timeline, buffers, traffic."""
+        save(path, page([self._entry()]))
 
-    def _section(self) -> Section:
-        return Section(self.to_dict(), self._times)
+    def _entry(self) -> Entry:
+        return Entry(self._summary(), self._times, self._call)
 
     def __str__(self) -> str:
         blocks = " + ".join(f"{launch.blocks:,}" for launch, _ in self._runs)
@@ -162,13 +173,18 @@ class Report:
         estimate = self._estimate()
         if seconds := estimate["seconds"]:
             lines.append(f"  {'unit':<12}{'busy (estimate)':>16}{'of the time':>12}")
-            for unit, busy in estimate["busy"].items():
+            for unit, busy in {"start-up": start_seconds(self._times), **estimate["busy"]}.items():
                 lines += [f"  {unit:<12}{duration(busy):>16}{busy / seconds:>12.0%}"] * bool(busy)
             lines.append(f"  {'estimated time':<14}{duration(seconds):>14}")
         lines.append(f"  {estimate['bottleneck']}")
-        return "\n".join([*lines, *(f"DeviceWarning: {warning}" for warning in self.warnings)])
+        for advice in self._advice(seconds):
+            lines.append(
+                f"  - {os.path.basename(advice['file'])}:{advice['line']}: {advice['message']}"
+            )
+        lines += [f"{type(found).__name__}: {found}" for found in (*self.findings, *self.warnings)]
+        return "\n".join(lines)
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(str(self))}</pre>"
+        return framed(page([self._entry()]))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from .launch import LaunchTime
 
-_NEARLY_ALWAYS, _MOSTLY = 0.85, 0.7
+_NEARLY_ALWAYS, MOSTLY = 0.85, 0.7
 _ROLES = {
     "S": "the scalar unit (S)",
     "V": "the Vector unit (V)",
@@ -24,31 +26,41 @@ def duration(seconds: float) -> str:
     return f"{seconds / 1e-6:.1f} us" if seconds >= 1e-6 else f"{seconds / 1e-9:.0f} ns"
 
 
-def bottleneck(time: LaunchTime) -> tuple[str, str]:
-    """A unit, "HBM", "L2", "launch" or "waiting"; and the sentence."""
-    seconds, launch = time.seconds, time.launch
-    if time.start_seconds >= seconds / 2:
+def bottleneck(times: Sequence[LaunchTime]) -> tuple[str, str]:
+    """What limits the longest launch: a unit, "HBM", "L2", "launch" or "waiting"; and a sentence.
+
+    The limit is judged on the time after start-up. The sentence gives shares of the whole time of
+    all the launches, as every other part of a report does.
+    """
+    time, seconds = max(times, key=lambda time: time.seconds), sum(t.seconds for t in times)
+    if not seconds:
+        return "launch", "There are no blocks, so nothing runs."
+    launch, working = time.launch, time.seconds - time.start_seconds
+    start = f"{start_seconds(times) / seconds:.0%}"
+    if time.start_seconds >= working:
         return "launch", (
-            "The bottleneck is the launch itself: the kernel does less work than it takes to start."
+            f"The bottleneck is the launch itself: start-up takes {start} of the time, which is "
+            "more than the kernel's work."
         )
-    working = seconds - time.start_seconds
-    unit = max(time.busy, key=time.busy.__getitem__)
-    share, memory = time.busy[unit] / working, time.memory_seconds
-    filled = sum(memory.values()) / working
+    unit, memory = max(time.busy, key=time.busy.__getitem__), time.memory_seconds
+    share, filled = time.busy[unit] / working, sum(memory.values()) / working
     if filled >= _NEARLY_ALWAYS and (unit in ("MTE2", "MTE3", "FIX") or filled > share):
         level = max(memory, key=memory.__getitem__)
+        needed = sum(sum(t.memory_seconds.values()) for t in times) / seconds
         return level, (
-            f"The bottleneck is {level} bandwidth: the traffic to and from GM needs "
-            f"{min(filled, 1):.0%} of the time, so only moving fewer bytes will help."
+            f"The bottleneck is {level} bandwidth: the traffic to and from GM needs {needed:.0%} "
+            f"of the time and start-up {start}, so only moving fewer bytes will help."
         )
-    idle = (
-        f" Only {launch.blocks} of {launch.resident} cores have a block."
-        if launch.blocks < _MOSTLY * launch.resident
-        else ""
-    )
-    if share >= _MOSTLY:
-        return unit, f"The bottleneck is {_ROLES[unit]}, busy {share:.0%} of the time.{idle}"
+    busy = f"{sum(t.busy[unit] for t in times) / seconds:.0%} of the time; start-up takes {start}."
+    if launch.blocks < MOSTLY * time.resident:
+        busy += f" Only {launch.blocks} of {time.resident} cores have a block."
+    if share >= MOSTLY:
+        return unit, f"The bottleneck is {_ROLES[unit]}, busy {busy}"
     return "waiting", (
         f"The bottleneck is waiting: the units take turns, and the busiest, {unit}, works only "
-        f"{share:.0%} of the time.{idle}"
+        f"{busy}"
     )
+
+
+def start_seconds(times: Sequence[LaunchTime]) -> float:
+    return sum((time.start_seconds for time in times if time.launch.blocks), 0.0)

@@ -24,6 +24,11 @@ _RHYTHMS, _MEASURED = (1, 2, 3), 6  # periods in which slots come round, and a m
 _LONG_PERIOD = 50_000  # cycles; what a loop starts with is forgotten within one such period
 
 
+def issue_cycles(task: Task, costs: Costs) -> float:
+    """What the scalar unit spends before a task starts: its arithmetic, and queueing the task."""
+    return task.delay + (1 if task.kind else 0 if task.unit == "S" else costs.issue)
+
+
 class Span(NamedTuple):
     task: Task
     start: float
@@ -188,7 +193,8 @@ class Player:
 class Recorder(Player):
     """Skips nothing, and notes when each task runs until it has `most` for each core.
 
-    The span of a sync task is the time for which it held its pipe up, which may be none.
+    The span of a sync task is the time for which it held its pipe up, which may be none. The
+    scalar unit's `issue_cycles` get spans of the kind "issue".
     """
 
     def __init__(
@@ -219,9 +225,14 @@ class Recorder(Player):
                 core.stack.clear()
                 break
             pipe = max(_PIPES[task.unit], 0)
-            ready = max(core.free[0], core.free[pipe])
+            begun, count = core.free[0], len(self.spans)
+            issued = begun + issue_cycles(task, self._costs)
+            ready = max(issued, core.free[pipe])
             if not super()._issue(core, (task,), 0):
                 return at
+            if issued > begun:
+                issuing = Task(task.op, task.core, "S", kind="issue")
+                self.spans.insert(count, Span(issuing, begun, issued))
             if task.kind:
                 self.spans.append(Span(task, ready, max(ready, core.free[pipe])))
             else:

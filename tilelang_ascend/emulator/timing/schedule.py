@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...target.costs import Costs
-from .pipes import Player, Prices, Recorder, Span
+from .pipes import Player, Prices, Recorder, Span, issue_cycles
 from .streams import Workload, tally
 
 _MOST_PLAYED = 4  # kinds of block; the others are scaled from these by their busiest unit
@@ -30,6 +30,10 @@ class Schedule:
                 load.update(tally(stream, lambda t: ((t.core, t.unit), prices[id(t)][0]), known))
         kinds = workload.kinds
         self.lengths = self._lengths(one_wave=len(kinds) <= resident)
+        known = {}
+        for load, streams in zip(self.loads, self._streams):
+            for stream in streams.values():
+                load.update(tally(stream, lambda t: ((t.core, "S"), issue_cycles(t, costs)), known))
         self.slots: list[list[tuple[int, float]]] = [[] for _ in range(min(resident, len(kinds)))]
         free = [(0.0, slot) for slot in range(len(self.slots))]
         for kind in kinds:

@@ -32,6 +32,7 @@ def assign_addresses(function: Op, context: Context) -> None:
 
 def _replace(op: Op, alloc: Op, function: Op, context: Context, first_use: Op | None) -> None:
     b, slots = Builder.before(op), alloc.attrs[tile.BUFFERS]
+    b.loc = alloc.loc  # reports name a buffer by it
     address: Index = alloc.attrs[tile.OFFSET]
     if slots > 1 and loops_around(alloc.block):
         runs = expr_of(counter(alloc.block, context)) + -op.attrs.get(tile.LAG, 0) % slots
