@@ -137,8 +137,8 @@ def _small_transfers(time: LaunchTime) -> Iterator[Advice]:
     if cycles / time.hertz / len(time.schedule.slots) >= _LARGE_SHARE * time.seconds:
         worst = _costliest(time, small)
         text = (
-            f"`{time.array_bytes[small[worst].space][0]}` moves {small[worst].run} bytes at a time, "
-            "and each transfer has a fixed cost. Move more with each: use a larger tile."
+            f"`{time.array_bytes[small[worst].space][0]}` moves {small[worst].run} bytes at a "
+            "time, and each transfer has a fixed cost. Move more with each: use a larger tile."
         )
         yield Advice("small transfers", text + _likewise(worst, small), authors_line(worst.op.loc))
 

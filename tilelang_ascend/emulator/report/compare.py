@@ -93,7 +93,8 @@ def read_reports(path: str) -> list[dict[str, Any]]:
 
 
 def _with_shapes(report: dict[str, Any]) -> str:
-    return f"{report['kernel']}({', '.join(report.get('arrays', {}).values())})"
+    shapes = ", ".join(report.get("arrays", {}).values())
+    return f"{report['kernel']}({shapes})" if shapes else str(report["kernel"])
 
 
 def _in_full(report: dict[str, Any]) -> str:
