@@ -22,14 +22,14 @@ from ..context import Context
 from ..memory.share_scalars import MEETING_FLAG
 from .adjacent import is_adjacent
 from .hazards import Access, Unit, fractal_count
-from .ordering import Edge
+from .ordering import Barrier, Edge
 
 _USABLE_EVENTS = EVENT_IDS - 1  # HIVM holds the last one back
 _UNANSWERED = 3  # edges that may share a counter with no reply, given the sender's lead in loops
 
 
 def emit_flags(
-    function: Op, edges: list[Edge], barriers: dict[Op, dict[Unit, Access]], context: Context
+    function: Op, edges: list[Edge], barriers: dict[Barrier, Access], context: Context
 ) -> None:
     groups: dict[tuple[Unit, Unit] | None, list[Edge]] = defaultdict(list)
     for edge in edges:
@@ -52,15 +52,12 @@ def emit_flags(
         answered = _answered(assigned) if pair is None else set()
         for edge, ids in assigned:
             emitter.emit(edge, ids, edge in answered)
-    for op, units in barriers.items():
-        for (core, pipe), access in units.items():
-            b = _on(Builder.before(op), core)
-            if pipe == "M" and op is access.op:
-                b = Builder.at_start(
-                    b.branch(b.compare("slt", fractal_count(op), SMALL_PRODUCT)).body
-                )
-                b.loc = op.loc
-            sync.barrier(b, pipe)
+    for (op, (core, pipe)), access in barriers.items():
+        b = _on(Builder.before(op), core)
+        if pipe == "M" and op is access.op:
+            b = Builder.at_start(b.branch(b.compare("slt", fractal_count(op), SMALL_PRODUCT)).body)
+            b.loc = op.loc
+        sync.barrier(b, pipe)
 
 
 def _on(b: Builder, core: str) -> Builder:

@@ -52,13 +52,10 @@ def insert_sync(function: Op, context: Context) -> None:
     farthest_first = sorted(edges, key=lambda edge: -edge.distance)
     pruned = context.options.prune_sync and _prune(farthest_first, Goal.BETWEEN_PIPES, ordering)
     ordering.holds(Goal.ADD_BARRIERS)
-    barriers = [(op, unit) for op, units in ordering.barriers.items() for unit in units]
-    if pruned and barriers:
-        _prune(barriers, Goal.WITHIN_PIPES, ordering)
-    for op, unit in (barrier for barrier in barriers if barrier in ordering.dropped):
-        del ordering.barriers[op][unit]
+    if pruned and ordering.barriers():
+        _prune(list(ordering.barriers()), Goal.WITHIN_PIPES, ordering)
     kept = [edge for edge in edges if edge not in ordering.dropped]
-    emit_flags(function, kept + _answers(kept), ordering.barriers, context)
+    emit_flags(function, kept + _answers(kept), ordering.barriers(), context)
     drain_cores(hazards)
 
 

@@ -22,18 +22,19 @@ import itertools
 import operator
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, reduce
 
 from ...ir import tile
 from ...ir.core import Block, Op
 from ...ir.ops import LOOPS
-from .hazards import Access, Hazards, Unit
+from .hazards import Access, Hazards, Unit, span
 
 _PEELED = 3  # iterations after which every slot has been used
 
-# The pipes' masks, then those of the flags inside the current op that outlive a run of their block.
+# The pipes' masks, side by side in one number. Then the masks of the flags inside the current op
+# that outlive a run of their block.
 _State = tuple[int, ...]
 
 
@@ -98,154 +99,198 @@ class _Flags:
         return oldest
 
 
+@dataclass(slots=True)
+class _Step:
+    """An op that accesses memory, itself or in its regions, with the sync around it."""
+
+    op: Op
+    issued: int  # its accesses, as a flag outside it sees them
+    issued_to_pipes: int
+    checks: list[tuple[Access, int, int]] = field(default_factory=list)  # other pipes', own pipe's
+    waits: list[Edge] = field(default_factory=list)
+    sets: list[Edge] = field(default_factory=list)
+    barriers: dict[Unit, Access] = field(default_factory=dict)
+
+
 class Ordering:
     """What is in `dropped` is left out. `needed` is what `holds(marking=True)` found a use for."""
 
     def __init__(self, hazards: Hazards, edges: list[Edge]) -> None:
         self.hazards = hazards
-        self.barriers: dict[Op, dict[Unit, Access]] = defaultdict(dict)
         self.dropped: set[Edge | Barrier] = set()
         self.needed: set[Edge | Barrier] = set()
-        self._pipes = {unit: number for number, unit in enumerate(hazards.of_unit)}
-        self._waits: dict[Op, list[Edge]] = defaultdict(list)
-        self._sets: dict[Op, list[Edge]] = defaultdict(list)
+        self._all = span(hazards.accesses)
+        self._shift = {unit: n * self._all.bit_length() for n, unit in enumerate(hazards.of_unit)}
+        self._each_pipe = sum(1 << shift for shift in self._shift.values())
+        self._private = hazards.mask(lambda access: access.private)
+        self._steps: dict[Block, list[_Step]] = defaultdict(list)
+        self._step_of: dict[Op, _Step] = {}
+        for op in filter(hazards.inside.__contains__, hazards.function.body.walk()):
+            issued = self._issued_by(op)
+            self._step_of[op] = _Step(op, issued, sum(issued << at for at in self._shift.values()))
+            self._steps[op.block].append(self._step_of[op])
+        self._rotating: dict[Block, dict[int, int]] = defaultdict(lambda: defaultdict(int))
+        for access in hazards.accesses:
+            self._add_access(access)
         self._queues: dict[Edge, list[int]] = {}
         self._lasting: dict[Op, list[int]] = defaultdict(list)  # the flags' rows in an op's state
         rows = itertools.count()
         for edge in edges:
-            self._waits[edge.before].append(edge)
-            self._sets[edge.after].append(edge)
+            self._step_of[edge.before].waits.append(edge)
+            self._step_of[edge.after].sets.append(edge)
             self._queues[edge] = [next(rows) for _ in range(edge.depth)]
             for op in edge.after.block.op.ancestors() if edge.distance else ():
                 self._lasting[op] += self._queues[edge]
         self._told = {edge: self._pipes_told(edge) for edge in edges}
-        self._private = hazards.mask(lambda access: access.private)
-        self._issued = {op: self._issued_by(op) for op in hazards.inside}
-        self._steps: dict[Block, list[Op]] = defaultdict(list)
-        for op in hazards.function.body.walk():
-            self._steps[op.block] += [op] if op in self._issued else []
-        self._checks: dict[Op, list[tuple[Access, int]]] = defaultdict(list)
-        self._rotating: dict[Block, dict[int, int]] = defaultdict(lambda: defaultdict(int))
-        for access in hazards.accesses:
-            itself = access.conflicts & access.bits if access.repeats_at else 0
-            self._checks[access.op].append((access, access.conflicts & ~itself))
-            if access.repeats_at:  # it only meets itself from before that loop
-                self._checks[access.repeats_at].append((access, itself))
-            if access.buffer and access.slots > 1:
-                self._rotating[access.buffer.op.block][access.slots] |= access.bit(0)
+        self._not_done = {
+            unit: self._all & ~bits & ~hazards.scalar_reads(unit[0])
+            for unit, bits in hazards.of_unit.items()
+        }
         self._goal, self._marking = Goal.BETWEEN_PIPES, False
         self._exits: dict[tuple[Op, bool, _State], _State] = {}
         self._stages: dict[Op, range] = {}
 
-    def _pipes_told(self, edge: Edge) -> list[int]:
-        core, pipe = edge.target
-        if pipe == "S" or (edge.crosses and self.hazards.chip.cross_wait_stalls_core):
-            return [number for unit, number in self._pipes.items() if unit[0] == core]
-        return [self._pipes[edge.target]]
-
     def _issued_by(self, op: Op) -> int:
-        """As a flag outside `op` sees it: a buffer that rotates inside may be in any slot."""
         found = 0
         for access in self.hazards.inside[op]:
             rotates = op.regions and access.buffer and op.contains(access.root)
-            found |= access.bits if rotates else access.bit(access.lag)
+            found |= access.bits if rotates else access.bit(access.lag)  # it may be in any slot
         return found & ~self._private if tile.BLOCK_LOOP in op.attrs else found
+
+    def _add_access(self, access: Access) -> None:
+        own, shift = self.hazards.of_unit[access.unit], self._shift[access.unit]
+        checks = {access.op: access.conflicts}
+        if access.repeats_at:  # it only meets itself from before that loop
+            checks[access.op] &= ~access.bits
+            checks[access.repeats_at] = access.conflicts & access.bits
+        for op, mask in checks.items():
+            self._step_of[op].checks.append((access, (mask & ~own) << shift, (mask & own) << shift))
+        if access.buffer and access.slots > 1:
+            self._rotating[access.buffer.op.block][access.slots] |= access.bit(0)
+
+    def _pipes_told(self, edge: Edge) -> list[int]:
+        core, pipe = edge.target
+        if pipe == "S" or (edge.crosses and self.hazards.chip.cross_wait_stalls_core):
+            return [shift for unit, shift in self._shift.items() if unit[0] == core]
+        return [self._shift[edge.target]]
+
+    def barriers(self) -> dict[Barrier, Access]:
+        """Those added and not dropped, each with the access that called for it."""
+        added = {
+            (op, unit): access
+            for op, step in self._step_of.items()
+            for unit, access in step.barriers.items()
+        }
+        return {barrier: added[barrier] for barrier in added if barrier not in self.dropped}
 
     def holds(self, goal: Goal, marking: bool = False) -> bool:
         self._goal, self._marking, self._exits = goal, marking, {}
         function = self.hazards.function
         try:
-            self._block(function.body, (0,) * (len(self._pipes) + len(self._lasting[function])))
+            self._block(function.body, (0,) * (1 + len(self._lasting[function])))
         except _Unordered:
             return False
         return True
 
     def _block(self, block: Block, state: _State) -> _State:
-        count, hazards = len(self._pipes), self.hazards
-        pipes, flags = state[:count], _Flags(zip(self._lasting[block.op], state[count:]))
-        for op in self._steps[block]:
-            edges = (edge for edge in self._waits.get(op, ()) if edge not in self.dropped)
-            waits = {edge: flags.pop(self._queues[edge]) for edge in edges}
-            rows = self._lasting.get(op, ())
-            inner = [flags[row] for row in rows]
-            if self._marking and self._goal is Goal.BETWEEN_PIPES:
-                self._mark_flags(op, pipes, waits, inner)
-            state = self._op(op, self._after_waits(pipes, waits) + inner)
-            pipes = state[:count]
-            flags.issued |= self._issued[op] if self._runs(op) else 0
-            for row, mask in zip(rows, state[count:]):
-                flags[row] = mask
-            for edge in self._sets.get(op, ()):
-                done = hazards.of_unit[edge.source] | hazards.scalar_reads(edge.source[0])
-                flags[self._queues[edge][-1]] = pipes[self._pipes[edge.source]] & ~done
-        return self._next_run(block, [*pipes, *(flags[row] for row in self._lasting[block.op])])
+        pipes, flags = state[0], _Flags(zip(self._lasting[block.op], state[1:]))
+        for step in self._steps[block]:
+            if step.waits:
+                pipes = self._wait(step, pipes, flags)
+            pipes = self._check(step, pipes)
+            if step.op.regions:
+                pipes = self._enter(step, pipes, flags)
+            else:
+                pipes |= step.issued_to_pipes
+                flags.issued |= step.issued
+            for edge in step.sets:
+                mask = pipes >> self._shift[edge.source] & self._not_done[edge.source]
+                flags[self._queues[edge][-1]] = mask
+        masks = [flags[row] for row in self._lasting[block.op]]
+        return (*self._next_run(block, [pipes], self._each_pipe), *self._next_run(block, masks, 1))
 
-    def _after_waits(self, pipes: _State, waits: dict[Edge, int]) -> list[int]:
-        found = list(pipes)
-        for edge, mask in waits.items():
-            for pipe in self._told[edge]:
-                found[pipe] &= mask
-        return found
+    def _wait(self, step: _Step, pipes: int, flags: _Flags) -> int:
+        learnt, everything = {}, 0
+        for edge in step.waits:
+            if edge not in self.dropped:
+                known = self._all & ~flags.pop(self._queues[edge])
+                learnt[edge] = pipes & sum([known << shift for shift in self._told[edge]])
+                everything |= learnt[edge]
+        if self._marking and self._goal is Goal.BETWEEN_PIPES:
+            for edge in learnt.keys() - self.needed:
+                others = reduce(operator.or_, (learnt[e] for e in learnt if e is not edge), 0)
+                if others != everything and self._fails(step, pipes & ~others, flags):
+                    self.needed.add(edge)
+        return pipes & ~everything
 
-    def _mark_flags(self, op: Op, pipes: _State, waits: dict[Edge, int], inner: list[int]) -> None:
-        """A flag is needed if the op that waits for it fails without it."""
+    def _fails(self, step: _Step, pipes: int, flags: _Flags) -> bool:
+        """Whether one op would be unordered if it started from `pipes`."""
         self._marking = False
-        for edge in waits.keys() - self.needed:
-            without = self._after_waits(pipes, {e: waits[e] for e in waits if e is not edge})
-            try:
-                if without != self._after_waits(pipes, waits):
-                    self._op(op, without + inner)
-            except _Unordered:
-                self.needed.add(edge)
-        self._marking = True
+        try:
+            self._check(step, pipes)
+            if step.op.regions:
+                self._regions(step.op, (pipes, *(flags[row] for row in self._lasting[step.op])))
+        except _Unordered:
+            return True
+        finally:
+            self._marking = True
+        return False
 
-    def _next_run(self, block: Block, masks: list[int]) -> _State:
-        """Rotate the block's buffers. A new logical block forgets the last one's arguments."""
-        for slots, first in self._rotating[block].items():
-            oldest = first << slots - 1
-            young = oldest - first
-            others = ~(young | oldest)
-            masks = [m & others | (m & young) << 1 | (m & oldest) >> slots - 1 for m in masks]
-        if tile.BLOCK_LOOP in block.op.attrs:
-            masks = [mask & ~self._private for mask in masks]
-        return tuple(masks)
+    def _check(self, step: _Step, pipes: int) -> int:
+        """Check the accesses of an op. Returns `pipes` after its barriers."""
+        if self._goal is Goal.BETWEEN_PIPES:
+            for _, others, _ in step.checks:
+                if pipes & others:
+                    raise _Unordered
+            return pipes
+        for access, _, own in step.checks:
+            if not pipes & own:
+                continue
+            if self._goal is Goal.ADD_BARRIERS:
+                step.barriers.setdefault(access.unit, access)
+            elif access.unit not in step.barriers or (step.op, access.unit) in self.dropped:
+                raise _Unordered
+            elif self._marking:
+                self.needed.add((step.op, access.unit))
+        for unit, access in step.barriers.items():
+            if (step.op, unit) not in self.dropped:
+                # A barrier on M is skipped for large tiles, so it only counts for its own product.
+                done = access.conflicts if unit[1] == "M" else self._all
+                pipes &= ~((done & self.hazards.of_unit[unit]) << self._shift[unit])
+        return pipes
 
-    def _runs(self, op: Op) -> bool:
-        stages = self._stages.get(op.block.op) if tile.STAGE in op.attrs else None
-        return stages is None or op.attrs[tile.STAGE] in stages
+    def _enter(self, step: _Step, pipes: int, flags: _Flags) -> int:
+        op, rows = step.op, self._lasting[step.op]
+        pipes, *masks = self._regions(op, (pipes, *(flags[row] for row in rows)))
+        flags.issued |= 0 if self._runs(op) is False else step.issued
+        for row, mask in zip(rows, masks):
+            flags[row] = mask
+        return pipes
 
-    def _op(self, op: Op, masks: list[int]) -> _State:
-        self._check(op, masks)
-        state = tuple(masks)
-        if not op.regions:
-            return tuple([mask | self._issued[op] for mask in state])
+    def _runs(self, op: Op) -> bool | None:
+        """For a stage of a pipelined loop, whether it runs in this iteration."""
+        if tile.STAGE in op.attrs and op.block.op in self._stages:
+            return op.attrs[tile.STAGE] in self._stages[op.block.op]
+        return None
+
+    def _regions(self, op: Op, state: _State) -> _State:
         if op.name in LOOPS:
             return self._loop(op, state)
-        if tile.STAGE in op.attrs and op.block.op in self._stages:
-            return self._block(op.body, state) if self._runs(op) else state
+        if (runs := self._runs(op)) is not None:
+            return self._block(op.body, state) if runs else state
         sides = [self._block(block, state) for block in op.blocks]
         return _join(sides[0], sides[1] if sides[1:] else state)
 
-    def _check(self, op: Op, masks: list[int]) -> None:
-        """Check the accesses of `op`, and apply its barriers to `masks`."""
-        for access, conflicts in self._checks.get(op, ()):
-            unit, own = access.unit, self.hazards.of_unit[access.unit]
-            pending = masks[self._pipes[unit]] & conflicts
-            if self._goal is Goal.BETWEEN_PIPES:
-                if pending & ~own:
-                    raise _Unordered
-            elif pending & own and self._goal is Goal.ADD_BARRIERS:
-                self.barriers[op].setdefault(unit, access)
-            elif pending & own:
-                if unit not in self.barriers.get(op, ()) or (op, unit) in self.dropped:
-                    raise _Unordered
-                if self._marking:
-                    self.needed.add((op, unit))
-        for unit, access in self.barriers.get(op, {}).items():
-            if (op, unit) not in self.dropped:
-                # A barrier on M is skipped for large tiles, so it only counts for its own product.
-                done = self.hazards.of_unit[unit] & (access.conflicts if unit[1] == "M" else -1)
-                masks[self._pipes[unit]] &= ~done
+    def _next_run(self, block: Block, masks: list[int], copies: int) -> list[int]:
+        """Rotate the block's buffers. A new logical block forgets the last one's arguments."""
+        for slots, first in self._rotating[block].items():
+            oldest = (first << slots - 1) * copies
+            young = oldest - first * copies
+            others = ~(young | oldest)
+            masks = [m & others | (m & young) << 1 | (m & oldest) >> slots - 1 for m in masks]
+        if tile.BLOCK_LOOP in block.op.attrs:
+            masks = [mask & ~(self._private * copies) for mask in masks]
+        return masks
 
     def _loop(self, op: Op, entry: _State) -> _State:
         key = op, self._marking, entry
