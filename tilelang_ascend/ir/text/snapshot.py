@@ -7,6 +7,7 @@ snapshot ever reads it.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from ...errors import Location
@@ -22,7 +23,7 @@ def location_data(location: Location) -> dict[str, Any]:
 
 
 def location_from(data: dict[str, Any]) -> Location:
-    return Location(**data | {"caller": data["caller"] and location_from(data["caller"])})
+    return replace(Location(**data), caller=data["caller"] and location_from(data["caller"]))
 
 
 def snapshot(top: Op) -> dict[str, Any]:
