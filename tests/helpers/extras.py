@@ -43,7 +43,7 @@ NEEDS = {
     "dask": (lambda: _installed("distributed"), "the extra `dask`"),
     "dev": (lambda: _installed("IPython", "grimp", "mypy"), "the extra `dev`"),
     "network": (_model_hub, "the extra `models` and a model hub"),
-    "browser": (chromium, "Chromium on PATH"),
+    "browser": (lambda: _installed("playwright") and chromium(), "the extra `dev`, and Chromium"),
     "cxx": (lambda: shutil.which("c++") and sys.platform != "win32", "a C++ compiler on PATH"),
 }
 

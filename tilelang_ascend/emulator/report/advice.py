@@ -15,7 +15,6 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from ...errors import Location
-from ...ir.abi import SyncPolicy
 from ...ir.core import Op, Value
 from ...ir.effects import accesses
 from ...ir.ops import LOOPS
@@ -33,6 +32,8 @@ _LEAST_GAIN = 0.03  # of the report's time
 _LARGE_SHARE = 0.25  # of a launch's time, for advice that cannot be priced
 _NEARLY_ALL = 0.9
 _SAMPLED_TASKS = 200
+_MANY_TRANSFERS = 8  # on each core
+_FULL = 0.95
 _GRID = re.compile(r"\b(grid|Kernel|program_id)\(")
 
 
@@ -133,14 +134,18 @@ def _short_rows(time: LaunchTime) -> Iterator[Advice]:
 def _small_transfers(time: LaunchTime) -> Iterator[Advice]:
     line, counts, transfers = time.costs.line_bytes, time.workload.counts, _transfers(time)
     small = {t: burst for t, burst in transfers.items() if not burst.pitch and burst.run < line}
-    cycles = sum(counts[task] * time.schedule.prices[id(task)][0] for task in small)
-    if cycles / time.hertz / len(time.schedule.slots) >= _LARGE_SHARE * time.seconds:
+    cycles = sum(counts[task] * sum(time.schedule.prices[id(task)]) for task in small)
+    slots = len(time.schedule.slots)
+    many = sum(counts[task] for task in small) >= _MANY_TRANSFERS * slots
+    if many and cycles / time.hertz / slots >= _LARGE_SHARE * time.seconds:
         worst = _costliest(time, small)
         text = (
             f"`{time.array_bytes[small[worst].space][0]}` moves {small[worst].run} bytes at a "
             "time, and each transfer has a fixed cost. Move more with each: use a larger tile."
         )
-        yield Advice("small transfers", text + _likewise(worst, small), authors_line(worst.op.loc))
+        text += _likewise(worst, small)
+        gain = _gain(time, dict.fromkeys(small))
+        yield Advice("small transfers", text, authors_line(worst.op.loc), gain, "bound")
 
 
 def _unaligned_rows(time: LaunchTime) -> Iterator[Advice]:
@@ -244,7 +249,7 @@ def _scalar_work(time: LaunchTime) -> Iterator[Advice]:
 def _takes_turns(time: LaunchTime) -> bool:
     """Whether neither one unit nor the memory fills the time."""
     filled = max(*time.busy.values(), sum(time.memory_seconds.values()))
-    return filled < _NEARLY_ALL * (time.seconds - time.start_seconds)
+    return filled < _FULL * (time.seconds - time.start_seconds)
 
 
 def _single_buffers(time: LaunchTime) -> Iterator[Advice]:
@@ -302,23 +307,26 @@ def _doubling(
     needed = used + sum(buffer.size for buffer in single if buffer.memory == memory)
     room = "Make the tiles smaller, as two do not fit, and give"
     start = "Give" if needed <= time.launch.chip.capacity[memory] else room
-    if SyncPolicy.of(time.launch.entry).manual:
-        return f"{start} it two slots that take turns, with a flag for each."
+    if "alloc" in first.location.source:
+        return f"{start} it two slots that take turns; if you set its flags, a flag for each."
     return f"{start} it two: leave `multibuffer` on, and pin it, if at all, with `buffers=2`."
 
 
 def _long_wait(time: LaunchTime) -> Iterator[Advice]:
-    """The one flag or barrier that holds the busiest unit up for longest."""
-    unit, working = max(time.busy, key=time.busy.__getitem__), time.seconds - time.start_seconds
-    if not _takes_turns(time) or time.busy[unit] >= MOSTLY * working:
+    """The one flag or barrier that holds up the busiest unit that ever waits."""
+    working = time.seconds - time.start_seconds
+    if not _takes_turns(time) or max(time.busy.values()) >= MOSTLY * working:
         return
     (timeline,) = timelines(time, [time.schedule.last_slot], _SAMPLED_TASKS)
-    stalls, sampled = _stalls(timeline, unit), max(span.end for span in timeline.spans)
-    wait = max(stalls, key=lambda task: sum(stalls[task]), default=None)
-    if wait is None:
+    for unit in sorted(time.busy, key=time.busy.__getitem__, reverse=True):
+        if stalls := _stalls(timeline, unit):
+            break
+    else:
         return
-    share = sum(stalls[wait]) / (sampled - time.start_seconds) * working / time.seconds
-    if share < _LARGE_SHARE:
+    wait = max(stalls, key=lambda task: sum(stalls[task]))
+    sampled = max(span.end for span in timeline.spans)
+    share = sum(stalls[wait]) / (sampled - time.start_seconds)
+    if share < _LARGE_SHARE or (share := share * working / time.seconds) < _LARGE_SHARE / 2:
         return
     fact = f"{unit} is idle here for about {share:.0%} of the time, waiting for {task_name(wait)}"
     location = wait.op.loc

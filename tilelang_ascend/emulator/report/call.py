@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ...errors import DeviceWarning, Location
+from ...errors import CheckError, DeviceWarning, Location
 from ...ir.parameters import Layout
 
 _LONGEST_VALUE = 60
@@ -45,7 +45,7 @@ class Failure(NamedTuple):
     kernel: str = ""
     target: str = ""
     call: Call = Call()
-    warnings: Sequence[DeviceWarning] = ()
+    earlier: Sequence[CheckError | DeviceWarning] = ()  # what the launch had found by then
 
 
 def _spelled(value: Any) -> str:

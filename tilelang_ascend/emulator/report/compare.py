@@ -77,12 +77,8 @@ def read_reports(path: str) -> list[dict[str, Any]]:
                 f"format {FORMAT_VERSION}"
             )
         nothing: dict[str, Any] = {"seconds": None, "paths": [], "lines": []}
-        reports = saved.get("reports", [saved]) + [
-            failure
-            | nothing
-            | {"kernel": failure["kernel"] or "(the script)", "findings": [failure]}
-            for failure in saved.get("failures", ())
-        ]
+        failures = [failure | nothing for failure in saved.get("failures", ())]
+        reports = saved.get("reports", [saved]) + failures
         # Read each once, so that a malformed file is refused by its name.
         _total(reports), [label(report) for label in _LABELS for report in reports]
     except OSError as error:

@@ -12,6 +12,9 @@ from ..timing.launch import LaunchTime
 from .call import Call, Failure
 from .lines import calls_of, spelled_place
 
+THE_SCRIPT = "(the script)"
+_NO_FIGURES: Mapping[str, Any] = {"seconds": None, "busy": {}, "paths": []}
+
 
 class Entry(NamedTuple):
     """One call. `summary` is as `Report.to_dict` gives it, less the lines and the advice."""
@@ -32,19 +35,31 @@ def spelled_problem(problem: BaseException) -> dict[str, Any]:
 
 
 def spelled_failure(failure: Failure) -> dict[str, Any]:
-    named = {"kernel": failure.kernel, "target": failure.target, **failure.call.to_dict()}
-    return {**named, **spelled_problem(failure.error)}
-
-
-def _failed_entry(failure: Failure) -> Entry:
-    summary = {
-        **spelled_failure(failure),
-        **{"seconds": None, "busy": {}, "paths": [], "limit": "raised"},
-        "bottleneck": "This raised an error, so it has no figures.",
-        "findings": [spelled_problem(failure.error)],
-        "warnings": [spelled_problem(warning) for warning in failure.warnings],
+    """The error is the last of its findings."""
+    warnings = [found for found in failure.earlier if isinstance(found, DeviceWarning)]
+    findings = [*(found for found in failure.earlier if found not in warnings), failure.error]
+    return {
+        "kernel": failure.kernel or THE_SCRIPT,
+        "target": failure.target,
+        **failure.call.to_dict(),
+        "findings": list(map(spelled_problem, findings)),
+        "warnings": list(map(spelled_problem, warnings)),
     }
-    return Entry(summary | {"kernel": failure.kernel or "(the script)"}, (), failure.call)
+
+
+def failed_entry(failure: Failure) -> Entry:
+    why = {"limit": "raised", "bottleneck": "This raised an error, so it has no figures."}
+    return Entry({**spelled_failure(failure), **_NO_FIGURES, **why}, (), failure.call)
+
+
+def script_entry(warnings: Sequence[DeviceWarning]) -> Entry:
+    """For the warnings about a script's own code, which belong to no launch."""
+    summary = {
+        **{"kernel": THE_SCRIPT, "target": "", **Call().to_dict(), **_NO_FIGURES},
+        **{"limit": "", "bottleneck": "These warnings are about the code around the launches."},
+        **{"findings": [], "warnings": list(map(spelled_problem, warnings))},
+    }
+    return Entry(summary, (), Call())
 
 
 @dataclass
@@ -77,10 +92,10 @@ class Row:
         return {k: v for k, v in first.items() if all(other.get(k) == v for other in rest)}
 
 
-def rows_of(entries: Iterable[Entry], failures: Iterable[Failure]) -> list[Row]:
-    """In the order of their first calls, and then those that raised."""
+def rows_of(entries: Iterable[Entry]) -> list[Row]:
+    """In the order of their first calls."""
     rows: dict[str, Row] = {}
-    for entry in (*entries, *map(_failed_entry, failures)):
+    for entry in entries:
         row = rows.setdefault(_likeness(entry), Row(f"launch-{len(rows) + 1}"))
         row.entries.append(entry)
         for key, style in (("findings", "error"), ("warnings", "warning")):
@@ -93,7 +108,7 @@ def rows_of(entries: Iterable[Entry], failures: Iterable[Failure]) -> list[Row]:
 
 def _likeness(entry: Entry) -> str:
     """Options and captured values show only in the figures, which count unless data sets them."""
-    keys = ["kernel", "target", "arrays", "constants"]
+    keys = ["kernel", "target", "arrays", "constants"] + ["limit"] * (not entry.times)
     if not any(time.steering_load for time in entry.times):
         keys += ["seconds", "paths"]
     places = [str(time.launch.entry.loc) for time in entry.times]

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from importlib.resources import files
 
 from ..timing.bottleneck import duration
-from .call import Failure
 from .markup import Markup, column, counted, joined, number, tag
 from .overview import Entry, Row, rows_of
 from .section import Section, assignments
@@ -18,8 +17,8 @@ _SCRIPT = Markup(files(__package__).joinpath("page.js").read_text("utf-8"))
 _FRAME_STYLE = "width:100%;height:720px;border:0;resize:vertical"
 
 
-def page(entries: Iterable[Entry], failures: Iterable[Failure] = ()) -> str:
-    called = rows_of(entries, failures)
+def page(entries: Iterable[Entry]) -> str:
+    called = rows_of(entries)
     rows = sorted(called, key=lambda row: -row.seconds)
     sections = [
         Section(row, at < _MOST_TIMELINES, at < _MOST_RETILED) for at, row in enumerate(rows)
