@@ -77,9 +77,9 @@ def numbered_hivm(kernel, arguments, consts, target):
     """The HIVM text, where the ops of each generated flag carry one number."""
     emit, numbers = flags._Emitter.emit, itertools.count()
 
-    def numbering(emitter, edge, ids):
+    def numbering(emitter, *args):
         before = set(emitter.function.walk())
-        emit(emitter, edge, ids)
+        emit(emitter, *args)
         number = next(numbers)
         for op in set(emitter.function.find(*KINDS)) - before:
             op.attrs[PIECE] = number

@@ -40,12 +40,9 @@ def checked_options(options: object) -> Options:
 
 
 @functools.cache
-def compile_switches(options: Options, vector_functions: bool) -> Options:
-    """`options` without what only steers a run.
-
-    On a chip with `vector_functions`, the NaN check still keeps ops apart, so as to name one.
-    """
-    return replace(options, checks=True, nan_check=options.nan_check and vector_functions)
+def compile_switches(options: Options) -> Options:
+    """`options` without what only steers a run."""
+    return replace(options, checks=True, nan_check=False)
 
 
 _DEFAULTS = Options()

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 
 import tilelang_ascend as tile
 from tilelang_ascend.driver.compiled import Compiled
+from tilelang_ascend.emulator import interpreter
+from tilelang_ascend.emulator.checks import races
 from tilelang_ascend.ir.mlir import parse
 from tilelang_ascend.target.chips import chip_named
 
@@ -60,7 +62,7 @@ def unfold(program):
     return found + [("wait", name) for _, name in waits]
 
 
-def as_mlir(program):
+def as_mlir(program, trips):
     lines = []
 
     def view(number, window):
@@ -99,7 +101,12 @@ def as_mlir(program):
         %ub = hivm.hir.pointer_cast(%zero) : memref<512xf32, {UB}>
         hivm.hir.vbrc ins(%one : f32) outs(%ub : memref<512xf32, {UB}>)
         hivm.hir.pipe_barrier[<PIPE_ALL>]
-        {body}
+        %first = arith.constant 0 : index
+        %step = arith.constant 1 : index
+        %trips = arith.constant {trips} : index
+        scf.for %trip = %first to %trips step %step {{
+            {body}
+        }}
         return
     }}"""
 
@@ -136,22 +143,28 @@ def has_race(program, blocks):
     return False
 
 
-def test_the_fast_checker_agrees_with_a_slow_one():
+@pytest.mark.filterwarnings("ignore:equal stores")
+def test_the_fast_checker_agrees_with_a_slow_one(monkeypatch):
+    """Each trip is a segment of its own, so later ones meet only what was kept of the earlier."""
+    monkeypatch.setattr(interpreter, "SEGMENT_EVENTS", 1)
+    monkeypatch.setattr(races, "_LEAST_IN_GM", 1)
     verdicts = []
 
     @settings(max_examples=600)
-    @given(st.lists(steps, min_size=3, max_size=8).map(unfold), st.integers(1, 2))
-    def agree(program, blocks):
-        hivm, options = parse(as_mlir(program)), tile.Options()
+    @given(
+        st.lists(steps, min_size=3, max_size=8).map(unfold),
+        st.sampled_from([(1, 1), (2, 1), (1, 3), (2, 2)]),
+    )
+    def agree(program, counts):
+        blocks, trips = counts
+        hivm, options = parse(as_mlir(program, trips)), tile.Options()
         record = Compiled("random", chip_named("a2"), options, hivm, blocks=blocks)
         compiled = tile.Program(record, options)
         try:
-            compiled(np.ones(512, np.float32))
+            verdicts.append(bool(compiled(np.ones(512, np.float32)).warnings))
         except tile.RaceError:
             verdicts.append(True)
-        else:
-            verdicts.append(False)
-        assert verdicts[-1] == has_race(program, blocks)
+        assert verdicts[-1] == has_race(program * trips, blocks)
 
     agree()
     assert min(verdicts.count(True), verdicts.count(False)) > 100

@@ -17,7 +17,7 @@ from support import integers, normal
 import tilelang_ascend as tile
 from tilelang_ascend.emulator import interpreter
 from tilelang_ascend.emulator.machine import progress
-from tilelang_ascend.emulator.machine.log import Event, Instruction
+from tilelang_ascend.emulator.machine.log import Event, Instruction, with_form
 from tilelang_ascend.emulator.machine.memory import Memories, execute
 from tilelang_ascend.emulator.machine.refs import Access, BlockBatch, Ref, window
 from tilelang_ascend.emulator.replay import float16
@@ -83,9 +83,8 @@ def random_events(seed):
         target = rng.choice(["UB", "UB", "L1", WORKSPACE, OUTPUT])
         ins = [random_operand(rng, source, element, sizes, lanes)]
         sizes = sizes[::-1] if instruction is FLIP else sizes
-        yield Event(
-            instruction, 1, lanes, ins, [random_operand(rng, target, element, sizes, lanes)]
-        )
+        outs = [random_operand(rng, target, element, sizes, lanes)]
+        yield with_form(Event(instruction, 1, lanes, ins, outs))
 
 
 def memories(seed):
@@ -176,8 +175,8 @@ def test_same_bits_at_any_batch_size_on_bytes_and_on_replay(name, target, monkey
 @pytest.fixture
 def interpreted(monkeypatch):
     """Counts the launches that go through the interpreter."""
-    launches, chunks = [], interpreter.Machine.chunks
-    monkeypatch.setattr(interpreter.Machine, "chunks", lambda m: launches.append(m) or chunks(m))
+    launches, run = [], interpreter.Machine.run
+    monkeypatch.setattr(interpreter.Machine, "run", lambda m, to: launches.append(m) or run(m, to))
     return launches
 
 

@@ -11,7 +11,7 @@ from ..ir import abi
 from ..ir.core import Op
 from ..target.launch import Launch
 from . import calls  # noqa: F401  (fill the table of rules)
-from .checks.unwritten import mark_steps
+from .checks.taint import mark_steps
 from .machine.decoder import Decoder, Steps
 from .ops import control, cube, library, transfers, vector, views  # noqa: F401  (fill the table of rules)
 from .ops.flags import meets_all_blocks

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Set
 from typing import Any
 
 import numpy as np
 
-from ..errors import CheckError, SyncError
-from ..ir import numerics, tile
+from ..errors import SyncError
+from ..ir import tile
 from ..ir.core import Op
 from ..ir.numerics import Array
-from ..ir.tile import STANDS_FOR
 from ..target.launch import CORE_NAMES
+from .checks.accesses import Catalogue
 from .checks.bounds import check_access
+from .checks.non_finite import NonFinite
 from .checks.overruns import move_what_is_inside
-from .checks.unwritten import Marks
+from .checks.taint import Taint
+from .checks.unwritten import Unwritten
 from .executable import Executable
 from .machine.core import Core
 from .machine.counters import Counters
-from .machine.log import Chunk, Event, Instruction
+from .machine.forms import signature
+from .machine.log import NO_TURN, Chunk, Event, Instruction, Segment
 from .machine.memory import Memories, execute
 from .machine.progress import Progress
 from .machine.refs import Access, BlockBatch, Matrix
@@ -28,6 +31,11 @@ from .ops.flags import BARRIER_ID
 from .replay.forwarding import Forwarder
 from .replay.tape import Tape
 from .replay.tiles import EXACT
+
+SEGMENT_EVENTS = 2**15
+_MOST_KNOWN = 2**15
+
+Reader = Callable[[Segment], bool]  # returns false if it needs a longer segment
 
 
 class Stuck(SyncError):
@@ -58,13 +66,39 @@ class Machine:
         self.written = {*(binding.sizes if written is None else written), *slices}
         self.forwarder = Forwarder(self.tape, self.written, slices) if forwarding else None
         self.progress = Progress(launch.name)
-        self.marks = Marks(self) if settings.marks else None
+        self.marks: Taint | None = Unwritten(self) if settings.marks else None
+        if settings.nan_check:
+            self.marks = NonFinite(self, settings.nan_check)
+        unwritten = {space for space, gaps in settings.blank.items() if len(gaps)}
+        self.catalogue = Catalogue(binding.names, self.written | unwritten)
         self.chunk: Chunk = Chunk(0, 0, launch.cores)
         self.counters = Counters(0, launch.cores)
         self.scalar_marks: list[Any] = []
         self.loaded_marks: Any = 0
-        self.read_scalars = False
         self.checked: set[Any] = set()
+        self.known: dict[Any, Event] = {}  # events that have no free parts, and were checked
+        self._reader: Reader | None = None
+        self._passed_on, self._due = 0, SEGMENT_EVENTS
+
+    @property
+    def position(self) -> int:
+        """How many events the launch has logged."""
+        return self._passed_on + len(self.chunk.events)
+
+    def pass_on_log(self, last: bool = False) -> None:
+        """Give the log to its reader if it has grown long, or if it is a chunk's `last` part."""
+        chunk = self.chunk
+        if (len(chunk.events) < self._due and not last) or not self._reader:
+            return
+        reader, self._reader = self._reader, None  # if it raises, it gets nothing more
+        if reader(Segment(chunk, self._passed_on, last)):
+            self._passed_on, self._due, chunk.events = self.position, SEGMENT_EVENTS, []
+        else:
+            self._due *= 2
+        self._reader = reader
+        if last or len(self.known) + len(self.checked) > _MOST_KNOWN:
+            self.known.clear()
+            self.checked.clear()
 
     @property
     def memories(self) -> Memories:
@@ -88,17 +122,16 @@ class Machine:
         if self.binding.memory is not None:
             self.progress.update((self.chunk.first + share * self.chunk.count) / self.launch.blocks)
 
-    def chunks(self) -> Iterator[Chunk]:
-        """Run the launch, handing over each chunk's log as it ends."""
+    def run(self, reader: Reader) -> None:
         launch = self.launch
         if launch.grid_barrier and launch.blocks > launch.resident:
             raise SyncError(
                 f"deadlock: this barrier waits for all {launch.blocks} blocks, but "
-                f"{launch.chip.name} "
-                f"runs {launch.resident} at a time and none can end. Launch at most "
-                f"{launch.resident}.",
+                f"{launch.chip.name} runs {launch.resident} at a time and none can end. "
+                f"Launch at most {launch.resident}.",
                 launch.grid_barrier.loc,
             )
+        self._reader = reader
         for first in range(0, launch.blocks, self.lanes or 1):
             self.chunk = Chunk(first, min(self.lanes, launch.blocks - first), launch.cores)
             self.counters = Counters(self.chunk.count, launch.cores)
@@ -110,7 +143,7 @@ class Machine:
                     self.forwarder.begin_chunk(first)
                 self._run_chunk()
             self.chunk.finished = True
-            yield self.chunk
+            self.pass_on_log(last=True)
 
     def _run_chunk(self) -> None:
         running, ids, batch = {}, np.arange(self.chunk.count), self.settings.batch
@@ -122,11 +155,11 @@ class Machine:
                     core.values[slot] = value
                 running[core] = decoded.steps.run(core)
         while running:
-            before = len(self.chunk.events), len(running)
+            before = self.position, len(running)
             for core, steps in list(running.items()):
                 if next(steps, True):
                     del running[core]
-            if running and before == (len(self.chunk.events), len(running)):
+            if running and before == (self.position, len(running)):
                 raise self._deadlock([core.waiting for core in running if core.waiting])
 
     def _deadlock(self, waits: list[Event]) -> Stuck:
@@ -151,27 +184,47 @@ class Machine:
         return self.chunk.first + (lanes.first if lanes.count == 1 else lanes.ids)
 
     def depends_on_data(self, op: Op) -> None:
-        self.read_scalars = True
         if op.name != "memref.load":  # the tape checks what those give
             self.tape.abandon()
 
     def require_written(self, core: Core, slot: int, op: Op, what: str) -> None:
         if self.marks:
-            self.marks.require(core.own(core.values[slot + 1]), op, what)
+            self.marks.steers(core.own(core.values[slot + 1]), op, what)
 
     def issue(self, core: Core, instruction: Instruction, operands: list[Any]) -> Any:
-        assert instruction.bind
-        event = Event(instruction, core.index, core.lanes, *instruction.bind(*operands))
-        inside = check_access(self, event, operands)
-        if inside is not None:
-            move_what_is_inside(self, event, ~inside)
-            return self._issue_inside(core, instruction, operands, inside)
+        key, whole = signature(operands)
+        name = instruction, core.index, core.lanes, key
+        if not whole or (event := self.known.get(name)) is None:
+            assert instruction.bind
+            ins, outs = instruction.bind(*operands)
+            form = instruction.form(ins, outs, key)
+            starts, turn = (form.starts(ins, outs), core.turn) if form.free else ((), NO_TURN)
+            event = Event(instruction, core.index, core.lanes, ins, outs, form, starts, turn)
+            inside = check_access(self, event, operands)
+            if inside is not None:
+                move_what_is_inside(self, event, ~inside)
+                return self._issue_inside(core, instruction, operands, inside)
+            if whole:
+                self.known[name] = event
+        if core.issued is not None:
+            core.issued.append((event, self.position))
+        if self.settings.stores:
+            self._keep_values(event, core)
         self.chunk.events.append(event)
         if self.binding.memory is None:
             return None
         if self.marks:
             self.marks.follow(event, [core.own(mark) for mark in self.scalar_marks])
         return self.perform(event) if instruction.compute else None
+
+    def _keep_values(self, event: Event, core: Core) -> None:
+        """Of a store that other blocks or threads may make too."""
+        instruction, stores = event.instruction, self.settings.stores
+        if len(event.outs) == 1 and type(to := event.outs[0]) is Access and to.element.bits >= 8:
+            shared = type(to.space) is int or core.issued is not None
+            if stores and shared and instruction.compute and not instruction.atomic:
+                values = instruction.compute(*(self.peek(x, event.lanes) for x in event.ins))
+                stores.add_tile(self.position, self.chunk.first, event.lanes, to, values)
 
     def _issue_inside(
         self, core: Core, instruction: Instruction, operands: list[Any], inside: Array
@@ -180,25 +233,17 @@ class Machine:
         if not inside.any():
             return None
         narrowed = Core(self, core.index, core.lanes, [])
+        narrowed.turn, narrowed.issued = core.turn, core.issued
         narrowed.activate(np.flatnonzero(inside))
         self.scalar_marks = [core.own(mark) for mark in self.scalar_marks]
         found = self.issue(narrowed, instruction, [narrowed.own(value) for value in operands])
         return narrowed.widen(found) if instruction.op.name == "memref.load" else None
 
     def perform(self, event: Event) -> Any:
-        watched = self.settings.nan_check and event.outs
-        before = _non_finite(self.memories, event, event.ins) if watched else 0
         result = self.forwarder.perform(event) if self.forwarder else execute(self._memories, event)
         if event.instruction.kind == "print":
             self.tape.abandon()
             self._print(event, result)
-        if watched and (after := _non_finite(self.memories, event, event.outs[:1])) > before:
-            what, op = ("infinity", "NaN")[after - 1], event.instruction.op
-            self.settings.findings.add(
-                CheckError(
-                    f"{op.attrs.get(STANDS_FOR, op.name)} is the first op to produce {what}", op.loc
-                )
-            )
         return result
 
     def _print(self, event: Event, values: Array) -> None:
@@ -206,16 +251,3 @@ class Machine:
         for at in range(event.lanes.count):
             value = "" if tile.TEXT_ONLY in attrs else str(values[at] if values.ndim else values)
             self.settings.printed.append(" ".join(filter(None, [attrs.get("prefix", ""), value])))
-
-
-def _non_finite(memories: Memories, event: Event, operands: Any) -> int:
-    """2 if the operands hold NaN, 1 if they hold infinity, and otherwise 0."""
-    worst = 0
-    for operand in operands:
-        data = (
-            memories.read(operand, event.lanes) if isinstance(operand, Access | Matrix) else operand
-        )
-        if numerics.is_float(data.dtype):
-            data = numerics.widened(data)
-            worst = max(worst, 2 * np.isnan(data).any(), int(np.isinf(data).any()))
-    return int(worst)

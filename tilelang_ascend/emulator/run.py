@@ -7,40 +7,55 @@ a run only repeats the NumPy calls of the first.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from ..errors import CheckError, DeviceWarning, TileError
+from ..ir.numerics import Array
+from .checks.accuracy import inexact_instructions, watching_subnormals
 from .checks.findings import Findings
-from .checks.races import RaceFinder
+from .checks.races import RaceFinder, SharedWorkspace
+from .checks.stores import NeedsValues, Stores
+from .checks.unwritten import Unwritten
 from .executable import Executable
 from .interpreter import Machine, Stuck, lanes_of
-from .machine.log import Chunk
+from .machine.log import Chunk, Segment
 from .machine.memory import Memories
 from .machine.progress import Progress
 from .machine.state import Binding, Settings
 from .machine.traffic import Traffic
 from .replay.forwarding import Diverged
 from .replay.tape import Script
+from .timing.slices import Slices, loaded
 
-_MOST_KEPT_EVENTS = 400_000
+MOST_KEPT_EVENTS = 400_000
 
 
 @dataclass
 class Outcome:
     """`log` is `None` where it was too long to keep. `script` moves the data again: for any data
-    if `repeatable`, and otherwise until a loaded scalar differs."""
+    if `repeatable`, and otherwise until a loaded scalar differs. `blank` is as in `Settings`,
+    afterwards. `needs` has the settings that a first attempt showed to be needed."""
 
     traffic: Traffic = field(default_factory=Traffic)
     log: list[Chunk] | None = field(default_factory=list)
     findings: list[CheckError] = field(default_factory=list)
-    warnings: list[DeviceWarning] = field(default_factory=list)
+    caveats: list[DeviceWarning] = field(default_factory=list)  # they hold for a replay too
+    flushed: list[DeviceWarning] = field(default_factory=list)  # about this run's data
     printed: list[str] = field(default_factory=list)
     repeatable: bool = False
-    reads_unwritten: bool = False
+    blank: Mapping[int, Array] = field(default_factory=dict)
+    needs: dict[str, Any] = field(default_factory=dict)
     script: Script | None = None
+
+    @property
+    def warnings(self) -> list[DeviceWarning]:
+        return self.caveats + self.flushed
 
 
 def run(
@@ -58,67 +73,137 @@ def run(
             return replay(launch, binding, earlier)
         except Diverged:
             restore()
+    with _without_garbage_collection(), watching_subnormals() as flushed:
+        outcome, findings = _checked(launch, binding, settings, written, restore, earlier)
+        if settings.nan_check:  # afterwards, since a NaN that a race made is not the news
+            restore()
+            last = replace(settings, findings=findings, batch=outcome.needs["batch"], printed=[])
+            findings.enabled = False  # only the NaN check still adds to them
+            machine = Machine(launch, binding, last, written)
+            with machine.progress:
+                machine.run(lambda segment: True)
+            outcome.findings, outcome.script, outcome.repeatable = findings.kept, None, False
+    return replace(outcome, flushed=list(flushed.values()))
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """A run makes many small objects and no cycles, so looking for those would only cost time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+class _ReadsUnwritten(Exception):
+    """Whether that is a fault takes a run that follows those bytes."""
+
+
+def _checked(
+    launch: Executable,
+    binding: Binding,
+    settings: Settings,
+    written: set[int],
+    restore: Callable[[], None],
+    earlier: Outcome | None,
+) -> tuple[Outcome, Findings]:
+    """Starts with the quickest way to run, and starts again where that cannot give a verdict."""
+    needs = dict(earlier.needs) if earlier else {"batch": settings.batch}
+    mode = "warn" if settings.findings.lenient else settings.findings.enabled
     while True:
+        own = replace(settings, findings=Findings(mode), nan_check=None, printed=[], **needs)
+        own.stores = Stores() if own.stores else None
+        machine = Machine(launch, binding, own, written)
         try:
-            return _attempt(launch, binding, settings, written)
-        except _Again as again:
-            settings = again.settings
+            with machine.progress:
+                return replace(_Attempt(machine).run(), needs=needs), own.findings
+        except Stuck:
+            if min(own.batch, machine.lanes) == 1:
+                raise
+            needs["batch"] = 1
+        except _ReadsUnwritten:
+            needs["marks"] = True
+        except NeedsValues:
+            needs["stores"] = True
+        except SharedWorkspace:
+            needs["shared_workspace"] = True
         restore()
 
 
-class _Again(Exception):
-    def __init__(self, settings: Settings, **changes: object) -> None:
-        mode = "warn" if settings.findings.lenient else settings.findings.enabled
-        self.settings = replace(settings, findings=Findings(mode), printed=[], **changes)  # type: ignore[arg-type]
+class _Attempt:
+    def __init__(self, machine: Machine) -> None:
+        self.machine, self.outcome, self.findings = machine, Outcome(), machine.settings.findings
+        slices = dict.fromkeys(machine.binding.temporary, machine.launch.workspace_bytes)
+        self.races = RaceFinder(machine.launch, machine.settings, machine.catalogue, slices)
 
+    def run(self) -> Outcome:
+        machine, outcome, findings = self.machine, self.outcome, self.findings
+        for warning in inexact_instructions(machine.launch):
+            findings.warn(warning, "inexact")
+        try:
+            machine.run(self._read)
+        except TileError as error:
+            if findings.enabled and not isinstance(error, Stuck):
+                machine.pass_on_log(last=True)  # an earlier race or unwritten byte may be the cause
+                self._require_marks()
+            raise
+        if findings.enabled:
+            self.races.finish()
+            self._require_marks()
+        outcome.findings, outcome.caveats = findings.kept, findings.warnings
+        marks, outcome.printed = machine.marks, machine.settings.printed
+        outcome.blank = marks.blank() if isinstance(marks, Unwritten) else self.races.blank
+        # That stores were equal says nothing about other data.
+        outcome.script = None if machine.settings.stores else machine.tape.script()
+        guarded = machine.forwarder is None or machine.forwarder.guarded
+        outcome.repeatable = outcome.script is not None and not guarded
+        return outcome
 
-def _attempt(
-    launch: Executable, binding: Binding, settings: Settings, written: set[int]
-) -> Outcome:
-    machine = Machine(launch, binding, settings, written)
-    with machine.progress:
-        return _checked_run(machine, written)
+    def _read(self, segment: Segment) -> bool:
+        if self.findings.enabled and not self.races.add(segment):
+            return False
+        if not segment.last:
+            self._require_marks()
+        self.outcome.traffic.add(segment)
+        self._keep(segment)
+        return True
 
+    def _require_marks(self) -> None:
+        if self.races.reads_unwritten and not self.machine.marks:
+            raise _ReadsUnwritten
 
-def _checked_run(machine: Machine, written: set[int]) -> Outcome:
-    launch, binding, settings = machine.launch, machine.binding, machine.settings
-    outcome, findings = Outcome(), settings.findings
-    races = RaceFinder(launch.chip, findings, binding.names, written, binding.temporary)
-    can_mark, kept = binding.memory is not None and not settings.marks, 0
-    try:
-        for chunk in machine.chunks():
-            outcome.traffic.add(chunk)
-            kept += len(chunk.events)
-            if outcome.log is not None and (kept <= _MOST_KEPT_EVENTS or machine.read_scalars):
-                outcome.log.append(chunk)
-            else:
-                outcome.log = None
-            if findings.enabled:
-                races.add(chunk)
-    except TileError as error:
-        if isinstance(error, Stuck) and min(settings.batch, machine.lanes) > 1:
-            raise _Again(settings, batch=1) from None
-        if findings.enabled and not machine.chunk.finished and not isinstance(error, Stuck):
-            races.add(machine.chunk)  # an earlier race or unwritten byte may be the cause
-            if races.reads_unwritten and can_mark:
-                raise _Again(settings, marks=True) from None
-        raise
-    if findings.enabled:
-        races.finish()
-    if races.reads_unwritten and can_mark:
-        raise _Again(settings, marks=True)
-    outcome.findings, outcome.warnings = findings.kept, findings.warnings
-    outcome.printed, outcome.reads_unwritten = settings.printed, settings.marks
-    outcome.script = machine.tape.script()
-    guarded = machine.forwarder is None or machine.forwarder.guarded
-    outcome.repeatable = outcome.script is not None and not guarded
-    return outcome
+    def _keep(self, segment: Segment) -> None:
+        log, chunk = self.outcome.log, segment.chunk
+        if log is None:
+            return
+        overflows = segment.first <= MOST_KEPT_EVENTS < segment.first + len(segment.events)
+        if overflows and not self._is_steered():
+            self.outcome.log = None
+            return
+        if not log or log[-1].first != chunk.first:
+            log.append(replace(chunk, events=[]))
+        log[-1].events += segment.events
+
+    def _is_steered(self) -> bool:
+        """Whether data decides what the launch issues. Its time then comes from its log."""
+        launch = self.machine.launch
+        functions = set(launch.functions.values())
+        return any(loaded(Slices(launch.module, function).steering) for function in functions)
 
 
 def replay(launch: Executable, binding: Binding, earlier: Outcome) -> Outcome:
     """Move the data as `earlier` did."""
     assert earlier.script and binding.memory is not None
     memories = Memories(binding.memory, launch.chip.capacity, lanes_of(launch))
-    with np.errstate(all="ignore"), Progress(launch.name) as progress:
+    with (
+        np.errstate(all="ignore"),
+        Progress(launch.name) as progress,
+        watching_subnormals() as flushed,
+    ):
         earlier.script.play(memories, progress)
-    return earlier
+    return (
+        replace(earlier, flushed=list(flushed.values())) if flushed or earlier.flushed else earlier
+    )

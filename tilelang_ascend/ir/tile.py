@@ -100,6 +100,7 @@ PARALLEL = _declare("parallel", "scf.for", _ALL)  # it was an `scf.forall`
 SCATTER = _declare("scatter", "scf.for", _ALL)  # a repeated index keeps its last value
 PIPELINED = _declare("pipelined", "scf.for", _ALL, int)  # the author asks for so many stages
 BLOCK_LOOP = _declare("block_loop", "scf.for", _LOWERED)  # over a core's logical blocks
+PIPELINED_BLOCKS = _declare("pipelined_blocks", "scf.for", _BUFFERED)  # it was a `block_loop`
 LAST_STAGE = _declare("last_stage", "scf.for", _BUFFERED, int)  # a pipelined loop's extra trips
 STAGE = _declare("stage", "scf.if", _BUFFERED, int)  # guards this stage of a pipelined loop
 EACH_VECTOR_CORE = _declare("each_vector_core", "scf.if", _ALL)  # both Vector cores enter it
@@ -130,7 +131,7 @@ UNALIGNED = _declare("unaligned", "", _BUFFERED)  # within UB, by gathering at a
 # On other ops.
 CUT = _declare("cut", "hivm.hir.mmadL1", _BUFFERED)  # it stands in our own loop over K
 OUTPUTS = _declare("outputs", "func.call", _BUFFERED, int)  # it writes so many last operands
-STANDS_FOR = _declare("stands_for", "func.call", _BUFFERED, str)  # the one op that it replaced
+STANDS_FOR = _declare("stands_for", "func.call", _BUFFERED, str)  # from format 1; nothing reads it
 TEXT_ONLY = _declare("text_only", "hfusion.print hivm.hir.debug", _ALL)  # print just the prefix
 SHAPE_CHECK = _declare("shape_check", "cf.assert", _ALL, bool)  # failing is a `CompileError`
 ORDER_ONLY = _declare("order_only", "hivm.hir.vsort", _ALL)  # from format 1: no sorted values

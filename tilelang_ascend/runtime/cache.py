@@ -43,7 +43,7 @@ def _build(
         with in_stage("the front end"):
             source = translate()
         with error_context("the compiler", source.from_file, source.module.loc):
-            switches = compile_switches(options, chip.registers is not None)
+            switches = compile_switches(options)
             compiled = compile_source(source, chip, switches, estimated_seconds)
     return announced(Program(compiled, options)), source.is_current
 
@@ -83,7 +83,7 @@ class Specializer:
         self, key: Hashable, chip: Chip, options: Options, translate: Callable[[], Source]
     ) -> Program:
         """`key` holds all that `translate` depends on, but for what its `is_current` guards."""
-        key = key, chip.name, compile_switches(options, chip.registers is not None)
+        key = key, chip.name, compile_switches(options)
         program, _ = self.cached(
             key,
             lambda: _build(translate, chip, options),

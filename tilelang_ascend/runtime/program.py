@@ -19,7 +19,7 @@ from ..emulator.checks.findings import Findings
 from ..emulator.executable import Executable, decode
 from ..emulator.machine.memory import POISON
 from ..emulator.machine.refs import Ref
-from ..emulator.machine.state import LANES, Binding, Settings
+from ..emulator.machine.state import LANES, Binding, Origins, Settings
 from ..emulator.report.call import Call, Failure, Trial
 from ..emulator.report.report import Report
 from ..emulator.run import Outcome, replay, run
@@ -305,10 +305,14 @@ class Program:
         nan_check = self._options.nan_check if forced.nan_check is None else forced.nan_check
         runs: list[tuple[Executable, Outcome]] = []
         scratch: dict[int, Array] = {}
+        origins = Origins() if nan_check else None
         for launch in self._launches:
             binding = self._bind(launch, given, layouts, memory, scratch)
             scalars = [repr(value) for value in binding.values if not isinstance(value, Ref)]
             key = (launch, checks, nan_check, self._batch, *scalars, *layouts.values())
+            left = runs[-1][1].blank if runs else {}
+            blank = {at: left.get(at, np.array([[0, len(data)]])) for at, data in scratch.items()}
+            key += tuple(gaps.tobytes() for gaps in blank.values())
             earlier = self._earlier.get(key)
             if earlier and earlier.repeatable:
                 runs.append((launch, replay(launch, binding, earlier)))
@@ -322,8 +326,7 @@ class Program:
                 for live, old in states:
                     live[...] = old
 
-            marks = bool(earlier and earlier.reads_unwritten)
-            settings = Settings(Findings(checks), nan_check, self._batch, marks)
+            settings = Settings(Findings(checks), origins, self._batch, blank)
             written = self._written[launch]
             runs.append((launch, run(launch, binding, settings, written, restore, earlier)))
             self._earlier[key] = runs[-1][1]

@@ -61,6 +61,8 @@ class Chip:
     arithmetic_types: frozenset[Scalar]
     matmul_types: frozenset[Scalar]
     unordered_pipes: frozenset[str]  # where dependent instructions need a barrier
+    approximates: frozenset[str]  # elementwise ops whose instruction gives only a few digits
+    flushes: frozenset[str]  # those whose instruction takes a subnormal operand as 0
     cross_wait_stalls_core: bool
     cube_scalar_flags: bool
     registers: Registers | None  # `None` where the Vector unit works on UB directly
@@ -146,6 +148,8 @@ _A2 = Chip(
     arithmetic_types=frozenset({F32, F16, I16, I32, I64}),
     matmul_types=frozenset({F32, F16, BF16, I8}),
     unordered_pipes=frozenset({"V", "MTE2", "MTE3"}),
+    approximates=frozenset({"rsqrt", "rec"}),
+    flushes=frozenset(),
     cross_wait_stalls_core=True,
     cube_scalar_flags=False,
     registers=None,
@@ -167,6 +171,8 @@ _950 = replace(
     arithmetic_types=_A2.arithmetic_types | {I8},
     matmul_types=_A2.matmul_types | {F8E4M3, F8E5M2},
     unordered_pipes=frozenset({"MTE2", "MTE3"}),
+    approximates=frozenset(),
+    flushes=frozenset({"div", "rsqrt"}),
     cross_wait_stalls_core=False,
     cube_scalar_flags=True,
     registers=Registers(256, 32, 8, _NARROW_OPS),

@@ -98,6 +98,11 @@ def uses_threads(function: Op) -> bool:
     return any(callee and mode_of(callee) == SIMT for callee in callees)
 
 
+def is_block_loop(loop: Op) -> bool:
+    """Whether each iteration of `loop` is one logical block."""
+    return tile.BLOCK_LOOP in loop.attrs or _VENDOR_BLOCK_LOOP in loop.attrs
+
+
 def _loops_over_blocks(function: Op) -> bool:
     """Whether the vendor's compiler has made each core loop over its share of the grid."""
     return any(

@@ -2,56 +2,82 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...errors import AccessError
 from ...ir.numerics import Array
-from ...target.chips import ROW_BYTES
-from ..machine.log import Event
-from ..machine.refs import Access, Matrix, Ref, Space, memory_name
+from ...target.chips import ROW_BYTES, Chip
+from ..machine.forms import Part
+from ..machine.log import Event, Instruction
+from ..machine.refs import Access, Ref, Space, memory_name
 from ..machine.state import MachineState
+
+Broken = tuple[str, str]  # a rule's name, and the message
 
 
 def check_access(machine: MachineState, event: Event, operands: list[Any]) -> Array | None:
-    """After a warning, the lanes that can still go on; `None` if all can."""
-    findings, instruction = machine.settings.findings, event.instruction
-    refs = [operand for operand in operands if type(operand) is Ref]
-    for ref in refs if findings.enabled else ():
-        for overrun in ref.overruns if 0 not in ref.sizes else ():
-            if np.any(overrun.lanes):
-                findings.add(_overrun(machine, event, ref, overrun))
+    """After a warning, the lanes that can still go on; `None` if all can.
+
+    Once an event has passed, others of its form only need their free parts looked at.
+    """
+    findings, form, chip = machine.settings.findings, event.form, machine.launch.chip
+    assert form
+    refs, steady = [operand for operand in operands if type(operand) is Ref], True
+    for ref in refs:
+        if ref.overruns and findings.enabled and 0 not in ref.sizes:
+            for overrun in ref.overruns:
+                if np.any(overrun.lanes):
+                    findings.add(_overrun(machine, event, ref, overrun), "out of bounds")
+        if form.free and type(ref.space) is str:
+            steady = steady and _is_steady(ref, chip)
+    seen = form.legal or form in machine.checked
+    if seen and steady and all(map(partial(_fits, machine), form.free, event.starts)):
+        return None
     inside: Any = True
-    parts = [
-        p for x in (*event.ins, *event.outs) if isinstance(x, Access | Matrix) for p in x.parts
-    ]
-    for part in parts:
-        low, high = part.reach()
-        size = (
-            machine.binding.sizes[part.space]
-            if type(part.space) is int
-            else machine.launch.chip.capacity[memory_name(part.space)]
-        )
-        fits = (
-            (part.start + low >= 0)
-            & (part.start + high <= size)
-            & (min(part.sizes, default=0) >= 0)
-        )
-        if high != low and fits is not True and not np.all(fits):
+    operands = [*event.ins, *event.outs]
+    for part in form.parts:
+        access, size = operands[part.operand].parts[part.index], _size(machine, part.space)
+        fits = (access.start + part.low >= 0) & (access.start + part.high <= size)
+        fits = fits & (min(access.sizes, default=0) >= 0)
+        if part.high != part.low and fits is not True and not np.all(fits):
             inside = inside & fits
-            findings.add(_outside(machine, event, part, fits, size))
-    if findings.enabled and inside is True:
-        starts = [p.start for p in parts if type(p.space) is str]
-        key = (
-            (instruction, *(p[2:4] for p in parts), *starts)
-            if all(type(s) is int for s in starts)
-            else None
-        )
-        if key not in machine.checked:
-            _check_rules(machine, event, refs)
-            machine.checked.add(key or ())
-    return None if inside is True else np.broadcast_to(inside, event.lanes.count)
+            findings.add(_outside(machine, event, access, fits, size), "out of bounds")
+    if inside is not True:
+        return np.broadcast_to(inside, event.lanes.count)
+    before = findings.count
+    if findings.enabled:
+        _check_rules(machine, event, refs)
+    if steady and findings.enabled and findings.count == before:
+        form.legal = True
+    elif steady:
+        machine.checked.add(form)
+    return None
+
+
+def _is_steady(ref: Ref, chip: Chip) -> bool:
+    """Whether the rules see no difference between the lanes, as when each uses another slot."""
+    if type(ref.offset) is np.ndarray or type(ref.length) is np.ndarray:
+        return False
+    if type(ref.base) is not np.ndarray:
+        return True
+    return not np.bitwise_or.reduce(ref.base) % chip.alignment(memory_name(ref.space))
+
+
+def _size(machine: MachineState, space: Space) -> int:
+    if type(space) is int:
+        return machine.binding.sizes[space]
+    return machine.launch.chip.capacity[memory_name(space)]
+
+
+def _fits(machine: MachineState, part: Part, start: Any) -> bool:
+    starts = start.tolist() if type(start) is np.ndarray else (start,)
+    return bool(
+        min(starts) + part.low >= 0 and max(starts) + part.high <= _size(machine, part.space)
+    )
 
 
 def describe(machine: MachineState, space: Space) -> str:
@@ -89,63 +115,65 @@ def _outside(
 ) -> AccessError:
     lane, _ = _where(machine, event, np.logical_not(fits))
     low, high = (_pick(part.start, lane) + end for end in part.reach())
+    owner = describe(machine, part.space)
     return AccessError(
-        f"out of bounds: this touches bytes {low:,} to {high - 1:,} of "
-        f"{describe(machine, part.space)}, "
-        f"which has {size:,}",
+        f"out of bounds: this touches bytes {low:,} to {high - 1:,} of {owner}, which has {size:,}",
         event.instruction.op.loc,
     )
 
 
 def _check_rules(machine: MachineState, event: Event, refs: list[Ref]) -> None:
-    instruction, add = event.instruction, machine.settings.findings.add
-    loc, chip = instruction.op.loc, machine.launch.chip
-    if instruction.fault:
-        add(AccessError(instruction.fault, loc))
+    instruction, chip = event.instruction, machine.launch.chip
+    broken = [("unsupported", instruction.fault)] if instruction.fault else []
     for ref in refs:
-        memory = memory_name(ref.space)
-        if memory != "GM" and 0 not in ref.sizes:
-            last = ref.offset + sum(
-                max((size - 1) * stride, 0) for size, stride in zip(ref.sizes, ref.strides)
-            )
-            if np.any((ref.offset < 0) | (last * ref.element.bits >= ref.length * 8)):
-                add(
-                    AccessError(
-                        f"out of bounds: this leaves its buffer of {np.max(ref.length):,} bytes in "
-                        f"{memory}",
-                        loc,
-                    )
-                )
-            whole = memory != "UB" or instruction.alignment == "buffers"
-            if whole and np.any(ref.base % chip.alignment(memory)):
-                add(
-                    AccessError(
-                        f"misaligned: a buffer in {memory} must start at a multiple of "
-                        f"{chip.alignment(memory)} bytes",
-                        loc,
-                    )
-                )
+        if type(ref.space) is str and 0 not in ref.sizes:
+            broken += _buffer_rules(ref, instruction, chip)
+        if instruction.pipe == "M" and ref.space != "L1":
+            broken += _packing_rule(ref, (*event.ins, *event.outs), chip)
     plain = [x for x in (*event.ins, *event.outs) if isinstance(x, Access) and x.count]
     for access in plain if instruction.alignment not in ("any", "buffers") else ():
         if memory_name(access.space) == "UB":
-            _check_alignment(machine, event, access, [x for x in plain if x.sizes == access.sizes])
+            alike = [x for x in plain if x.sizes == access.sizes]
+            broken += _alignment_rules(access, alike, instruction, chip)
+    for rule, message in broken:
+        machine.settings.findings.add(AccessError(message, instruction.op.loc), rule)
 
 
-def _check_alignment(
-    machine: MachineState, event: Event, access: Access, alike: list[Access]
-) -> None:
-    add, instruction = machine.settings.findings.add, event.instruction
-    unaligned = (access.start % ROW_BYTES != 0) | (access.bit != 0)
-    if np.any(unaligned):
-        start = _pick(access.start, int(np.argmax(unaligned)))
-        add(
-            AccessError(
-                f"misaligned: this starts at byte {start} of UB, but must start at a multiple of "
-                f"{ROW_BYTES}",
-                instruction.op.loc,
-            )
+def _buffer_rules(ref: Ref, instruction: Instruction, chip: Chip) -> Iterator[Broken]:
+    memory = memory_name(ref.space)
+    last = ref.offset + sum(max((n - 1) * stride, 0) for n, stride in zip(ref.sizes, ref.strides))
+    if _any((ref.offset < 0) | (last * ref.element.bits >= ref.length * 8)):
+        size = f"{np.max(ref.length):,} bytes"
+        yield "out of bounds", f"out of bounds: this leaves its buffer of {size} in {memory}"
+    unit = chip.alignment(memory)
+    if (memory != "UB" or instruction.alignment == "buffers") and _any(ref.base % unit):
+        yield (
+            "misaligned",
+            f"misaligned: a buffer in {memory} must start at a multiple of {unit} bytes",
         )
-    packs_rows = instruction.transfer and machine.launch.chip.register_bytes
+
+
+def _packing_rule(ref: Ref, operands: Sequence[Any], chip: Chip) -> Iterator[Broken]:
+    """A product takes no strides, so each line of fractals must end where the next begins."""
+    if len(ref.sizes) == 4 and _any(ref.strides[0] != ref.sizes[1] * ref.strides[1]):
+        across = int(chip.layouts[str(ref.space)][1] == "N")
+        if any(x.space == ref.space and x.sizes[across] > x.frame[across] for x in operands):
+            message = (
+                f"not packed: this operand has gaps in {ref.space}, but a product takes no "
+                "strides. Cut the tile on its way from L1 instead."
+            )
+            yield "not packed", message
+
+
+def _alignment_rules(
+    access: Access, alike: list[Access], instruction: Instruction, chip: Chip
+) -> Iterator[Broken]:
+    unaligned = (access.start % ROW_BYTES != 0) | (access.bit != 0)
+    if _any(unaligned):
+        start = _pick(access.start, int(np.argmax(unaligned)))
+        rule = f"must start at a multiple of {ROW_BYTES}"
+        yield "misaligned", f"misaligned: this starts at byte {start} of UB, but {rule}"
+    packs_rows = instruction.transfer and chip.register_bytes
     axes = [axis for axis, size in enumerate(access.sizes) if size != 1]
     for outer, inner in reversed(list(zip(axes, axes[1:]))):
         runs_on = [
@@ -154,11 +182,12 @@ def _check_alignment(
         ]
         pitch = access.strides[outer] * access.element.bits
         if pitch % (ROW_BYTES * 8) and not (all(runs_on) and instruction.alignment == "merged"):
-            add(
-                AccessError(
-                    f"misaligned: these rows are {pitch / 8:g} bytes apart in UB, but each must "
-                    "start at a "
-                    f"multiple of {ROW_BYTES}. Widen the buffer's rows.",
-                    instruction.op.loc,
-                )
+            message = (
+                f"misaligned: these rows are {pitch / 8:g} bytes apart in UB, but each must start "
+                f"at a multiple of {ROW_BYTES}. Widen the buffer's rows."
             )
+            yield "misaligned", message
+
+
+def _any(truths: Any) -> bool:
+    return bool(truths.any() if type(truths) is np.ndarray else truths)

@@ -4,25 +4,28 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...errors import CheckError, DeviceWarning, locations_of, message_of
+from ...errors import CheckError, DeviceWarning, locations_of
 
 
 class Findings:
-    """Raises the first finding; or, in mode "warn", keeps one of each kind and place."""
+    """Raises the first finding; or, in mode "warn", keeps one for each rule and place."""
 
     def __init__(self, mode: bool | str) -> None:
         self.enabled = bool(mode)
         self.lenient = mode == "warn"
+        self.count = 0  # with repeats
         self._distinct: dict[Any, CheckError] = {}
         self._warnings: dict[Any, DeviceWarning] = {}
 
-    def add(self, error: CheckError) -> None:
+    def add(self, error: CheckError, rule: str = "") -> None:
+        """`rule` tells apart the findings of one class that one line may have."""
+        self.count += 1
         if not self.lenient:
             raise error
-        self._distinct.setdefault(_identity(error), error)
+        self._distinct.setdefault(_identity(error, rule), error)
 
-    def warn(self, warning: DeviceWarning) -> None:
-        self._warnings.setdefault(_identity(warning), warning)
+    def warn(self, warning: DeviceWarning, rule: str = "") -> None:
+        self._warnings.setdefault(_identity(warning, rule), warning)
 
     @property
     def warnings(self) -> list[DeviceWarning]:
@@ -33,7 +36,5 @@ class Findings:
         return list(self._distinct.values())
 
 
-def _identity(found: CheckError | DeviceWarning) -> Any:
-    """A message opens with the rule that was broken, and gives its numbers after a colon."""
-    places = frozenset((place.file, place.line) for place in locations_of(found))
-    return type(found), message_of(found).partition(":")[0], places
+def _identity(found: CheckError | DeviceWarning, rule: str) -> Any:
+    return type(found), rule, frozenset((place.file, place.line) for place in locations_of(found))

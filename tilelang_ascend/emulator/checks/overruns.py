@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...ir.numerics import Array
-from ..machine.log import Event
+from ..machine.log import Event, with_form
 from ..machine.refs import Access, BlockBatch
 from ..machine.state import MachineState
 
@@ -42,7 +42,8 @@ def move_what_is_inside(machine: MachineState, event: Event, leaving: Array) -> 
         return
     values = np.zeros(at.shape, dtype)
     values[inside] = data[at[inside]]
-    fill = Event(replace(instruction, transfer=False), event.core, lanes, [values], [target])
+    filling = replace(instruction, transfer=False)
+    fill = with_form(Event(filling, event.core, lanes, [values], [target], turn=event.turn))
     machine.chunk.events.append(fill)
     if machine.marks:
         machine.marks.follow(fill, [])

@@ -1,272 +1,367 @@
 """Finds conflicting accesses that nothing orders, and reads of bytes that nothing wrote.
 
-Blocks that did the same on chip are checked once. On each atom of memory the accesses are put in
-the order that they ran in, and each must happen after the conflicting ones just before it.
+Take a block that loads 64 bytes into UB, doubles the first 32, and stores all 64:
+
+                                      time on its pipe    its clock: what it knows is complete
+    load   GM -> UB[0:64]             MTE2 1              {}
+    set, wait MTE2 -> V
+    vadd   UB[0:32] -> UB[0:32]       V 1                 {MTE2: 1}
+    set, wait MTE2 -> MTE3
+    store  UB[0:64] -> GM             MTE3 1              {MTE2: 1}
+
+1. `clocks` replays the flags, which gives the two columns on the right.
+2. `footprints` cuts UB into the atoms [0:32] and [32:64], which no access covers in part.
+3. `conflicts` lists the neighbours on each atom: load-vadd and vadd-store on the first, and
+   load-store on the second.
+4. A pair is ordered if the later one's clock has reached the earlier one's time. The store's
+   clock has no V, so vadd-store is a race on bytes 0 to 31.
+
+Blocks that did the same in their own memories form a *class*, and one stands for all. In GM every
+block counts, and only a barrier over all blocks orders two of them. That holds for the logical
+blocks that one core loops over too, as another chip would give them to different cores.
+
+The log comes in segments. After each, only the accesses that later ones can meet are kept.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...errors import RaceError
 from ...ir.numerics import Array
-from ...target.chips import Chip
-from ...target.launch import CORE_NAMES
-from ..machine.log import Chunk, Event
-from ..machine.refs import Access, BlockBatch, Matrix, Space, Staged, memory_name
-from .clocks import MEETINGS, UNITS, WIDTH, Timeline, unpacked
-from .findings import Findings
-from .footprints import Atoms, Pattern, atoms_of, expand, pattern_of
+from ...target.launch import Launch
+from ..machine.forms import FORGET, READ, WRITE
+from ..machine.log import NO_TURN, Segment
+from ..machine.refs import BlockBatch, Space
+from ..machine.state import Settings
+from . import advice
+from .accesses import (
+    BLOCK,
+    CLOCK,
+    EVENT,
+    IN_ORDER,
+    INSTRUCTION,
+    KIND,
+    PATTERN,
+    ROWS,
+    START,
+    TIME,
+    TURN,
+    UNIT,
+    Catalogue,
+    Listed,
+    in_log_order,
+)
+from .clocks import MEETINGS, UNITS, WIDTH, Step, Timeline, is_in_order, step_of, unpacked
+from .conflicts import Conflict, Conflicts
+from .footprints import runs_of, without
 
-READ, WRITE, ATOMIC, FORGET = range(4)
-_SPACE_SHIFT = 40
-_NEVER = 2**31 - 1
-_BETWEEN = "Put {} after the first and {} before the second."
-_PAIRS_AT_ONCE = 2**22
-_MIX = np.uint64(0x9E3779B97F4A7C15)
-# The columns of the table of accesses.
-START, PATTERN, KIND, BLOCK, EVENT, UNIT, TIME, CLOCK, IN_ORDER, ARRIVAL = range(10)
-_IS_READ_UNIT = np.array([pipe == "read" for _, pipe in UNITS])
-_CORE_OF_UNIT = np.array([core for core, _ in UNITS])
+_LEAST_IN_GM = 2**16  # accesses that are worth a comparison before the launch ends
+_ON_CHIP = ("UB", "UB1", "L1", "L0A", "L0B", "L0C")
 
 
-def classes_of(chunk: Chunk) -> list[list[int]]:
-    """The chunk's lanes, grouped by what they did on chip."""
-    history = np.zeros(chunk.count, np.uint64)
-    subsets: set[int] = set()
-    for _, _, lanes, ins, outs in chunk.events if chunk.count > 1 else ():
-        if lanes.count < chunk.count:
-            subsets.add(lanes.mask)
-        varying = [
-            part.start
-            for operand in (*ins, *outs)
-            if isinstance(operand, Access | Matrix) and type(operand.space) is str
-            for part in operand.parts
-            if type(part.start) is np.ndarray
-        ]
-        for value in varying:
-            mixed = (history[lanes.ids] + np.asarray(value).astype(np.uint64)) * _MIX
-            history[lanes.ids] = mixed ^ mixed >> np.uint64(29)
-    groups: dict[tuple[int, ...], list[int]] = {}
-    for lane, key in enumerate(history.tolist()):
-        groups.setdefault((key, *(mask >> lane & 1 for mask in subsets)), []).append(lane)
-    return list(groups.values())
+class SharedWorkspace(Exception):
+    """A block left its own slice of the workspace, so one block cannot stand for others there."""
+
+
+def _always_ordered() -> Array:
+    """For two units: whether an access of the first precedes any later one of the second."""
+    cores, pipes = (np.array(column) for column in zip(*UNITS))
+    reads, scalar = pipes == "read", pipes == "S"
+    # A scalar read ends before its core goes on, and sees the scalar unit's own stores.
+    return np.asarray((cores[:, None] == cores) & (reads[:, None] | (scalar[:, None] & reads)))
+
+
+_ALWAYS_ORDERED = _always_ordered()
+
+
+@dataclass(frozen=True)
+class History:
+    """Accesses in the order of the log, of which the first `checked` have been compared."""
+
+    table: Array = field(default_factory=lambda: np.zeros((ROWS, 0), np.int64))
+    clocks: Array = field(default_factory=lambda: np.zeros((0, WIDTH), np.int32))
+    checked: int = 0
+
+    def __len__(self) -> int:
+        return int(self.table.shape[1])
+
+    def then(self, others: list[History]) -> History:
+        """With the accesses of `others`, which came later."""
+        others = [other for other in others if len(other)]
+        if not len(self) and len(others) == 1:
+            return others[0]
+        parts = [self, *others]
+        table = np.concatenate([part.table for part in parts], 1)
+        sizes = np.array([len(part.clocks) for part in parts])
+        table[CLOCK] += np.repeat(np.cumsum(sizes) - sizes, list(map(len, parts)))
+        if len(others) > 1:
+            later = table[:, len(self) :]
+            later[...] = later[:, np.lexsort((later[BLOCK], later[EVENT]))]
+        return History(table, np.concatenate([part.clocks for part in parts]), self.checked)
+
+    def only(self, frontier: Array) -> History:
+        """Of the same reads by one unit, the last is enough: what follows it follows them all."""
+        table = self.table[:, frontier]
+        key = table[[START, PATTERN, KIND, UNIT, BLOCK, TURN]]
+        order = np.lexsort(key)
+        repeated = order[:-1][(key[:, order[1:]] == key[:, order[:-1]]).all(0)]
+        table = np.delete(table, repeated[table[KIND][repeated] != WRITE], 1)
+        used, table[CLOCK] = np.unique(table[CLOCK], return_inverse=True)
+        return History(table, self.clocks[used], table.shape[1])
+
+
+@dataclass(frozen=True)
+class _Class:
+    """Lanes that have done the same so far, and their accesses to their own memories."""
+
+    lanes: list[int]
+    timeline: Timeline
+    history: History
 
 
 class RaceFinder:
-    """Feed it a launch's chunks, then `finish`. `written` names the arguments that it writes."""
+    """Feed it a launch's log, then `finish`.
+
+    `blank` gives the ranges of each scratch argument that no launch has written yet. `slices` has
+    the workspace, and the size of each block's part of it.
+    """
 
     def __init__(
-        self,
-        chip: Chip,
-        findings: Findings,
-        names: Mapping[int, str],
-        written: set[int],
-        temporary: frozenset[int],
+        self, launch: Launch, settings: Settings, catalogue: Catalogue, slices: Mapping[int, int]
     ) -> None:
-        self.chip, self.findings, self.names = chip, findings, names
-        self.watched, self.temporary = written | temporary, temporary
+        self.launch, self.findings, self.stores = launch, settings.findings, settings.stores
+        self.catalogue, self.workspace = catalogue, list(slices)
+        self.slices = {} if settings.shared_workspace else slices
+        self.blank = dict(settings.blank)
         self.reads_unwritten = False
-        self.patterns: dict[Pattern, int] = {}
-        self.spaces: dict[Space, int] = {}
-        self.events: list[Event] = []
-        self.clocks: list[Array] = []
-        self.in_gm: list[Array] = []
+        self._classes: list[_Class] = []
+        self._arrivals: list[Array] = []
+        self._steps: dict[Any, Step] = {}
+        self._in_gm = self._blanks()
 
-    def add(self, chunk: Chunk) -> None:
-        rows, starts = self._tabulate(chunk)
-        groups: dict[BlockBatch, int] = {}
-        group_of = np.fromiter((groups.setdefault(e.lanes, len(groups)) for e in chunk.events), int)
-        holds = np.zeros((len(groups), chunk.count), np.bool_)
-        for lanes, group in groups.items():
-            holds[group, lanes.ids] = True
-        for members in classes_of(chunk):
-            lane, timeline = members[0], Timeline(self.chip, chunk.cores, self.findings)
-            for number in np.flatnonzero(holds[group_of, lane]).tolist():
-                timeline.add(number, chunk.events[number])
-            timeline.finish(chunk.first + lane, chunk.finished)
-            self._check_class(chunk, members, timeline, rows, starts)
+    def _blanks(self) -> History:
+        """As if each range had just been allocated."""
+        ranges = [(space, *gap) for space, gaps in self.blank.items() for gap in gaps.tolist()]
+        table = np.zeros((ROWS, len(ranges)), np.int64)
+        table[START] = [self.catalogue.base(space) + low for space, low, _ in ranges]
+        table[PATTERN] = [self.catalogue.patterns(((b - a,), (1,), 8, 0)) for _, a, b in ranges]
+        table[KIND] = FORGET
+        return History(table, np.zeros((1, WIDTH), np.int32), len(ranges))
 
-    def _tabulate(self, chunk: Chunk) -> tuple[Array, Array]:
-        """A row for each access, up to the column `EVENT`. Until a block is chosen, `BLOCK` picks
-        a row of the second table, which has what each lane adds to `START`."""
-        rows, varying = [], []
-        for number, (instruction, _, lanes, ins, outs) in enumerate(chunk.events):
-            if not instruction.bind:
-                continue
-            written = (
-                FORGET if instruction.kind == "forget" else ATOMIC if instruction.atomic else WRITE
-            )
-            for operands, kind in ((ins, READ), (outs, written)):
-                for part in [
-                    p for x in operands if isinstance(x, Access | Matrix) for p in x.parts
-                ]:
-                    space, start, line = part.space, part.start, 0
-                    if 0 in part.sizes or (type(space) is int and space not in self.watched):
-                        continue
-                    if type(part) is Staged:
-                        continue
-                    if type(start) is np.ndarray:
-                        varying.append((lanes.ids, start))
-                        start, line = 0, len(varying)
-                    base = self.spaces.setdefault(space, len(self.spaces)) << _SPACE_SHIFT
-                    pattern = self.patterns.setdefault(pattern_of(part), len(self.patterns))
-                    rows.append((base + start, pattern, kind, line, number))
-        starts = np.zeros((1 + len(varying), chunk.count), np.int64)
-        for line, (ids, start) in zip(starts[1:], varying):
-            line[ids] = start
-        return np.array(rows, np.int64).reshape(-1, UNIT), starts
-
-    def _check_class(
-        self, chunk: Chunk, members: list[int], timeline: Timeline, rows: Array, starts: Array
-    ) -> None:
-        stamps = np.zeros((len(chunk.events), ARRIVAL - UNIT), np.int64)
-        stamps[list(timeline.stamps)] = np.reshape(
-            list(timeline.stamps.values()), (-1, ARRIVAL - UNIT)
-        )
-        rows = rows[stamps[rows[:, EVENT], TIME - UNIT] > 0]
-        rows, clocks = np.hstack([rows, stamps[rows[:, EVENT]]]), unpacked(timeline.clocks)
-        shared = np.array([isinstance(space, int) for space in self.spaces], np.bool_)
-        in_gm = shared[rows[:, START] >> _SPACE_SHIFT]
-        if len(on_chip := rows[~in_gm]):
-            on_chip[:, START] += starts[on_chip[:, BLOCK], members[0]]
-            on_chip[:, BLOCK] = chunk.first + members[0]
-            self._check(on_chip, clocks, chunk.events)
-        if len(rows := rows[in_gm]):
-            own, blocks = starts[np.ix_(rows[:, BLOCK], members)], np.array(members) + chunk.first
-            self._keep(rows, own, blocks, clocks, chunk.events, timeline)
-
-    def _keep(
-        self,
-        rows: Array,
-        starts: Array,
-        blocks: Array,
-        clocks: Array,
-        events: list[Event],
-        timeline: Timeline,
-    ) -> None:
-        """GM is shared, so its accesses wait until all blocks have run."""
-        arrivals = np.full((len(rows), MEETINGS), _NEVER)
-        for kind, found in enumerate(timeline.arrivals):
-            for number, clock in reversed(list(enumerate(found, 1))):
-                arrivals[unpacked([clock])[0, rows[:, UNIT]] >= rows[:, TIME], kind] = number
-        used, rows[:, CLOCK] = np.unique(rows[:, CLOCK], return_inverse=True)
-        rows[:, CLOCK] += sum(map(len, self.clocks))
-        self.clocks.append(clocks[used])
-        kept, rows[:, EVENT] = np.unique(rows[:, EVENT], return_inverse=True)
-        rows[:, EVENT] += len(self.events)
-        self.events += [events[number] for number in kept.tolist()]
-        table = np.repeat(np.hstack([rows, arrivals]), len(blocks), 0)
-        table[:, START] += starts.ravel()
-        table[:, BLOCK] = np.tile(blocks, len(rows))
-        self.in_gm.append(table)
+    def add(self, segment: Segment) -> bool:
+        """Returns false, and takes nothing, if the segment ends while a pipe waits for a flag."""
+        chunk = segment.chunk
+        listed = self.catalogue.listed(segment.distinct, chunk.count)
+        self.catalogue.forget_forms()
+        steps = [self._step(event) for event in segment.distinct]
+        facts = [
+            (step.unit, is_in_order(event, self.launch.chip)) if event.form else (0, False)
+            for step, event in zip(steps, segment.distinct)
+        ]
+        listed.table[[UNIT, IN_ORDER]] = np.reshape(facts, (-1, 2))[listed.table[EVENT]].T
+        runs, private = _who_runs(segment), self._make_private(listed, segment)
+        classes = list(self._refined(runs, listed, private))
+        for found in classes:
+            numbers = np.flatnonzero(runs[segment.order, found.lanes[0]])
+            order = segment.order[numbers].tolist()
+            found.timeline.run(numbers.tolist(), map(steps.__getitem__, order))
+            if found.timeline.is_waiting and not segment.last:
+                return False
+        self._classes, in_gm = [], []
+        positions, columns = in_log_order(listed.table, len(segment.distinct), segment.order)
+        for found in classes:
+            if segment.last:
+                found.timeline.finish(chunk.first + found.lanes[0], chunk.finished)
+            own, shared = _stamped(segment, found, listed, positions, columns, private)
+            history = self._check(found.history.then([own]), keep=not segment.last, in_gm=False)
+            self._classes += [] if segment.last else [replace(found, history=history)]
+            in_gm.append(shared)
+        self._note_arrivals(classes, chunk.count)
+        self._in_gm = self._in_gm.then(in_gm)
+        waiting = len(self._in_gm) - self._in_gm.checked
+        if waiting >= max(_LEAST_IN_GM, self._in_gm.checked):
+            self._check_gm(keep=True)
+        return True
 
     def finish(self) -> None:
-        if self.in_gm:
-            table, clocks = np.concatenate(self.in_gm), np.concatenate(self.clocks)
-            # Barriers over all blocks cut the launch into phases; within one, any order will do.
-            phase = clocks[table[:, CLOCK], WIDTH - MEETINGS :].sum(1)
-            by_block = np.lexsort((table[:, EVENT], table[:, BLOCK]))
-            phase, block = phase[by_block], table[by_block, BLOCK]
-            lifted = block * (phase.max() + 1)
-            phase = np.maximum.accumulate(phase + lifted) - lifted
-            self._check(table[by_block[np.argsort(phase, kind="stable")]], clocks, self.events)
+        self._check_gm(keep=False)
 
-    def _check(self, table: Array, clocks: Array, events: list[Event]) -> None:
-        atoms = atoms_of(table[:, START], table[:, PATTERN], list(self.patterns))
-        order = np.argsort(atoms.atom, kind="stable")
-        access, atom = atoms.access[order], atoms.atom[order]
-        kind = table[access, KIND]
-        first = np.ones(len(atom), np.bool_)
-        first[1:] = atom[1:] != atom[:-1]
-        self._note_unwritten(table, access, kind, first)
-        real = kind != FORGET
-        access, atom, kind = access[real], atom[real], kind[real]
-        # Reads commute with reads and atomics with atomics, so runs of them form one group.
-        new = np.ones(len(atom), np.bool_)
-        new[1:] = (atom[1:] != atom[:-1]) | (kind[1:] != kind[:-1]) | (kind[1:] == WRITE)
-        begins, group = np.flatnonzero(new), np.cumsum(new) - 1
-        later = np.flatnonzero((group > 0) & (atom[begins[group - 1]] == atom))
-        counts = np.diff(begins)[group[later] - 1]
-        for batch in np.array_split(np.arange(len(later)), 1 + counts.sum() // _PAIRS_AT_ONCE):
-            owner, earlier = expand(begins[group[later[batch]] - 1], counts[batch])
-            second = later[batch][owner]
-            bad = np.flatnonzero(~_ordered(table, clocks, access[earlier], access[second]))
-            self._report(
-                table, events, atoms, access[earlier[bad]], access[second[bad]], atom[second[bad]]
+    def _step(self, event: Any) -> Step:
+        key = event.instruction, event.core, not event.outs if event.form else event.ins[0]
+        if (step := self._steps.get(key)) is None:
+            step = self._steps[key] = step_of(event, self.launch.chip)
+        return step
+
+    def _make_private(self, listed: Listed, segment: Segment) -> Array:
+        """Says which accesses are to a block's own memories, and counts those to the workspace
+        from the start of its slice."""
+        table, catalogue = listed.table, self.catalogue
+        for space, size in self.slices.items():
+            columns = np.flatnonzero(catalogue.among(table[START], [space]))
+            lines, origins = listed.line[columns], segment.chunk.first * size
+            listed.shifts[lines[lines > 0]] -= origins + np.arange(segment.chunk.count) * size
+            for column in columns[lines == 0].tolist():
+                lanes = segment.distinct[table[EVENT, column]].lanes
+                if lanes.count > 1:
+                    raise SharedWorkspace
+                table[START, column] -= origins + lanes.first * size
+            used, kinds = np.unique(table[PATTERN, columns], return_inverse=True)
+            runs = [runs_of(catalogue.patterns.items[kind]) for kind in used.tolist()]
+            reach = np.reshape([(at.min(), at.max() + n) for at, n in runs], (-1, 2))[kinds]
+            starts = 8 * (
+                table[START, columns, None] - catalogue.base(space) + listed.shifts[lines]
             )
+            leaves = (starts + reach[:, :1] < 0) | (starts + reach[:, 1:] > 8 * size)
+            if (leaves & (listed.present[lines] | (lines == 0)[:, None])).any():
+                raise SharedWorkspace
+        own: list[Space] = [*_ON_CHIP, *self.slices]
+        return catalogue.among(table[START], own)
 
-    def _note_unwritten(self, table: Array, access: Array, kind: Array, first: Array) -> None:
-        first = first.copy()
-        first[1:] |= kind[:-1] == FORGET
-        spaces = table[access[first & ((kind == READ) | (kind == ATOMIC))], START] >> _SPACE_SHIFT
-        blank = [
-            n
-            for space, n in self.spaces.items()
-            if isinstance(space, str) or space in self.temporary
-        ]
-        self.reads_unwritten |= bool(np.isin(spaces, blank).any())
+    def _refined(self, runs: Array, listed: Listed, private: Array) -> Iterator[_Class]:
+        """Splits each class by the events that its lanes now ran, and by where they did."""
+        lines = 1 + np.flatnonzero(private[listed.owner[1:]])
+        places = (listed.shifts[lines] * listed.present[lines]).T.copy()
+        ran = np.packbits(runs, 0).T.copy()
+        whole = _Class(list(range(len(ran))), Timeline(self.launch.cores, self.findings), History())
+        for old in self._classes or [whole]:
+            groups: dict[tuple[bytes, bytes], list[int]] = {}
+            for lane in old.lanes:
+                groups.setdefault((ran[lane].tobytes(), places[lane].tobytes()), []).append(lane)
+            for lanes in groups.values():
+                yield _Class(lanes, old.timeline.fork(), old.history)
 
-    def _report(
-        self,
-        table: Array,
-        events: list[Event],
-        atoms: Atoms,
-        firsts: Array,
-        seconds: Array,
-        where: Array,
-    ) -> None:
-        seen = set()
-        for at in np.lexsort((-firsts, seconds))[:10_000].tolist():
-            a, b = table[firsts[at]], table[seconds[at]]
-            pair = events[a[EVENT]].instruction, events[b[EVENT]].instruction
-            if pair not in seen and not (pair[0].kind == "pad" and pair[0].op is pair[1].op):
-                seen.add(pair)
-                low, high = int(atoms.low[where[at]]) // 8, -(-int(atoms.high[where[at]]) // 8)
-                space = list(self.spaces)[low >> _SPACE_SHIFT]
-                mask = (1 << _SPACE_SHIFT) - 1
-                owner = f"`{self.names[space]}`" if isinstance(space, int) else memory_name(space)
-                place = f"bytes {low & mask:,} to {(high - 1) & mask:,} of {owner}"
-                self.findings.add(
-                    RaceError(_message(a, b, place, self.chip), *(i.op.loc for i in pair))
-                )
+    def _note_arrivals(self, classes: list[_Class], lanes: int) -> None:
+        """For each kind of barrier, each one of them and each block: its clock on arriving."""
+        self._arrivals = []
+        for kind in range(MEETINGS):
+            most = max(len(found.timeline.arrivals[kind]) for found in classes)
+            self._arrivals.append(clocks := np.zeros((1 + most, lanes, WIDTH), np.int32))
+            for found in classes if most else ():
+                own = unpacked(found.timeline.arrivals[kind])
+                clocks[1 : 1 + len(own), found.lanes] = own[:, None]
+
+    def _check_gm(self, keep: bool) -> None:
+        table = self._in_gm.table[:, self._in_gm.checked :]
+        for space, gaps in self.blank.items():
+            writes = self.catalogue.among(table[START], [space]) & (table[KIND] != READ)
+            starts = table[START, writes] - self.catalogue.base(space)
+            self.blank[space] = without(
+                gaps, starts, table[PATTERN, writes], self.catalogue.patterns.items
+            )
+        self._in_gm = self._check(self._in_gm, keep, in_gm=True)
+
+    def _check(self, history: History, keep: bool, in_gm: bool) -> History:
+        """Returns what is still needed of `history`, if asked to `keep` that."""
+        if len(history) == history.checked:
+            return history
+        table, catalogue = history.table, self.catalogue
+        conflicts = Conflicts(table, table[START], catalogue.patterns.items, history.checked)
+        reads, stale = conflicts.first_reads, conflicts.stale_reads
+        reads = reads[reads >= history.checked]
+        fresh = catalogue.among(table[START, reads], [*_ON_CHIP, *self.workspace])
+        self.reads_unwritten |= bool(fresh.any() or (stale >= history.checked).any())
+        if self.workspace and table[TURN].max() > 0:
+            inherited = conflicts.reads_of_earlier_turns()
+            self.reads_unwritten |= catalogue.among(table[START, inherited], self.workspace).any()
+        if in_gm:
+            found = conflicts.unless_equal(partial(self._ordered_in_gm, history), self.stores)
+        else:
+            found = conflicts.unordered(partial(_ordered_in_block, history))
+        for conflict in found:
+            self._report(conflict, in_gm)
+        if not keep:
+            return History()
+        return history.only(conflicts.frontier(in_gm and self.stores is not None))
+
+    def _ordered_in_gm(self, history: History, a: Array, b: Array) -> Array:
+        table = history.table
+        known = _ordered_in_block(history, a, b) & ~self._in_different_blocks(table, a, b)
+        for kind, arrivals in enumerate(self._arrivals):
+            if len(arrivals) > 1:
+                passed = history.clocks[table[CLOCK][b], len(UNITS) + kind]
+                known |= arrivals[passed, table[BLOCK][a], table[UNIT][a]] >= table[TIME][a]
+        return known
+
+    def _in_different_blocks(self, table: Array, a: Array, b: Array) -> Array:
+        """What a core does outside its loop belongs to all its turns, and so does its workspace."""
+        first, second = table[TURN][a], table[TURN][b]
+        turns = (first != second) & (first != NO_TURN) & (second != NO_TURN)
+        if turns.any():
+            turns &= ~self.catalogue.among(table[START][a], self.workspace)
+        return np.asarray(turns | (table[BLOCK][a] != table[BLOCK][b]))
+
+    def _report(self, conflict: Conflict, in_gm: bool) -> None:
+        a, b, catalogue = conflict.first, conflict.second, self.catalogue
+        if a[KIND] == b[KIND] and a[BLOCK] > b[BLOCK]:
+            a, b = b, a
+        first, second = (catalogue.instructions.items[x[INSTRUCTION]] for x in (a, b))
+        if first.kind == "pad" and first.op is second.op:
+            return
+        kinds, pair = (a[KIND], b[KIND]), np.stack([a, b], 1)
+        if in_gm and self._in_different_blocks(pair, np.array([0]), np.array([1]))[0]:
+            blocks = pair[BLOCK] + np.maximum(pair[TURN], 0) * self.launch.blocks
+            one, other = (
+                f"pipe {advice.unit_name(x)[1]} of block {n}" for x, n in zip((a, b), blocks)
+            )
+            who = one, other
+            cure = advice.among_peers("block", kinds, advice.updates(conflict), conflict.harmless)
+        else:
+            who, cure = advice.within_block(a, b, self.launch.chip, conflict.harmless)
+        place, lines = (
+            catalogue.describe(conflict.low, conflict.high),
+            (first.op.loc, second.op.loc),
+        )
+        advice.report(self.findings, who, kinds, place, cure, lines, conflict.harmless)
 
 
-def _ordered(table: Array, clocks: Array, firsts: Array, seconds: Array) -> Any:
-    a, b = table[firsts], table[seconds]
-    known = clocks[b[:, CLOCK], a[:, UNIT]] >= a[:, TIME]
-    known |= (a[:, UNIT] == b[:, UNIT]) & ((b[:, IN_ORDER] != 0) | (a[:, EVENT] == b[:, EVENT]))
-    known |= _IS_READ_UNIT[a[:, UNIT]] & (_CORE_OF_UNIT[a[:, UNIT]] == _CORE_OF_UNIT[b[:, UNIT]])
-    # The scalar unit also sees its own stores.
-    known |= _IS_READ_UNIT[b[:, UNIT]] & (a[:, UNIT] == b[:, UNIT] - len(UNITS) // 3 + 1)
-    known &= a[:, BLOCK] == b[:, BLOCK]
-    if table.shape[1] > ARRIVAL:
-        known |= (a[:, ARRIVAL:] <= clocks[b[:, CLOCK], WIDTH - MEETINGS :]).any(1)
-    return known
+def _who_runs(segment: Segment) -> Array:
+    """Whether each lane, a column, takes part in each distinct event."""
+    batches: dict[BlockBatch, int] = {}
+    numbers = [batches.setdefault(event.lanes, len(batches)) for event in segment.distinct]
+    holds = np.zeros((len(batches), segment.chunk.count), np.bool_)
+    if batches:
+        rows = np.repeat(np.arange(len(batches)), [lanes.count for lanes in batches])
+        holds[rows, np.concatenate([lanes.ids for lanes in batches])] = True
+    return np.asarray(holds[numbers])
 
 
-def _message(a: Array, b: Array, place: str, chip: Chip) -> str:
-    (core, pipe), (other_core, other_pipe) = (
-        (c, p.replace("read", "S")) for c, p in (UNITS[a[UNIT]], UNITS[b[UNIT]])
-    )
-    verbs = [("reads", "writes", "atomically updates")[row[KIND]] for row in (a, b)]
-    who = [f"pipe {pipe}", f"pipe {other_pipe}"]
-    if a[BLOCK] != b[BLOCK]:
-        who = [f"{name} of block {row[BLOCK]}" for name, row in zip(who, (a, b))]
-        fix = "Blocks run in any order: give each its own part, or use tile.atomic_add."
-    elif core != other_core:
-        who = [f"{name} of {CORE_NAMES[c]}" for name, c in zip(who, (core, other_core))]
-        mode = ', mode="vectors"' if core and other_core else ""
-        fix = _BETWEEN.format(f'set_cross_flag("{pipe}", id{mode})', "wait_cross_flag(id)")
-    elif pipe == other_pipe:
-        fix = f'A pipe\'s instructions may overlap: put barrier("{pipe}") between them.'
-    elif chip.has_flag("vector" if core else "cube", pipe, other_pipe):
-        flag = f'("{pipe}", "{other_pipe}", id)'
-        fix = _BETWEEN.format(f"set_flag{flag}", f"wait_flag{flag}")
-    else:
-        fix = 'Put barrier("ALL") between them.'
-    first, second = f"{who[0]} {verbs[0]} {place}", f"{who[1]} {verbs[1]} them"
-    return f"race: {first}, and {second}, with nothing to order the two. {fix}"
+def _stamped(
+    segment: Segment,
+    found: _Class,
+    listed: Listed,
+    positions: Array,
+    columns: Array,
+    private: Array,
+) -> tuple[History, History]:
+    """The accesses of one lane of a class to its own memories, and those of all its lanes to GM."""
+    stamps = found.timeline.stamps
+    stamp_of = np.full(len(segment.order), -1)
+    stamp_of[stamps[0::3]] = np.arange(len(stamps) // 3)
+    ran = np.flatnonzero(stamp_of[positions] >= 0)
+    positions, columns = positions[ran], columns[ran]
+    table, line, own = listed.table[:, columns], listed.line[columns], private[columns]
+    table[EVENT], table[CLOCK] = segment.first + positions, stamp_of[positions]
+    table[TIME] = np.array(stamps[1::3], np.int64)[table[CLOCK]]
+    clocks, first = unpacked(stamps[2::3]), segment.chunk.first
+    stamps.clear()
+    on_chip, shared = table[:, own], table[:, ~own]
+    on_chip[START] += listed.shifts[line[own], found.lanes[0]]
+    on_chip[BLOCK] = first + found.lanes[0]
+    used, shared[CLOCK] = np.unique(shared[CLOCK], return_inverse=True)
+    in_gm = np.repeat(shared, len(found.lanes), 1)
+    in_gm[START] += listed.shifts[np.ix_(line[~own], found.lanes)].ravel()
+    in_gm[BLOCK] = first + np.tile(found.lanes, shared.shape[1])
+    return History(on_chip, clocks), History(in_gm, clocks[used])
+
+
+def _ordered_in_block(history: History, a: Array, b: Array) -> Array:
+    table = history.table
+    unit, other = table[UNIT][a], table[UNIT][b]
+    known = history.clocks[table[CLOCK][b], unit] >= table[TIME][a]
+    known |= (unit == other) & ((table[IN_ORDER][b] != 0) | (table[EVENT][a] == table[EVENT][b]))
+    return np.asarray(known | _ALWAYS_ORDERED[unit, other])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...ir.numerics import Array
-from .log import Event, Instruction
+from .log import NO_TURN, Event, Instruction
 from .refs import BlockBatch, Overrun, Ref
 from .state import MachineState
 
@@ -23,6 +23,8 @@ class Core:
         self.active: Array | None = None
         self.lanes = everyone
         self.waiting: Event | None = None
+        self.turn = NO_TURN  # of its loop over logical blocks
+        self.issued: list[tuple[Event, int]] | None = None  # in a loop of threads, with positions
         self._subsets: dict[bytes, BlockBatch] = {}
 
     def activate(self, active: Array | None) -> None:
@@ -98,7 +100,7 @@ class Core:
         for operand in operands:
             if type(operand) is Ref:
                 varying += [n for n in operand.sizes + operand.strides if type(n) is np.ndarray]
-                if operand.element.bits == 1 and type(operand.offset) is np.ndarray:
+                if operand.element.bits < 8 and type(operand.offset) is np.ndarray:
                     varying.append(operand.offset % 8)
         if not varying:
             return self.machine.issue(self, instruction, [self.own(value) for value in operands])

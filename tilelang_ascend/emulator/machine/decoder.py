@@ -23,6 +23,7 @@ class Suspends:
 
 
 Rule = Callable[["Decoder", Op], Step | Suspends | None]
+MarkSteps = Callable[["Decoder", Op], tuple[list[Step], list[Step]]]
 RULES: Registry[Rule] = Registry()
 decodes = RULES.register
 
@@ -42,9 +43,7 @@ class Steps:
 class Decoder:
     """With `mark_steps`, each scalar has a second slot for its taint mark."""
 
-    def __init__(
-        self, module: Op, chip: Chip, mark_steps: Callable[[Decoder, Op], list[Step]] | None = None
-    ) -> None:
+    def __init__(self, module: Op, chip: Chip, mark_steps: MarkSteps | None = None) -> None:
         self.module, self.chip, self.mark_steps = module, chip, mark_steps
         self.marks = mark_steps is not None
         self.slots: dict[Value, int] = {}
@@ -75,8 +74,7 @@ class Decoder:
                 step = RULES[op.name](self, op)
             except TileError as error:
                 raise locate(error, op.loc) from None
-            if self.mark_steps:
-                steps += [(extra, False) for extra in self.mark_steps(self, op)]
-            if step:
-                steps.append((step.run, True) if isinstance(step, Suspends) else (step, False))
+            before, after = self.mark_steps(self, op) if self.mark_steps else ([], [])
+            for one in filter(None, (*before, step, *after)):
+                steps.append((one.run, True) if isinstance(one, Suspends) else (one, False))
         return Steps(steps)

@@ -6,8 +6,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from ...ir.core import Op
-from .refs import BlockBatch
+from .forms import ATOMIC, FORGET, WRITE, Form
+from .refs import BlockBatch, Number
+
+NO_TURN = -1
+_MOST_FORMS = 8192
 
 Kind = Literal["", "set", "wait", "barrier", "cross_set", "cross_wait", "forget", "print", "pad"]
 Binder = Callable[..., tuple[Sequence[Any], Sequence[Any]]]
@@ -28,7 +34,7 @@ class Instruction:
     bind: Binder | None = None
     compute: Callable[..., Any] | None = None
     into: Callable[..., Any] | None = None
-    propagate: Callable[[list[Any], list[Any]], Any] | None = None
+    propagate: Callable[[list[Any], Any], Any] | None = None
     uniform: tuple[int, ...] = ()  # scalar operands on which the lanes of one event must agree
     transfer: bool = False  # counted as traffic from its first input to each output
     atomic: Callable[..., Any] | None = None
@@ -39,16 +45,41 @@ class Instruction:
     wide: Callable[..., Any] | None = None
     moves: str = ""  # "copy" or "transpose", where that is all that `compute` does
     target: str = ""  # the waiting pipe of a flag; who meets at a cross-core flag
+    _forms: dict[Any, Form] = field(default_factory=dict, init=False, repr=False)
+
+    def form(self, ins: Sequence[Any], outs: Sequence[Any], key: Any = None) -> Form:
+        """`key` is the `signature` of the operands, under which the form is remembered."""
+        if (form := self._forms.get(key)) is None:
+            writes = FORGET if self.kind == "forget" else ATOMIC if self.atomic else WRITE
+            form = Form(ins, outs, writes)
+            if len(self._forms) == _MOST_FORMS:
+                self._forms.clear()
+            if key is not None:
+                self._forms[key] = form
+        return form
 
 
 class Event(NamedTuple):
-    """For a sync instruction, `ins` holds the flag's id."""
+    """For a sync instruction, `ins` holds the flag's id, and there is no `form`.
+
+    Where a core loops over logical blocks, `turn` counts them. Only an event with free parts
+    needs it, so the executions of any other can be one object.
+    """
 
     instruction: Instruction
     core: int
     lanes: BlockBatch
     ins: Sequence[Any]
     outs: Sequence[Any]
+    form: Form | None = None
+    starts: Sequence[Number] = ()  # of the form's free parts
+    turn: int = NO_TURN
+
+
+def with_form(event: Event, key: Any = None) -> Event:
+    instruction, core, lanes, ins, outs, _, _, turn = event
+    form = instruction.form(ins, outs, key)
+    return Event(instruction, core, lanes, ins, outs, form, form.starts(ins, outs), turn)
 
 
 @dataclass
@@ -61,3 +92,18 @@ class Chunk:
     cores: tuple[int, ...]
     events: list[Event] = field(default_factory=list)
     finished: bool = False
+
+
+class Segment:
+    """A stretch of a chunk's log. `first` counts the launch's events before it.
+
+    Its event `i` is `distinct[order[i]]`, so a reader does its work once for each distinct one.
+    """
+
+    def __init__(self, chunk: Chunk, first: int, last: bool) -> None:
+        self.chunk, self.events, self.first, self.last = chunk, chunk.events, first, last
+        identities = np.fromiter(map(id, self.events), np.uint64, len(self.events))
+        _, places, self.order = np.unique(identities, return_index=True, return_inverse=True)
+        by_appearance = np.argsort(places)  # so that nothing depends on where objects lie
+        self.order = np.argsort(by_appearance)[self.order]
+        self.distinct = [self.events[at] for at in places[by_appearance].tolist()]

@@ -169,7 +169,7 @@ def writer(
 
 def execute(memories: Memories, event: Event) -> Any:
     """Move one event's data; returns what it computed."""
-    instruction, _, lanes, ins, outs = event
+    instruction, _, lanes, ins, outs = event[:5]
     data = [memories.read(x, lanes) if isinstance(x, Access | Matrix) else x for x in ins]
     if instruction.into and (out := memories.view(outs[0], lanes)) is not None:
         return instruction.into(*data, out=out)

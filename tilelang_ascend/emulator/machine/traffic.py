@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from .log import Chunk, Event
-from .refs import Access, Matrix, memory_name
+from .forms import Form
+from .log import Event, Segment
+from .refs import Space, memory_name
 from .work import CostedInstruction, Path
 
 
@@ -32,17 +34,25 @@ class Traffic:
     transfers: Counter[Path] = field(default_factory=Counter)
     peaks: Counter[str] = field(default_factory=Counter)
 
-    def add(self, chunk: Chunk) -> None:
-        for event in chunk.events:
+    def add(self, segment: Segment) -> None:
+        runs: dict[Form, list[Any]] = {}  # an example of each form, and how many lanes ran it
+        for event, times in zip(segment.distinct, np.bincount(segment.order).tolist()):
+            if event.form:
+                runs.setdefault(event.form, [event, 0])[1] += times * event.lanes.count
+                for part, start in zip(event.form.free, event.starts):
+                    if type(part.space) is str:
+                        self._reach(part.space, int(start.max()) + part.high)
+        for form, (event, lanes) in runs.items():
             for path, size, count in moved_by(event):
-                self.bytes[path] += size * event.lanes.count
-                self.transfers[path] += count * event.lanes.count
-            for operand in (*event.ins, *event.outs) if event.instruction.bind else ():
-                if isinstance(operand, Access | Matrix) and isinstance(operand.space, str):
-                    memory = memory_name(operand.space)
-                    for part in operand.parts if operand.count else ():
-                        start = part.start if type(part.start) is int else int(np.max(part.start))
-                        self.peaks[memory] = max(self.peaks[memory], start + part.reach()[1])
+                self.bytes[path] += size * lanes
+                self.transfers[path] += count * lanes
+            for part in form.parts:
+                if part.start is not None:
+                    self._reach(part.space, part.start + part.high)
+
+    def _reach(self, space: Space, end: int) -> None:
+        memory = memory_name(space)
+        self.peaks[memory] = max(self.peaks[memory], end)
 
     def merge(self, other: Traffic) -> None:
         self.bytes += other.bytes

@@ -9,10 +9,13 @@ import numpy as np
 
 from ...errors import CheckError, CompileError
 from ...ir import abi, tile
-from ...ir.core import Op
+from ...ir.core import Op, Value
 from ...ir.ops import SET_UP
+from ...target.launch import is_block_loop
+from ..checks.threads import Threads
 from ..machine.core import Core
 from ..machine.decoder import Decoder, Step, Suspends, decodes
+from ..machine.log import NO_TURN
 
 MOST_WHILE_ITERATIONS = 100_000
 MOST_FOR_ITERATIONS = 2**24
@@ -40,6 +43,16 @@ def _branch(decoder: Decoder, op: Op) -> Suspends:
                 core.assign(results, yielded)
         core.activate(outer)
 
+    def run_stage(core: Core) -> Iterator[Any]:
+        """Stage `s` of a pipelined loop works on the logical block of `s` turns ago."""
+        core.turn = core.values[turn] - op.attrs[tile.STAGE]
+        yield from run(core)
+        core.turn = NO_TURN
+
+    loop = next((outer for outer in op.ancestors() if outer.name == "scf.for"), None)
+    if tile.STAGE in op.attrs and loop and tile.PIPELINED_BLOCKS in loop.attrs:
+        turn = decoder.slot(loop.body.args[0])
+        return Suspends(run_stage)
     return Suspends(run)
 
 
@@ -79,6 +92,8 @@ def _for(decoder: Decoder, op: Op) -> Suspends:
     )
     body = decoder.block(op.body)
     outermost = op.block.op.name == "func.func" and not decoder.calling
+    over_blocks = is_block_loop(op)
+    shared = [decoder.slot(v) for v in _outer_memrefs(op)] if tile.THREADS in op.attrs else None
 
     def run(core: Core) -> Iterator[Any]:
         values, outer = core.values, core.active
@@ -87,18 +102,38 @@ def _for(decoder: Decoder, op: Op) -> Suspends:
         own = core.own(counts)
         least, most = (int(own.min()), int(own.max())) if type(own) is np.ndarray else (own, own)
         _copy(core, carried, inits)
+        machine = core.machine
+        threads = (
+            Threads(core) if shared and most > 1 and machine.settings.findings.enabled else None
+        )
         for number in range(most):
             values[counter] = start + number * step
             if outermost:
-                core.machine.advance(number / most)
+                machine.advance(number / most)
+            if over_blocks:
+                core.turn = number
             if number >= least:
                 core.activate(core.where(counts > number))
             yield from body.run(core)
             (_copy if number < least else Core.assign)(core, carried, yielded)
+            if threads:
+                threads.end_thread()
+            machine.pass_on_log()
         core.activate(outer)
+        if threads and shared:
+            threads.join([values[slot] for slot in shared])
+        if over_blocks:
+            core.turn = NO_TURN
         _copy(core, results, carried)
 
     return Suspends(run)
+
+
+def _outer_memrefs(loop: Op) -> list[Value]:
+    """Those that the loop's body uses and does not allocate. It allocates in the workspace too."""
+    used = dict.fromkeys(x for op in loop.body.walk() for x in op.operands if x.is_memref)
+    carved = {view["src"] for view in loop.find("memref.view")}
+    return [x for x in used if not loop.contains(x) and x not in carved]
 
 
 @decodes("scf.while")
@@ -136,6 +171,7 @@ def _while(decoder: Decoder, op: Op) -> Suspends:
             _copy(core, carried, passed)
             yield from body.run(core)
             _copy(core, tested, yielded)
+            core.machine.pass_on_log()
         raise CheckError(
             f"this loop is still running after {MOST_WHILE_ITERATIONS:,} iterations", op.loc
         )

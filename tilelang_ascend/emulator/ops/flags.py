@@ -48,12 +48,22 @@ def each_id(core: Core, number: Any) -> Iterator[int]:
         yield int(core.own(number)[0])
 
 
+def event_of(core: Core, instruction: Instruction, number: int) -> Event:
+    known, key = core.machine.known, (instruction, core.index, core.lanes, number)
+    if (event := known.get(key)) is None:
+        event = known[key] = Event(instruction, core.index, core.lanes, (number,), ())
+    return event
+
+
 def logging(instruction: Instruction, slot: int) -> Step:
+    counted = instruction.kind == "cross_set"
+
     def step(core: Core) -> None:
-        for number in each_id(core, core.values[slot]):
-            event = Event(instruction, core.index, core.lanes, (number,), ())
+        given = core.values[slot]
+        for number in each_id(core, given) if type(given) is np.ndarray else (given,):
+            event = event_of(core, instruction, number)
             core.machine.chunk.events.append(event)
-            if instruction.kind == "cross_set":
+            if counted:
                 core.machine.counters.set(event)
 
     return step
@@ -62,7 +72,7 @@ def logging(instruction: Instruction, slot: int) -> Step:
 def _waiting(instruction: Instruction, slot: int) -> Callable[[Core], Iterator[Any]]:
     def run(core: Core) -> Iterator[Any]:
         for number in each_id(core, core.values[slot]):
-            event = Event(instruction, core.index, core.lanes, (number,), ())
+            event = event_of(core, instruction, number)
             while not core.machine.counters.take(event):
                 core.waiting = event
                 yield

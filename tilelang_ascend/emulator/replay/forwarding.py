@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Set
 from functools import partial
 from operator import itemgetter
@@ -21,6 +22,7 @@ from .tape import Cell, Tape
 from .tiles import EXACT, REUSED, WIDE, Constant, Constants, Tile, Unrounded
 
 _SCRAP = 4096  # elements
+_MOST_PLANS = 2**14
 
 
 class Diverged(Exception):
@@ -35,7 +37,8 @@ class Forwarder:
         self.tape, self.written, self.slices = tape, written, slices
         self.memories: Memories = tape.argument.value
         self.constants = Constants(tape)
-        self.pending: dict[Space, Pending] = {}
+        self.pending: dict[Space, Pending] = defaultdict(partial(Pending, tape))
+        self._plans: dict[Any, tuple[bool, list[Region | None]]] = {}
         self.first_block = 0
         self.guarded = False  # whether the tape only holds for some data
 
@@ -48,30 +51,49 @@ class Forwarder:
         for space in self.slices.keys() & self.pending.keys():
             self.pending[space].settle()
         self.first_block = first_block
+        self._plans.clear()
 
     def perform(self, event: Event) -> Any:
         """Returns the result of an instruction that writes nothing."""
-        instruction, _, lanes, ins, outs = event
-        if self._needs_bytes(event):
-            for operand in (*ins, *outs):
-                if isinstance(operand, Access | Matrix) and (
-                    region := self._region(operand, lanes)
-                ):
-                    self._pending(operand.space).settle(region)
+        instruction, lanes, ins, outs = event.instruction, event.lanes, event.ins, event.outs
+        needs_bytes, regions = self._plan(event)
+        if needs_bytes:
+            for region in filter(None, regions):
+                self.pending[region.operand.space].settle(region)
             result = self.tape.apply(partial(execute, event=event), self.tape.argument, effect=True)
         elif instruction.moves and isinstance(ins[0], Access | Matrix):
-            tile = self.read(ins[0], lanes)
+            tile = self._read(ins[0], lanes, regions[0])
             if instruction.moves == "transpose":
                 tile = tile.part(Box((0, 0), (1, 0), ins[0].sizes[::-1]))
-            self._write(outs[0], lanes, tile)
+            self._write(outs[0], lanes, regions[len(ins)], tile)
             return None
         else:
-            result = self._compute(event)
+            result = self._compute(event, regions)
         if outs:
             return None
         self.guarded = True
         self.tape.apply(partial(_require, np.asarray(result.value).tobytes()), result, effect=True)
         return result.value
+
+    def _plan(self, event: Event) -> tuple[bool, list[Region | None]]:
+        """Whether the event must work on the bytes, and the region of each operand."""
+        form, key = event.form, [event.form, event.lanes]
+        assert form
+        for part, start in zip(form.free, event.starts):
+            if type(part.space) is str or part.space in self.slices:
+                key.append(start.tobytes() if type(start) is np.ndarray else start)
+        if (plan := self._plans.get(name := tuple(key))) is None:
+            if len(self._plans) == _MOST_PLANS:
+                self._plans.clear()
+            operands = (*event.ins, *event.outs)
+            regions = [self._region(operand, event.lanes) for operand in operands]
+            plan = self._needs_bytes(event), regions
+            # An operand that strays from its block's slice must settle the others each time.
+            if all(
+                r or getattr(x, "space", "") not in self.slices for r, x in zip(regions, operands)
+            ):
+                self._plans[name] = plan
+        return plan
 
     def _needs_bytes(self, event: Event) -> bool:
         instruction = event.instruction
@@ -86,13 +108,10 @@ class Forwarder:
                 return True
         return not all(is_one_to_one(p.sizes, p.strides) for out in event.outs for p in out.parts)
 
-    def _pending(self, space: Space) -> Pending:
-        if space not in self.pending:
-            self.pending[space] = Pending(self.tape)
-        return self.pending[space]
-
-    def _region(self, operand: Operand, lanes: BlockBatch) -> Region | None:
-        """`None` for bytes that blocks may share, which are always up to date."""
+    def _region(self, operand: Any, lanes: BlockBatch) -> Region | None:
+        """`None` for a scalar, and for bytes that blocks may share, which are always up to date."""
+        if not isinstance(operand, Access | Matrix):
+            return None
         space = operand.space
         if isinstance(space, str):
             return Region(operand, lanes)
@@ -100,40 +119,46 @@ class Forwarder:
             region = Region(operand, lanes, (self.first_block + lanes.ids) * size)
             if region.first >= 0 and region.last <= size:
                 return region
-            self._pending(space).settle()
+            self.pending[space].settle()
         return None
 
     def read(self, operand: Operand, lanes: BlockBatch) -> Tile:
-        if region := self._region(operand, lanes):
-            return self._pending(operand.space).read(region)
-        plain = isinstance(operand, Access) and operand.element.bits > 1
+        return self._read(operand, lanes, self._region(operand, lanes))
+
+    def _read(self, operand: Operand, lanes: BlockBatch, region: Region | None) -> Tile:
+        if region:
+            return self.pending[operand.space].read(region)
+        plain = isinstance(operand, Access) and operand.element.bits >= 8
         if plain and operand.space not in self.written:
             return Constant(self.constants, operand, lanes)  # type: ignore[arg-type]
         fetched = self.tape.apply(reader(operand, lanes), self.tape.argument)
         return Tile(self.tape, operand.element.numpy, fetched)
 
-    def _write(self, operand: Operand, lanes: BlockBatch, tile: Tile) -> None:
-        if region := self._region(operand, lanes):
-            self._pending(operand.space).write(region, tile)
+    def _write(
+        self, operand: Operand, lanes: BlockBatch, region: Region | None, tile: Tile
+    ) -> None:
+        if region:
+            self.pending[operand.space].write(region, tile)
         else:
             store = writer(self.memories, operand, lanes)
             self.tape.apply(store, self.tape.argument, tile.form(EXACT), effect=True)
 
-    def _compute(self, event: Event) -> Cell:
-        instruction, _, lanes, ins, outs = event
+    def _compute(self, event: Event, regions: list[Region | None]) -> Cell:
+        instruction, lanes, ins, outs = event.instruction, event.lanes, event.ins, event.outs
         function = instruction.wide or instruction.compute
         form = EXACT if not instruction.wide else REUSED if instruction.pipe == "M" else WIDE
         assert function
-        places = [at for at, x in enumerate(ins) if isinstance(x, Access | Matrix)]
+        places = [at for at, x in enumerate(ins) if regions[at] or isinstance(x, Access | Matrix)]
         if len(places) < len(ins):
             scalars = [None if at in places else x for at, x in enumerate(ins)]
             function = partial(_with_scalars, function, scalars, places)
-        result = self.tape.apply(function, *[self.read(ins[at], lanes).form(form) for at in places])
+        cells = [self._read(ins[at], lanes, regions[at]).form(form) for at in places]
+        result = self.tape.apply(function, *cells)
         results = [result]
         if type(result.value) is tuple:
             results = [self.tape.apply(itemgetter(at), result) for at in range(len(result.value))]
-        for operand, cell in zip(outs, results):
-            self._write(operand, lanes, self._conformed(cell, operand, lanes))
+        for operand, region, cell in zip(outs, regions[len(ins) :], results):
+            self._write(operand, lanes, region, self._conformed(cell, operand, lanes))
         return result
 
     def _conformed(self, cell: Cell, operand: Operand, lanes: BlockBatch) -> Tile:

@@ -137,7 +137,9 @@ class _Call:
             if np.any((ref.offset + low < 0) | (end > ref.length * 8)):
                 size = f"{np.max(ref.length):,} bytes"
                 message = f"out of bounds: this vector function leaves its buffer of {size} in UB"
-                core.machine.settings.findings.add(AccessError(message, self.op.loc))
+                core.machine.settings.findings.add(
+                    AccessError(message, self.op.loc), "out of bounds"
+                )
         if self.marks:
             core.machine.scalar_marks = [core.values[self.slots[at] + 1] for at in found.scalars]
         if found.instruction.compute:
@@ -169,7 +171,9 @@ class _Call:
         self, planner: Planner, offsets: dict[int, int]
     ) -> tuple[CostedInstruction, list[int]]:
         stores = planner.traffic.stores
-        program = Program(planner.graph, [_output(planner.graph, store) for store in stores])
+        program = Program(
+            planner.graph, [_output(planner.graph, store) for store in stores], self.chip
+        )
         # The vendor's code loads accumulators that it ignores, and that nothing has written.
         scalars, loaded = program.used[: len(self.data)], program.used[len(self.data) :]
         loads = list(compress(planner.traffic.loads, loaded))
@@ -191,11 +195,15 @@ class _Call:
             # A result that is a view of memory could be overwritten before its turn to be stored.
             return tuple(np.array(x) for x in program(*map(_widened, arrays)))
 
-        def propagate(marks: list[Any], arrays: list[Array]) -> tuple[Array, ...]:
-            marks, arrays = list(marks), list(arrays)
+        def propagate(marks: list[Any], inputs: Any) -> tuple[Array, ...]:
+            marks, arrays = list(marks), list(inputs)
             for at in range(len(data)):
                 marks[at], arrays[at] = np.broadcast_arrays(marks[at].ravel(), arrays[at].ravel())
-            return program.propagate(marks, list(map(_widened, arrays)))
+            results = program.propagate(marks, list(map(_widened, arrays)), inputs.made)
+            return tuple(  # rounding to the stored type may overflow
+                inputs.made(store.stored and store.stored.op, x.astype(store.element.numpy), found)
+                for store, (x, found) in zip(stores, results)
+            )
 
         work = work_of(planner.executed, planner.payload, self.chip)
         return CostedInstruction(

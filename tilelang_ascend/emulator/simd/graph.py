@@ -14,7 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from ...ir.core import Op
 from ...ir.numerics import Array
+from ...target.chips import Chip
+from ..checks.accuracy import watched
 
 Function = Callable[..., Any]
 
@@ -38,6 +41,7 @@ class Node:
     unrounded: Node | None = None  # of a narrow float: what it was rounded from
     blend: tuple[int, Node, Node] | None = None  # so many lanes of one value, then another's
     width: int = 0
+    op: Op | None = None  # that computed its elements
 
 
 class Graph:
@@ -45,8 +49,10 @@ class Graph:
         self.rank = rank
         self.nodes: list[Node] = []
         self.given: list[Node] = []
+        self.op: Op | None = None  # the one being planned
 
     def add(self, node: Node) -> Node:
+        node.op = node.inputs[0].op if node.role == "moves" and node.inputs else self.op
         self.nodes.append(node)
         return node
 
@@ -105,7 +111,7 @@ class Graph:
 class Program:
     """Computes `outputs` from an array for each of the graph's inputs that is `used`."""
 
-    def __init__(self, graph: Graph, outputs: list[Node]) -> None:
+    def __init__(self, graph: Graph, outputs: list[Node], chip: Chip) -> None:
         for node in outputs:
             node.width = node.lanes
         for node in reversed(graph.nodes):
@@ -123,7 +129,10 @@ class Program:
                 cuts = [(slots[n], width if width < n.lanes else 0) for n, width in _demands(node)]
                 dying = [slot for slot, _ in cuts if slot not in later]
                 later.update(dying)
-                self.steps.append((node, slots[node], node.make(node.width), cuts, dying))
+                function = node.make(node.width)
+                if node.role == "mixes" and not node.unrounded:
+                    function = watched(chip, node.op, function)
+                self.steps.append((node, slots[node], function, cuts, dying))
         self.steps.reverse()
 
     def __call__(self, *arrays: Array) -> tuple[Array, ...]:
@@ -134,13 +143,14 @@ class Program:
                 values[slot] = None
         return tuple([values[slot] for slot in self.outputs])
 
-    def propagate(self, given: list[Array], arrays: list[Array]) -> tuple[Array, ...]:
-        """The outputs' marks, from those of the inputs."""
+    def propagate(self, given: list[Array], arrays: list[Array], made: Function) -> list[Any]:
+        """Each output with its marks, from the inputs'. `made` is as in `checks.taint.Taint`."""
         values: list[Any] = [*arrays, *self.constants]
-        marks: list[Any] = [
-            *given,
-            *(np.zeros(np.shape(c), np.uint8) for c in values[len(arrays) :]),
-        ]
+        marks: list[Any] = list(given)
+        for known in self.constants:
+            marks.append(
+                None if known is None else made(None, known, np.zeros(known.shape, np.uint8))
+            )
         for node, target, function, cuts, _ in self.steps:
             data, own = ([x[s][..., :n] if n else x[s] for s, n in cuts] for x in (values, marks))
             values[target] = function(*data)
@@ -152,8 +162,8 @@ class Program:
                 found = np.maximum(own[0], np.where(data[0], own[1], own[2]))
             else:
                 found = functools.reduce(np.maximum, own)
-            marks[target] = found
-        return tuple(marks[slot] for slot in self.outputs)
+            marks[target] = found if node.role == "moves" else made(node.op, values[target], found)
+        return [(values[slot], marks[slot]) for slot in self.outputs]
 
 
 def _demands(node: Node) -> list[tuple[Node, int]]:

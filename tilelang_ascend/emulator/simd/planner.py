@@ -76,6 +76,7 @@ class Planner(Iteration):
                 raise CompileError(
                     f"the emulator cannot run `{op.name}` in a vector function", op.loc
                 )
+            self.graph.op = op
             found = (rule or Planner._arithmetic)(self, op)
             if found is not None:
                 self[op.result] = found
@@ -122,6 +123,7 @@ class Planner(Iteration):
             raise Irregular(op)
         results: list[Any] = []
         for (adder, _), start, term in zip(filter(None, sums), starts, terms):
+            self.graph.op = adder
             function, element = arithmetic.COMBINERS[adder.name], adder.result.element
             if mode == WIDE:
                 results.append(Folded(op, function, start, term, len(counters) * counters.step))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,11 @@ from ...ir.numerics import Array
 from ...ir.types import I8
 from ...target.costs import costs_of
 from ..checks.footprints import expand
-from ..checks.races import ATOMIC, READ
+from ..checks.stores import Stored
 from ..machine.core import Core
 from ..machine.decoder import Decoder, Step
-from ..machine.log import Event
+from ..machine.forms import ATOMIC, READ, WRITE
+from ..machine.log import Event, with_form
 from ..machine.refs import Access, BlockBatch, Space
 from ..machine.work import CostedInstruction, Work
 from .memory import ThreadMemory
@@ -52,11 +54,21 @@ def threads_call(decoder: Decoder, op: Op, function: Op) -> Step:
         body(Threads(memory, values, blocks, blocks, []))
         events = core.machine.chunk.events
         for which, work in _work(memory):
-            events.append(Event(whole, core.index, _some(core, which), [work], []))
-        if memory.has_data:
-            events += _footprints(core, memory.touches, parts)
+            events.append(with_form(Event(whole, core.index, _some(core, which), [work], [])))
+        stores = core.machine.settings.stores
+        for event, touches in _footprints(core, memory.touches, parts) if memory.has_data else ():
+            if stores and touches[0].kind == WRITE:
+                blocks = core.machine.chunk.first + core.lanes.ids
+                stores.add(core.machine.position, partial(_stored, touches, blocks))
+            events.append(with_form(event))
 
     return step
+
+
+def _stored(touches: list[Touch], blocks: Array, block: int) -> Stored:
+    own = [(touch, blocks[touch.block] == block) for touch in touches]
+    rows = [touch.values[picked] for touch, picked in own if touch.values is not None]
+    return np.concatenate([touch.address[picked] for touch, picked in own]), np.concatenate(rows)
 
 
 def _unbound(*operands: Any) -> tuple[list[Any], list[Any]]:
@@ -118,7 +130,9 @@ def _distinct(keys: Array) -> Array:
     return np.compress(np.diff(keys, prepend=-1) != 0, keys)
 
 
-def _footprints(core: Core, touches: list[Touch], parts: dict[Op, Any]) -> Iterator[Event]:
+def _footprints(
+    core: Core, touches: list[Touch], parts: dict[Op, Any]
+) -> Iterator[tuple[Event, list[Touch]]]:
     """The bytes that each access touched, as contiguous runs: an event for each length of run."""
     by_op: dict[tuple[Op, Space, int], list[Touch]] = defaultdict(list)
     for touch in touches:
@@ -132,11 +146,11 @@ def _footprints(core: Core, touches: list[Touch], parts: dict[Op, Any]) -> Itera
         for length in np.unique(lengths).tolist():
             which, accesses = _runs(space, keys[begins[lengths == length]], length)
             sides = (accesses, []) if found[0].kind == READ else ([], accesses)
-            yield Event(parts[op], core.index, _some(core, which), *sides)
+            yield Event(parts[op], core.index, _some(core, which), *sides, turn=core.turn), found
 
 
 def _may_change(core: Core, space: Space) -> bool:
-    return isinstance(space, str) or space in core.machine.written
+    return isinstance(space, str) or space in core.machine.catalogue.watched
 
 
 def _runs(space: Space, keys: Array, length: int) -> tuple[Array, list[Access]]:

@@ -11,13 +11,14 @@ from ...ir.core import Op
 from ...ir.dialects.vector import ATOMIC_KINDS
 from ...ir.numerics import Array
 from ..checks.bounds import describe
-from ..checks.races import ATOMIC, READ, WRITE
+from ..checks.stores import as_rows
 from ..machine.core import Core
-from ..machine.memory import POISON, Memories
+from ..machine.forms import ATOMIC, READ, WRITE
+from ..machine.memory import Memories
 from ..machine.refs import Ref, Space, memory_name
 from ..ops.scalars import from_array, typed
 from ..ops.views import element_of
-from .races import Touch, race_among
+from .races import Touch, report_races
 from .state import ThreadGroup
 
 _UPDATES: dict[str, np.ufunc] = {
@@ -45,7 +46,7 @@ class ThreadMemory:
 
     def require_written(self, threads: ThreadGroup[Any], slot: int, op: Op, what: str) -> None:
         if self.marks:
-            self.marks.require(threads.values[slot + 1], op, what)
+            self.marks.steers(threads.values[slot + 1], op, what)
 
     def load(self, op: Op, threads: ThreadGroup[Any], ref: Ref, indices: list[Any]) -> list[Any]:
         """The values, and their marks."""
@@ -56,13 +57,10 @@ class ThreadMemory:
             return [from_array(found), marks]
         elements, at = self._elements(self.machine.memories, touch, found.dtype)
         found[inside] = elements[at]
-        if self.marks and self._is_tracked(ref.space):
+        if self.marks and self.marks.tracks(ref.space):
             shadow, at = self._elements(self.marks.shadow, touch, np.dtype(np.uint8))
             marks[inside] = shadow[at]
-            if (marks == POISON).any():
-                self.marks.readers += [] if op in self.marks.readers else [op]
-                marks[marks == POISON] = min(self.marks.readers.index(op) + 1, POISON - 1)
-        return [from_array(found), marks]
+        return [from_array(found), self.marks.loaded(op, marks, found) if self.marks else marks]
 
     def store(
         self,
@@ -85,7 +83,8 @@ class ThreadMemory:
             _UPDATES[kind].at(elements, at, values)
         else:
             elements[at] = values
-        if self.marks and not self._is_tracked(ref.space):
+            self._keep(values)
+        if self.marks and not self.marks.tracks(ref.space):
             self.marks.require(marks, op, describe(self.machine, ref.space))
         elif self.marks:
             shadow, at = self._elements(self.marks.shadow, touch, np.dtype(np.uint8))
@@ -124,8 +123,14 @@ class ThreadMemory:
             (read, at), (written, to) = (
                 self._elements(self.machine.memories, t, row) for t in touches
             )
-            written[to] = read[at]
+            written[to] = rows = read[at]
+            self._keep(rows)
         return True
+
+    def _keep(self, values: Array) -> None:
+        """What the last access stored, in case it races with another store."""
+        if self.machine.settings.stores:
+            self.touches[-1] = self.touches[-1]._replace(values=as_rows(values))
 
     def _size(self, space: Space) -> int:
         if isinstance(space, int):
@@ -136,11 +141,7 @@ class ThreadMemory:
         """A loop of threads has ended: look for races among the accesses from `since` on."""
         if self.findings.enabled and self.has_data:
             names = {t.space: describe(self.machine, t.space) for t in self.touches[since:]}
-            for race in race_among(self.touches[since:], parent, number, level, names):
-                self.findings.add(race)
-
-    def _is_tracked(self, space: Space) -> bool:
-        return isinstance(space, str) or space in self.machine.binding.temporary
+            report_races(self.findings, self.touches[since:], parent, number, level, names)
 
     def _elements(self, memories: Memories, touch: Touch, dtype: Any) -> tuple[Array, Array]:
         """A view with an element at every byte of the memory, and where the threads' are."""
@@ -171,7 +172,8 @@ class ThreadMemory:
                 self.findings.add(
                     AccessError(
                         f"out of bounds: a thread touches {where}, which has {limit:,}", op.loc
-                    )
+                    ),
+                    "out of bounds",
                 )
         block, leaders, *ids = (x[inside] for x in (threads.block, threads.leaders, *threads.ids))
         self.touches.append(Touch(op, kind, ref.space, size, address[inside], block, ids, leaders))
@@ -196,5 +198,6 @@ class ThreadMemory:
                         f"whose size is {extent} (block {block}). Keep the index inside, or guard "
                         "the access with `if`.",
                         op.loc,
-                    )
+                    ),
+                    "out of bounds",
                 )

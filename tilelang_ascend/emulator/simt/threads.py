@@ -13,7 +13,7 @@ from ...ir import tile
 from ...ir.core import Block, Op, Value
 from ...ir.index import constant_of
 from ...ir.numerics import Array
-from ..checks.unwritten import mark_steps
+from ..checks.taint import mark_steps
 from ..machine.decoder import RULES, Decoder
 from ..ops.control import MOST_WHILE_ITERATIONS, trip_count
 from ..simd.work import routine_of
@@ -60,13 +60,15 @@ def block_of(decoder: Decoder, block: Block) -> Run:
     steps: list[Any] = []
     cost = 1.0  # the branch at its end
     for op in block.ops[:-1]:
-        steps += mark_steps(decoder, op) if decoder.marks else []
+        before, after = mark_steps(decoder, op) if decoder.marks else ([], [])
+        steps += before
         if op.name in _RULES:
             steps.append(_RULES[op.name](decoder, op))
         elif op.name in RULES and op.definition.pure and not op.name.startswith("hivm."):
             steps.append(RULES[op.name](decoder, op))
         else:
             raise CompileError(f"the emulator cannot run `{op.name}` in a thread function", op.loc)
+        steps += after
         simple, slow = routine_of(op)
         cost += (simple + 2 * slow) * (op.name != "arith.constant")
     steps = list(filter(None, steps))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ...diagnostics import warn
 from ...errors import CompileError
 from ...ir import tile
 from ...ir.attributes import Enum
@@ -14,7 +15,8 @@ from ...ir.dialects.linalg import CONTRACTIONS, ELEMENTWISE_OPS, WINDOWED
 from ...ir.implicit import implicit_body, window_maps
 from ...ir.index import Index
 from ...ir.shapes import shape_of
-from ...ir.types import I1, I32, I64
+from ...ir.types import F32, I1, I32, I64
+from ...target.accuracy import HF32
 from .arithmetic import compute, function_named
 from .gathers import gather
 from .iteration import Field, Space, whole
@@ -134,6 +136,8 @@ def _contraction(t: Translator, op: Op) -> list[Value]:
     values = [*_inputs(t, op), t.read(t[op["dst"]])]
     sizes = {k: size for term, x in zip(terms, values) for k, size in zip(term, shape_of(x))}
     space, to = Space(t.b, tuple(sizes[letter] for letter in letters)), values[2].element
+    if op.attrs.get("input_precision") == "hf32" and values[0].element is F32:
+        warn(HF32, op.loc)
     if _is_unsigned(op):
         values[:2] = [cast(t.b, value, to, unsigned=True) for value in values[:2]]
     left, right, initial = (Field(x, tuple(map(letters.index, k))) for x, k in zip(values, terms))

@@ -5,18 +5,27 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from ...diagnostics import warn
 from ...ir.numerics import is_float
 from ...lang import dtypes
+from ...target.accuracy import APPROXIMATE
 from ...tracer import functions
 from ...tracer.arithmetic import compute, operate
 from ...tracer.coercion import kind_of
 from ...tracer.values import Tile, builder
-from .state import Table
+from .state import ASCENDC, Table, current
 from .symbols import WIDE_UNSIGNED
 
 
 def _apply(name: str, *operands: Any) -> Tile:
     return compute(partial(builder().apply, name), *operands)
+
+
+def _approximate(name: str, x: Any) -> Any:
+    """Upstream emits the bare instruction. Only the vendor's compiler makes `rec` a division."""
+    if name == "rsqrt" or current().settings.dialect == ASCENDC:
+        warn(APPROXIMATE[name], builder().loc)
+    return functions.float_function(name, x)
 
 
 def _divide(a: Any, b: Any) -> Tile:
@@ -56,8 +65,9 @@ BINARY: Table = {
 UNARY: Table = {
     **{
         name: partial(functions.float_function, name)
-        for name in ("exp", "sqrt", "rsqrt", "rec", "sin", "cos", "erf", "tanh", "exp2", "log2")
+        for name in ("exp", "sqrt", "sin", "cos", "erf", "tanh", "exp2", "log2")
     },
+    **{name: partial(_approximate, name) for name in APPROXIMATE},
     "ln": partial(functions.float_function, "log"),
     "abs": partial(operate, "abs"),
     "not": partial(_apply, "not"),

@@ -35,7 +35,7 @@ class Segment:
     def run(self, values: Mapping[Node, Any], chip: Chip, options: Options) -> dict[Node, Any]:
         given = {node: _on_device(values[node]) for node in self.inputs}
         kinds = {node: _kind(value, node) for node, value in given.items()}
-        switches = compile_switches(options, chip.registers is not None)
+        switches = compile_switches(options)
         key = (self.nodes[0], chip.name, switches, repr([*kinds.values()]))
         program, outputs = self.compiler.cached(key, lambda: self.compile(kinds, chip, switches))
         results = {node: _allocate(kind) for node, kind in outputs.items()}

@@ -77,6 +77,8 @@ def _skew(loop: Op, tasks: list[Task], spare_slot: bool) -> None:
     b, count, last = Builder.before(loop), iterations(loop), max(task.stage for task in tasks)
     skewed = b.loop(0, count + last)
     skewed.attrs[tile.LAST_STAGE] = last
+    if tile.BLOCK_LOOP in loop.attrs:
+        skewed.attrs[tile.PIPELINED_BLOCKS] = loop.attrs[tile.BLOCK_LOOP]
     turn, b = expr_of(skewed.body.args[0]), Builder.at_start(skewed.body)
     shared: dict[Value, tuple[Value, int]] = {}
     for root, (first, end) in _spans(loop, tasks).items():

@@ -17,6 +17,7 @@ from ...ir.ops import COPY, MATMUL, memory_of
 from ...ir.simplify import simplify
 from ...target.chips import FRACTAL_ROWS, Chip, fractal_columns
 from ..analysis.loops import loops_around
+from ..analysis.packing import line_axis, require_packed
 from ..context import Context
 from .bufferize import allocate
 
@@ -26,6 +27,8 @@ _SIDES = {"a": ("L0A", "m"), "b": ("L0B", "n")}
 
 def tile_k_to_l0(function: Op, context: Context) -> None:
     products = function.find(MATMUL)
+    for op in products:
+        require_packed(op, context.chip)
     nests = {op: loops_around(op.block) for op in products}
     innermost, outermost = (
         Counter(loops[at] for loops in nests.values() if loops) for at in (0, -1)
@@ -56,6 +59,8 @@ def _piece(op: Op, chip: Chip, slots: int) -> int:
     element = op["a"].element
     unit, most = max(fractal_columns("L1", element), FRACTAL_ROWS), _LONGEST_K
     for side, (memory, size) in _SIDES.items():
+        if memory_of(op[side]) == memory and line_axis(memory, chip) == (-1 if side == "a" else -2):
+            return _LONGEST_K  # a piece of K would lie there with gaps
         if memory_of(op[side]) == "L1":
             across = round_up(max(int(min(upper(expr_of(op[size])), 2**31)), 1), unit)
             most = min(most, chip.capacity[memory] // slots // (across * element.bits // 8))

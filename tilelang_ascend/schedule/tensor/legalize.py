@@ -3,6 +3,10 @@
 Each op still rounds to its own type:
 
     vadd bf16    =>    vcast to f32; vadd f32; vcast to bf16
+
+Instructions that only approximate are not used:
+
+    vrsqrt %x    =>    vdiv 1, (vsqrt %x)
 """
 
 from __future__ import annotations
@@ -32,6 +36,8 @@ def legalize(function: Op, context: Context) -> None:
             b, to = HivmBuilder.before(op), op.result.element
             unsigned = op.case("cast") == "cast_unsigned"
             op.replace_with(cast(b, chip, op["src"], to, op.case("round_mode", "rint"), unsigned))
+        elif op.results and (entry := of_hivm(op)) and entry.name in chip.approximates:
+            _divide_exactly(op, entry.name, chip)
         elif op.results and (wide := _working_type(op, chip)):
             _widen(op, wide, chip)
     if chip.vendor_dialect == "950":
@@ -77,6 +83,15 @@ def _working_type(op: Op, chip: Chip) -> Scalar | None:
     if wide.bits < element.bits:
         raise CompileError(f"{chip.name} has no integer power of {element.numpy}", op.loc)
     return None if wide is element else wide
+
+
+def _divide_exactly(op: Op, name: str, chip: Chip) -> None:
+    """`rsqrt` and `rec` as a division, in float32 so that the result is only rounded once."""
+    b, x = HivmBuilder.before(op), op["src"]
+    x = b.spread(x, shape_of(op.result)) if x.is_tensor else b.fill(x, shape_of(op.result))
+    x = x if x.element is F32 else cast(b, chip, x, F32)
+    exact = b.apply("div", b.constant(1, F32), b.apply("sqrt", x) if name == "rsqrt" else x)
+    op.replace_with(exact if op.result.element is F32 else cast(b, chip, exact, op.result.element))
 
 
 def _widen(op: Op, wide: Scalar, chip: Chip) -> None:

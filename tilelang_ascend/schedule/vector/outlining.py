@@ -23,9 +23,7 @@ def outline(body: Block, b: Builder, mode: str, context: Context) -> Op:
     """`body` is in no op yet. What it uses from outside becomes arguments, outputs last."""
     ops, operands = body.walk(), []
     for value in captured_by(ops):
-        # The NaN check compares a call's inputs with its outputs, so it must see an infinite fill.
-        watched = context.options.nan_check and value.element.is_float
-        if (constant := value.defined_by("arith.constant")) and not watched:
+        if constant := value.defined_by("arith.constant"):
             _rename(ops, value, body.insert(0, constant.clone()).result)
         else:
             operands.append(value)

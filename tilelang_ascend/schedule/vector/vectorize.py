@@ -31,8 +31,7 @@ def vectorize(function: Op, context: Context) -> None:
     registers = context.chip.registers
     if not registers:
         return
-    # The NaN check names the op that made the first NaN, so it has to see every result.
-    fusing = context.options.register_fusion and not context.options.nan_check
+    fusing = context.options.register_fusion
     manual, buffers = SyncPolicy.of(function).manual, allocations(function, context.chip)
     runs = [
         (run[-1].op, fuse(run, registers) if fusing else [Nest([step]) for step in run])
@@ -49,10 +48,7 @@ def vectorize(function: Op, context: Context) -> None:
             b = Builder.before(last)
             b.loc = nest.steps[0].op.loc
             if any(step.stored for step in nest.steps):
-                call = outline(register_code(nest, nest.lanes(registers), b), b, SIMD, context)
-                call.attrs |= (
-                    {tile.STANDS_FOR: nest.steps[0].op.name} if len(nest.steps) == 1 else {}
-                )
+                outline(register_code(nest, nest.lanes(registers), b), b, SIMD, context)
         for step in (step for nest in nests for step in nest.steps):
             step.op.erase()
     simplify(function)
