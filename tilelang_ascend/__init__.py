@@ -20,6 +20,8 @@ from .errors import (
 from .lang.by_hand import (
     alloc,
     atomic_add,
+    atomic_max,
+    atomic_min,
     barrier,
     copy,
     cube,
@@ -41,41 +43,57 @@ from .lang.dtypes import (
     int32,
     int64,
     uint8,
+    uint16,
+    uint32,
 )
 from .lang.functions import (
     abs,
-    arange,
-    argmax,
-    argmin,
+    cdiv,
     ceil,
     clip,
-    concatenate,
     cos,
-    cumsum,
     erf,
     exp,
+    exp2,
+    expm1,
     floor,
-    full,
+    isfinite,
+    isinf,
     isnan,
     log,
-    max,
+    log1p,
+    log2,
     maximum,
-    mean,
-    min,
     minimum,
     round,
     rsqrt,
     sigmoid,
+    sign,
     sin,
     sqrt,
-    sum,
     tanh,
     where,
-    zeros,
-    zeros_like,
 )
 from .lang.loops import grid, steps, threads, vector_cores
 from .lang.markers import GM, L0A, L0B, L0C, L1, UB, Const, Size, Spec
+from .lang.order import argsort, sort, topk
+from .lang.products import scaled_matmul
+from .lang.random import random
+from .lang.reductions import argmax, argmin, cumprod, cumsum, max, mean, min, prod, sum
+from .lang.shapes import (
+    arange,
+    broadcast_to,
+    concatenate,
+    expand_dims,
+    flip,
+    full,
+    squeeze,
+    stack,
+    take_along_axis,
+    zeros,
+    zeros_like,
+)
+from .lang.tiles import Tensor, Tile
 from .options import Options
 from .runtime.kernel import Kernel, kernel
 from .runtime.session import record
@@ -85,7 +103,7 @@ if TYPE_CHECKING:
     from .emulator.report.report import Report
     from .frontends.host import emulate_npu
     from .frontends.mlir.load import load
-    from .lang.dtypes import bfloat16, float8_e4m3, float8_e5m2
+    from .lang.dtypes import bfloat16, float4_e2m1, float8_e4m3, float8_e5m2, float8_e8m0, int4
     from .runtime.program import Program
     from .tuning.tuner import tune
 
@@ -96,6 +114,9 @@ _LAZY = {
     "bfloat16": "lang.dtypes",
     "float8_e4m3": "lang.dtypes",
     "float8_e5m2": "lang.dtypes",
+    "float8_e8m0": "lang.dtypes",
+    "float4_e2m1": "lang.dtypes",
+    "int4": "lang.dtypes",
     "emulate_npu": "frontends.host",
     "Report": "emulator.report.report",
     "Program": "runtime.program",
@@ -125,41 +146,60 @@ __all__ = [
     "Size",
     "Spec",
     "SyncError",
+    "Tensor",
+    "Tile",
     "TileError",
     "abs",
     "alloc",
     "arange",
     "argmax",
     "argmin",
+    "argsort",
     "atomic_add",
+    "atomic_max",
+    "atomic_min",
     "barrier",
     "bfloat16",
     "bool",
+    "broadcast_to",
+    "cdiv",
     "ceil",
     "clip",
     "concatenate",
     "copy",
     "cos",
     "cube",
+    "cumprod",
     "cumsum",
     "emulate_npu",
     "erf",
     "exp",
+    "exp2",
+    "expand_dims",
+    "expm1",
+    "flip",
+    "float4_e2m1",
     "float8_e4m3",
     "float8_e5m2",
+    "float8_e8m0",
     "float16",
     "float32",
     "floor",
     "full",
     "grid",
+    "int4",
     "int8",
     "int16",
     "int32",
     "int64",
+    "isfinite",
+    "isinf",
     "isnan",
     "kernel",
     "load",
     "log",
+    "log1p",
+    "log2",
     "max",
     "maximum",
     "mean",
@@ -167,21 +207,32 @@ __all__ = [
     "minimum",
     "pin",
     "print",
+    "prod",
+    "random",
     "record",
     "round",
     "rsqrt",
+    "scaled_matmul",
     "set_cross_flag",
     "set_flag",
     "sigmoid",
+    "sign",
     "sin",
+    "sort",
     "sqrt",
+    "squeeze",
+    "stack",
     "steps",
     "sum",
     "sync_all",
+    "take_along_axis",
     "tanh",
     "threads",
+    "topk",
     "tune",
     "uint8",
+    "uint16",
+    "uint32",
     "vector",
     "vector_cores",
     "wait_cross_flag",
@@ -192,9 +243,13 @@ __all__ = [
 ]  # fmt: skip
 
 
-def __getattr__(name: str) -> Any:
+def _lazy(name: str) -> Any:
     if name == "testing":  # not in `__all__`, since it needs an extra
         return importlib.import_module(f"{__name__}.testing")
     if name not in _LAZY:
         raise AttributeError(f"tilelang_ascend has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+
+
+if not TYPE_CHECKING:  # a checker that saw this would take any misspelt name
+    __getattr__ = _lazy

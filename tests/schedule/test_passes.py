@@ -28,6 +28,11 @@ def add_halves(X: BF16, Y: BF16):
         Y[m] = X[m] + X[m]
 
 
+def order(X: IDS, Y: IDS):
+    for m in tile.grid(64, 64):
+        Y[m] = tile.argsort(X[m])
+
+
 def centre(X: F32, Y: F32):
     for m in tile.grid(64, 64):
         x = X[m]
@@ -92,6 +97,12 @@ def lookup(Table: F32, Ids: IDS, Y: F32):
 
 # The pass: its kernel, the target, `before` and `after`.
 CASES = {
+    "expand_ops": (
+        order,
+        "a2",
+        r"hfusion.sort ins\S+ : tensor<64xi32",
+        "sort.*xf32...gather...sort",
+    ),
     "convert_to_hivm": (double, "a2", "linalg.elemwise_binary", "hivm.hir.vmul"),
     "blockify": (double, "a2", "tile.grid", "get_block_idx...scf.for...tile.block_loop"),
     "accumulate": (matmul, "a2", "mmadL1...vadd", "iter_args.*i1...mmadL1"),

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from . import tile
 from .core import Op, Value
-from .ops import IN_CORE_SYNC, LOOPS, MATMUL, memory_of
+from .ops import IN_CORE_SYNC, LOOPS, MATMULS, memory_of
 from .registry import OPS
 from .shapes import root_of
 from .types import CUBE_MEMORIES
@@ -45,7 +45,7 @@ def ops_between(first: Op, last: Op) -> list[Op]:
 
 def core_of(op: Op) -> str | None:
     """ "cube" or "vector"; `None` for what any core can do, such as scalar arithmetic."""
-    if op.name == MATMUL:
+    if op.name in MATMULS:
         return "cube"
     if "hivm.tcore_type" in op.attrs or "tcore_type" in op.attrs:
         return (op.case("hivm.tcore_type") or op.case("tcore_type")).lower()

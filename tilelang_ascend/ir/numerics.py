@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
+SCALE_GROUP = 32  # elements of an MX format that share a scale
 ROUNDING_MODES = ("rint", "round", "floor", "ceil", "trunc", "odd")
 
 # Abramowitz and Stegun 7.1.26, within 1.5e-7; a Taylor series keeps small arguments accurate.
@@ -20,7 +21,7 @@ _ERF_NEAR_ZERO = (-1 / 1320, 1 / 216, -1 / 42, 1 / 10, -1 / 3, 1.0)
 
 def dtype_named(name: str) -> DType:
     """ml_dtypes takes several times as long to import as NumPy, so it waits until it is needed."""
-    extended = name.startswith(("bfloat", "float8"))
+    extended = name.startswith(("bfloat", "float8", "float4", "int4"))
     return np.dtype(getattr(importlib.import_module("ml_dtypes"), name) if extended else name)
 
 
@@ -28,8 +29,22 @@ def _largest(dtype: DType) -> float:
     return float(importlib.import_module("ml_dtypes").finfo(dtype).max)
 
 
+def is_int4(dtype: DType) -> bool:
+    """NumPy gives it the kind of ml_dtypes' floats."""
+    return dtype.type.__name__ == "int4"
+
+
 def is_float(dtype: DType) -> bool:
-    return dtype.kind not in "iub"
+    return dtype.kind == "f" or (dtype.kind not in "iub" and not is_int4(dtype))
+
+
+def bits_of(dtype: DType) -> int:
+    """On the device. A host array has a whole byte for a four-bit element."""
+    return 4 if dtype.type.__name__ in ("int4", "float4_e2m1fn") else 8 * dtype.itemsize
+
+
+def integer_range(dtype: DType) -> tuple[int, int]:
+    return (-8, 7) if is_int4(dtype) else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
 
 
 def is_narrow_float(dtype: DType) -> bool:
@@ -38,11 +53,45 @@ def is_narrow_float(dtype: DType) -> bool:
 
 def widened(array: Any) -> Any:
     """Narrow floats as float32, in which NumPy computes them far faster and no less exactly."""
-    return array.astype(np.float32) if is_narrow_float(array.dtype) else array
+    if is_narrow_float(array.dtype):
+        return array.astype(np.float32)
+    return array.astype(np.int8) if array.dtype.kind == "V" else array
 
 
 def unsigned(array: Any) -> Any:
     return array.view(f"u{array.dtype.itemsize}") if array.dtype.kind == "i" else array
+
+
+def pack(nibbles: Array) -> Array:
+    """Four-bit elements as bytes along the last axis, which is even; the first in the low bits."""
+    codes = nibbles.view(np.uint8)
+    return codes[..., ::2] & 15 | codes[..., 1::2] << 4
+
+
+def unpack(packed: Array, dtype: DType) -> Array:
+    wide = packed.astype("<u2", order="C")
+    nibbles: Array = ((wide | wide << 4) & 0x0F0F).view(dtype)
+    return nibbles
+
+
+def reinterpreted(x: Array, dtype: DType) -> Array:
+    """The bits that `x` has on the device, as `dtype`."""
+    old, new, x = bits_of(x.dtype), bits_of(dtype), x.copy()
+    if old == new:
+        return x.view(dtype)
+    if x.shape[-1] * old % new:
+        raise ValueError(f"an axis of {x.shape[-1]} {x.dtype} cannot be viewed as {dtype}")
+    raw = pack(x) if old == 4 else x.view(np.uint8)
+    return unpack(raw, dtype) if new == 4 else raw.view(dtype)
+
+
+def sorting_order(keys: Array, axis: int, descending: bool) -> Array:
+    """Stable in both directions, with NaN as the largest."""
+    if not descending:
+        return np.argsort(widened(keys), axis, kind="stable")
+    backwards = np.argsort(np.flip(widened(keys), axis), axis, kind="stable")
+    order: Array = keys.shape[axis] - 1 - np.flip(backwards, axis)
+    return order
 
 
 def erf(x: Array) -> Array:
@@ -82,12 +131,28 @@ def convert(x: Array, dtype: DType, mode: str = "rint") -> Any:
     """Cast. Floats saturate into integers (NaN gives 0); integers wrap into narrower ones."""
     if dtype.kind == "b":
         return widened(x) != 0
+    if "V" in (x.dtype.kind, dtype.kind):
+        x = widened(x)
+        if is_int4(dtype) and is_float(x.dtype):
+            return np.clip(_to_integer(x, np.dtype(np.int64), mode), -8, 7).astype(dtype)
+        if bits_of(dtype) == 4 and is_float(dtype):
+            return np.nan_to_num(x.astype(np.float32)).astype(dtype)
+        if dtype.type.__name__ == "float8_e8m0fnu":
+            return _to_power_of_two(x.astype(np.float32), mode).astype(dtype)
     if not is_float(dtype):
         return _to_integer(x, dtype, mode) if is_float(x.dtype) else x.astype(dtype)
     nearest = (widened(x) if dtype.itemsize < 4 else x).astype(dtype)
     if mode == "rint" or (is_float(x.dtype) and x.dtype.itemsize < dtype.itemsize):
         return nearest
     return _directed(x.astype(np.float64), nearest, mode)
+
+
+def _to_power_of_two(x: Array, mode: str) -> Any:
+    if mode in ("rint", "round"):
+        return x  # the cast does that
+    fraction, exponent = np.frexp(x)
+    power = np.ldexp(np.float32(1), exponent - ((mode != "ceil") | (fraction == 0.5)))
+    return np.where(np.isfinite(x) & (x > 0), power, x)
 
 
 def saturated(x: Array, dtype: DType) -> Any:
@@ -132,7 +197,7 @@ def extreme(dtype: DType, highest: bool) -> int | float:
         return limit if highest else -limit
     if dtype.kind == "b":
         return highest
-    return int(np.iinfo(dtype).max if highest else np.iinfo(dtype).min)
+    return integer_range(dtype)[highest]
 
 
 def matmul(a: Array, b: Array) -> Any:
@@ -142,6 +207,16 @@ def matmul(a: Array, b: Array) -> Any:
     # BLAS is exact on int8 while every partial sum stays below 2**24, or 2**53 in float64.
     exact = np.float32 if a.shape[-1] <= 1024 else np.float64
     return np.matmul(a.astype(exact), b.astype(exact)).astype(np.int64).astype(np.int32)
+
+
+def scaled_matmul(a: Array, b: Array, a_scale: Array, b_scale: Array) -> Any:
+    """All are float32. A scaled element may lie outside float32 though its products do not."""
+    tame = all(((s > 2.0**-60) & (s < 2.0**60)).all() for s in (a_scale, b_scale))
+    depth, dtype = a.shape[-1], np.float32 if tame else np.float64
+    left = a * a_scale.astype(dtype).repeat(SCALE_GROUP, -1)[..., :depth]
+    right = b * b_scale.astype(dtype).repeat(SCALE_GROUP, -2)[..., :depth, :]
+    with np.errstate(all="ignore"):
+        return np.matmul(left, right).astype(np.float32, copy=False)
 
 
 def exponent(x: Array) -> Any:

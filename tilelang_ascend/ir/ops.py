@@ -8,6 +8,9 @@ from .core import Op, Value
 
 COPY = "linalg.copy"  # any transfer, until `select_transfers` chooses its instruction
 MATMUL = "hivm.hir.mmadL1"
+SCALED_MATMUL = "hivm.hir.mmadmxL1"
+MATMULS = (MATMUL, SCALED_MATMUL)
+SCALES = ("a_scale", "b_scale")  # the operands that a scaled product has besides
 PIN = "bufferization.alloc_tensor"
 RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape")
 LOOPS = ("scf.for", "scf.while")

@@ -13,7 +13,7 @@ from .core import Op, Value
 from .dense import array_of
 from .effects import accesses
 from .index import OpenSize, evaluate, size_arguments
-from .numerics import Array, DType
+from .numerics import Array, DType, dtype_named
 from .ops import VIEWS
 from .registry import OPS
 from .sizes import from_attribute
@@ -85,7 +85,7 @@ def parameters_of(functions: list[Op], grid_arguments: int) -> list[Parameter]:
 
 
 def _layout(value: Value, attrs: dict[str, Any]) -> Layout:
-    dtype = np.dtype(attrs[tile.DTYPE]) if tile.DTYPE in attrs else value.element.numpy
+    dtype = dtype_named(attrs[tile.DTYPE]) if tile.DTYPE in attrs else value.element.numpy
     if tile.SHAPE in attrs:
         shape = from_attribute(attrs[tile.SHAPE], value.block.op)
         steps = from_attribute(attrs.get(tile.STRIDES, ()), value.block.op)

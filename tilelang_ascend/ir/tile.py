@@ -13,6 +13,7 @@ from typing import Any
 from .attributes import Dense, Enum, Number, Unit
 from .core import Op, Value
 from .elementwise import ELEMENTWISE
+from .ops import MATMULS
 
 
 class Stage(Flag):
@@ -83,7 +84,7 @@ NAME = _declare("name", "argument", _ALL, str)
 SHAPE = _declare("shape", "argument", _ALL, _EXTENTS)
 STRIDES = _declare("strides", "argument", _ALL, _EXTENTS)
 SIZE = _declare("size", "argument", _ALL, dict)  # it holds the open size of this name and bounds
-DTYPE = _declare("dtype", "argument", _ALL, str)  # where the element type hides it: uint8 and bool
+DTYPE = _declare("dtype", "argument", _ALL, str)  # where the element type hides it, as for uint8
 SCRATCH = _declare("scratch", "argument", _ALL)  # between launches; the runtime supplies it
 DATA = _declare("data", "argument", _ALL, Dense)  # a constant; the runtime supplies it
 
@@ -129,11 +130,12 @@ SUB_BLOCK = _declare("sub_block", "", _BUFFERED, int)  # from the Cube: the rece
 UNALIGNED = _declare("unaligned", "", _BUFFERED)  # within UB, by gathering at any alignment
 
 # On other ops.
-CUT = _declare("cut", "hivm.hir.mmadL1", _BUFFERED)  # it stands in our own loop over K
+CUT = _declare("cut", " ".join(MATMULS), _BUFFERED)  # it stands in our own loop over K
 OUTPUTS = _declare("outputs", "func.call", _BUFFERED, int)  # it writes so many last operands
 STANDS_FOR = _declare("stands_for", "func.call", _BUFFERED, str)  # from format 1; nothing reads it
 TEXT_ONLY = _declare("text_only", "hfusion.print hivm.hir.debug", _ALL)  # print just the prefix
 SHAPE_CHECK = _declare("shape_check", "cf.assert", _ALL, bool)  # failing is a `CompileError`
+CHECKED = _declare("checked", "hfusion.gather hivm.hir.vgather", _ALL)  # a stray index is a fault
 ORDER_ONLY = _declare("order_only", "hivm.hir.vsort", _ALL)  # from format 1: no sorted values
 
 # The tracer's op for a `tile.grid` loop. It lasts until the trace is cut into launches.
@@ -169,9 +171,10 @@ class CustomOp:
 COPY_WINDOW = CustomOp(
     "copy_window", ("source", "row", "column", "to_row", "to_column", "rows", "columns"), None
 )
+COPY_PACKED = CustomOp("copy_packed", ("source",), None)  # HIVM's own transfers take no i4
 HISTOGRAM = CustomOp("histogram", ("values",))  # values outside the bins are not counted
 COMPARE_AND_SWAP = CustomOp("compare_and_swap", ("expected", "new"), "MTE3", reads_output=True)
-CUSTOM_OPS = {op.name: op for op in (COPY_WINDOW, HISTOGRAM, COMPARE_AND_SWAP)} | {
+CUSTOM_OPS = {op.name: op for op in (COPY_WINDOW, COPY_PACKED, HISTOGRAM, COMPARE_AND_SWAP)} | {
     name: CustomOp(name, ("x", "y")[: entry.arity])  # a routine of the vendor's library
     for name, entry in ELEMENTWISE.items()
     if not entry.hivm

@@ -74,6 +74,7 @@ I64 = _scalar("i64", 64, "int64")
 I32 = _scalar("i32", 32, "int32")
 I16 = _scalar("i16", 16, "int16")
 I8 = _scalar("i8", 8, "int8")
+I4 = _scalar("i4", 4, "int4")  # only in buffers: it is cast as it is read and written
 I1 = _scalar("i1", 1, "bool")
 INDEX = _scalar("index", 64, "int64")
 for _bits in (8, 16, 32, 64):
@@ -81,9 +82,12 @@ for _bits in (8, 16, 32, 64):
     _scalar(f"si{_bits}", _bits, f"int{_bits}")
 
 
+_HELD_AS_BYTES = ("int4", "float4_e2m1fn", "float8_e8m0fnu")
+
+
 def scalar_for(dtype: np.dtype[Any]) -> Scalar:
     """The signless type that holds `dtype`: signedness belongs to ops, as in MLIR."""
-    if dtype.kind == "u":
+    if dtype.kind == "u" or dtype.name in _HELD_AS_BYTES:
         return SCALARS[f"i{dtype.itemsize * 8}"]
     return next(scalar for scalar in SCALARS.values() if scalar.numpy_name == dtype.name)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import contextlib
-from typing import Any
 
 import numpy as np
 
@@ -12,45 +11,77 @@ from ..errors import CompileError
 from .dispatch import primitive
 from .dtypes import as_dtype
 from .eager import array_in_gm, as_shape, cast, plain_index, tile_of
-from .markers import UB, Memory
+from .markers import GM, UB, MemoryName
+from .tiles import ElementType, Integer, Operand, Shape, Tensor, Tile
 
 
 @primitive
-def pin(value: Any, memory: Memory, buffers: int | None = None, address: int | None = None) -> Any:
-    """`value`, held in `memory`, optionally in `buffers` rotating slots or at a byte `address`."""
+def pin(
+    value: Tile, memory: MemoryName, buffers: int | None = None, address: int | None = None
+) -> Tile:
+    """`value`, with its shape and type, held in `memory`.
+
+    It may be given `buffers` rotating slots, or a byte `address`.
+    """
     return value
 
 
 @primitive
-def alloc(shape: Any, dtype: Any, memory: Memory = UB, address: int | None = None) -> Any:
-    """An unwritten buffer in `memory`, optionally at a byte `address`."""
+def alloc(
+    shape: Shape, dtype: ElementType, memory: MemoryName = UB, address: int | None = None
+) -> Tensor:
+    """An unwritten buffer of this shape and type in `memory`, optionally at a byte `address`."""
     zeros = np.zeros(as_shape(shape), as_dtype(dtype))
-    return array_in_gm(zeros) if memory.name == "GM" else tile_of(zeros)
+    return array_in_gm(zeros) if memory is GM else tile_of(zeros)  # type: ignore[return-value]
 
 
 @primitive
-def copy(source: Any, destination: Any) -> None:
-    """One transfer between buffers, arguments or slices of them; a short tile fills a corner."""
-    target = np.asarray(destination if destination.origin is None else destination.origin)
-    if np.ndim(source) != target.ndim:
-        raise CompileError(f"cannot copy shape {np.shape(source)} to shape {target.shape}")
-    corner = tuple(slice(min(a, b)) for a, b in zip(np.shape(source), target.shape))
-    target[corner] = cast(np.asarray(source)[corner], target.dtype)
+def copy(source: Tile, destination: Tile) -> None:
+    """One transfer between buffers, arguments or slices of them; a short tile fills a corner.
+
+    Both have one type, unless the source is in L0C, and the same number of axes.
+    """
+    origin, given = getattr(destination, "origin", None), np.asarray(source)
+    target = np.asarray(destination if origin is None else origin)
+    if given.ndim != target.ndim:
+        raise CompileError(f"cannot copy shape {given.shape} to shape {target.shape}")
+    corner = tuple(slice(min(a, b)) for a, b in zip(given.shape, target.shape))
+    target[corner] = cast(given[corner], target.dtype)
+
+
+def _combine(function: np.ufunc, tensor: Tile, index: object, value: Operand) -> None:
+    with np.errstate(all="ignore"):
+        function.at(np.asarray(tensor), plain_index(index), cast(value, tensor.dtype))
 
 
 @primitive
-def atomic_add(tensor: Any, index: Any, value: Any) -> None:
-    """`tensor[index] += value`, safe between blocks and with repeated indices."""
-    np.add.at(np.asarray(tensor), plain_index(index), cast(value, tensor.dtype))
+def atomic_add(tensor: Tile, index: object, value: Operand) -> None:
+    """`tensor[index] += value`, safe between blocks and with repeated indices.
+
+    `tensor` is in GM. `value` is converted to its type, and broadcast to the shape of the index.
+    """
+    _combine(np.add, tensor, index, value)
 
 
 @primitive
-def set_flag(source: str, target: str, event: Any = 0) -> None:
+def atomic_max(tensor: Tile, index: object, value: Operand) -> None:
+    """As `atomic_add`, but it keeps the larger. The type is signed or a float, and NaN wins."""
+    _combine(np.maximum, tensor, index, value)
+
+
+@primitive
+def atomic_min(tensor: Tile, index: object, value: Operand) -> None:
+    """As `atomic_add`, but it keeps the smaller. The type is signed or a float, and NaN wins."""
+    _combine(np.minimum, tensor, index, value)
+
+
+@primitive
+def set_flag(source: str, target: str, event: Integer = 0) -> None:
     """Signal pipe `target` once the earlier work of pipe `source` is done."""
 
 
 @primitive
-def wait_flag(source: str, target: str, event: Any = 0) -> None:
+def wait_flag(source: str, target: str, event: Integer = 0) -> None:
     """Stall pipe `target` until the matching `set_flag` has fired."""
 
 
@@ -60,7 +91,7 @@ def barrier(pipe: str = "ALL") -> None:
 
 
 @primitive
-def set_cross_flag(pipe: str, flag: Any, mode: str = "pair") -> None:
+def set_cross_flag(pipe: str, flag: Integer, mode: str = "pair") -> None:
     """Signal other cores once the earlier work of `pipe` is done.
 
     `mode` is "pair" (between the Cube and its Vector cores), "vectors" (between the two Vector
@@ -69,7 +100,7 @@ def set_cross_flag(pipe: str, flag: Any, mode: str = "pair") -> None:
 
 
 @primitive
-def wait_cross_flag(flag: Any, pipe: str = "S") -> None:
+def wait_cross_flag(flag: Integer, pipe: str = "S") -> None:
     """Wait for a cross-core flag. On the 950 only `pipe` stalls; "S" stalls the whole core."""
 
 
@@ -80,18 +111,18 @@ def sync_all() -> None:
 
 
 @primitive
-def cube() -> Any:
+def cube() -> contextlib.AbstractContextManager[None]:
     """`with tile.cube():` puts the enclosed code on the Cube core."""
     return contextlib.nullcontext()
 
 
 @primitive
-def vector() -> Any:
+def vector() -> contextlib.AbstractContextManager[None]:
     """`with tile.vector():` puts the enclosed code on the Vector side."""
     return contextlib.nullcontext()
 
 
 @primitive
-def print(*values: Any, block: int | None = None) -> None:
+def print(*values: object, block: int | None = None) -> None:
     """Show text, scalars and tiles as the kernel runs, in every block or in block `block`."""
     builtins.print(*values)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import CompileError
-from ..ir.numerics import DType, dtype_named, is_float, is_narrow_float
+from ..ir.numerics import DType, dtype_named, is_float, is_int4, is_narrow_float
 
 float32 = np.dtype(np.float32)
 float16 = np.dtype(np.float16)
@@ -16,19 +16,30 @@ int16 = np.dtype(np.int16)
 int32 = np.dtype(np.int32)
 int64 = np.dtype(np.int64)
 uint8 = np.dtype(np.uint8)
+uint16 = np.dtype(np.uint16)
+uint32 = np.dtype(np.uint32)
 bool_ = np.dtype(np.bool_)
 
-# These three are made on first use, by `__getattr__`.
+# These are made on first use, by `__getattr__`.
 bfloat16: DType
 float8_e4m3: DType
 float8_e5m2: DType
+float8_e8m0: DType
+float4_e2m1: DType
+int4: DType
+E8M0, E2M1 = "float8_e8m0fnu", "float4_e2m1fn"
 _EXTENDED = {
     "bfloat16": "bfloat16",
     "float8_e4m3": "float8_e4m3fn",
     "float8_e4m3fn": "float8_e4m3fn",
     "float8_e5m2": "float8_e5m2",
+    "float8_e8m0": E8M0,
+    E8M0: E8M0,
+    "float4_e2m1": E2M1,
+    E2M1: E2M1,
+    "int4": "int4",
 }
-NATIVE = (float32, float16, int8, int16, int32, int64, uint8, bool_)
+NATIVE = (float32, float16, int8, int16, int32, int64, uint8, uint16, uint32, bool_)
 _BY_NAME = {dtype.name: dtype.name for dtype in NATIVE} | _EXTENDED
 
 # What an operand brings to promotion: its dtype, or `int`, `float` or `bool` for a Python number.
@@ -64,16 +75,33 @@ def promote(*kinds: Kind) -> DType:
         result = _join(result, dtype)
     if any(kind is float for kind in kinds) and not is_float(result):
         return float32
+    if len(typed) < len(kinds) and is_coded(result):  # they hold too few numbers to adapt to
+        return float32
     return int32 if result == bool_ and any(kind is int for kind in kinds) else result
 
 
 def _join(a: DType, b: DType) -> DType:
-    if a == b or not (is_float(a) or is_float(b)):
+    if a == b:
+        return a
+    a, b = (int8 if is_int4(t) else float32 if t.name == E8M0 else t for t in (a, b))
+    if not (is_float(a) or is_float(b)):
         return np.promote_types(a, b)
     if is_float(a) and is_float(b):
         return float32 if a.itemsize == b.itemsize else max(a, b, key=lambda t: t.itemsize)
     real, whole = (a, b) if is_float(a) else (b, a)
     return real if whole == bool_ or whole.itemsize < real.itemsize else float32
+
+
+def is_coded(dtype: DType) -> bool:
+    """Whether this is a float that the IR has no type for, so that tiles hold its bits."""
+    return dtype.kind == "V" and dtype.name in (E8M0, E2M1)
+
+
+def working(dtype: DType) -> DType:
+    """A type of the IR that holds every value of `dtype`: MLIR's integers have no sign."""
+    if dtype.kind == "u":
+        return np.promote_types(dtype, int8)
+    return int8 if is_int4(dtype) else float32 if is_coded(dtype) else dtype
 
 
 def floating(dtype: DType) -> DType:
@@ -85,7 +113,7 @@ def accumulator(dtype: DType) -> DType:
     """The type of a sum of `dtype`."""
     if is_float(dtype):
         return float32 if is_narrow_float(dtype) else dtype
-    return int64 if dtype == int64 else int32
+    return int64 if dtype in (int64, uint32) else int32
 
 
 def matmul_type(a: DType, b: DType) -> DType:
@@ -93,6 +121,10 @@ def matmul_type(a: DType, b: DType) -> DType:
         raise CompileError(
             f"`@` needs operands of one type, but got {a} and {b}. Convert one with .astype()."
         )
-    if not is_float(a) and a != int8:
-        raise CompileError(f"the Cube cannot multiply {a} matrices; use a float type or int8")
+    if is_coded(a):
+        raise CompileError(f"`@` cannot take {a}; use tile.scaled_matmul, or .astype()")
+    if not is_float(a) and working(a) != int8:
+        raise CompileError(
+            f"the Cube cannot multiply {a} matrices; use a float type or int8 or int4"
+        )
     return accumulator(a)

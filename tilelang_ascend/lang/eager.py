@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,21 +11,10 @@ from ..errors import CompileError
 from ..ir import numerics
 from . import dtypes
 from .dispatch import PRIMITIVES
+from .tiles import Span as Span
+from .tiles import Tile
 
 _ALWAYS_FLOAT = {np.divide, np.exp, np.log, np.sqrt, np.tanh, np.sin, np.cos}
-
-
-@dataclass(frozen=True)
-class Span:
-    """The positions `start` to `stop` of one axis; `index` counts the spans of its loop."""
-
-    start: Any
-    size: Any
-    index: Any
-
-    @property
-    def stop(self) -> Any:
-        return self.start + self.size
 
 
 def kind_of(value: Any) -> dtypes.Kind:
@@ -40,6 +29,25 @@ def as_shape(shape: Any) -> tuple[Any, ...]:
     return tuple(size.size if isinstance(size, Span) else size for size in sizes)
 
 
+def as_axes(axis: Any, rank: int) -> list[int]:
+    """One axis, several, or all for `None`, counted from the front."""
+    given = range(rank) if axis is None else axis if isinstance(axis, Sequence) else [axis]
+    axes = [a.__index__() for a in given]
+    for a in axes:
+        if not -rank <= a < rank:
+            raise CompileError(f"axis {a} is out of range for a tile of {rank} dimensions")
+    if len({a % rank for a in axes}) != len(axes):
+        raise CompileError(f"an axis is repeated in {axis}")
+    return [a % rank for a in axes]
+
+
+def check_view(old: numerics.DType, new: numerics.DType, rank: int) -> None:
+    if dtypes.bool_ in (old, new):
+        raise CompileError("a tile of bools has no bytes to view; use .astype()")
+    if not rank and numerics.bits_of(old) != numerics.bits_of(new):
+        raise CompileError(f"a scalar of {old} has no axis to view as {new}")
+
+
 def check_rounding(rounding: Any, dtype: numerics.DType) -> str:
     """The mode of a cast to `dtype`, which by default is NumPy's."""
     if rounding is None:
@@ -47,6 +55,8 @@ def check_rounding(rounding: Any, dtype: numerics.DType) -> str:
     if rounding not in numerics.ROUNDING_MODES or (rounding == "odd" and dtype != dtypes.float16):
         modes = ", ".join(numerics.ROUNDING_MODES)
         raise CompileError(f"rounding must be one of {modes} (to float16 only), not {rounding!r}")
+    if rounding != "rint" and dtype.name == dtypes.E2M1:
+        raise CompileError("a cast to float4 can only round to nearest")
     return str(rounding)
 
 
@@ -56,23 +66,23 @@ def cast(value: Any, dtype: numerics.DType, rounding: Any = None) -> numerics.Ar
         return array if array.dtype == dtype else np.asarray(numerics.convert(array, dtype, mode))
 
 
-def tile_of(array: Any) -> EagerTile:
-    return np.asarray(array).view(EagerTile)
+def tile_of(array: Any) -> Tile:
+    return np.asarray(array).view(EagerTile)  # type: ignore[return-value]
 
 
-def array_in_gm(array: Any) -> EagerTile:
-    found = tile_of(array)
+def array_in_gm(array: Any) -> Any:
+    found = np.asarray(array).view(EagerTile)
     found.in_gm = True
     return found
 
 
-def compute(function: Any, *operands: Any, floating: bool = False) -> EagerTile:
+def compute(function: Any, *operands: Any, floating: bool = False) -> Tile:
     """Promote, apply `function`, and round the result to its type."""
     dtype = dtypes.promote(*map(kind_of, operands))
     dtype = dtypes.floating(dtype) if floating else dtype
     with np.errstate(all="ignore"):
         result = np.asarray(function(*(numerics.widened(cast(x, dtype)) for x in operands)))
-        return tile_of(result.astype(dtype) if numerics.is_float(result.dtype) else result)
+        return tile_of(result if result.dtype == dtypes.bool_ else cast(result, dtype))
 
 
 def plain_index(index: Any) -> tuple[Any, ...]:
@@ -90,7 +100,7 @@ class EagerTile(np.ndarray[Any, Any]):
     origin: Any = None
     in_gm = False  # only these have views; a tile's transpose or reshape is a value, as if read
 
-    def _rearranged(self, view: numerics.Array) -> EagerTile:
+    def _rearranged(self, view: numerics.Array) -> Any:
         return array_in_gm(view) if self.in_gm else tile_of(view.copy())
 
     def transpose(self, *axes: Any) -> Any:
@@ -110,7 +120,7 @@ class EagerTile(np.ndarray[Any, Any]):
     def __getitem__(self, index: Any) -> Any:
         index = plain_index(index)
         view = np.asarray(self)[index if any(i is ... for i in index) else (*index, ...)]
-        result = tile_of(view.copy())
+        result = view.copy().view(EagerTile)
         result.origin = view
         return result
 
@@ -142,6 +152,12 @@ class EagerTile(np.ndarray[Any, Any]):
         sizes = as_shape(shape[0] if len(shape) == 1 else shape)
         return self._rearranged(np.asarray(self).reshape(sizes))
 
+    def view(self, dtype: Any = np.ndarray, *more: Any) -> Any:  # type: ignore[override]
+        if more or (isinstance(dtype, type) and issubclass(dtype, np.ndarray)):
+            return super().view(dtype, *more)  # as NumPy itself asks
+        check_view(self.dtype, dtype := dtypes.as_dtype(dtype), self.ndim)
+        return tile_of(numerics.reinterpreted(np.asarray(self), dtype))
+
     def _reduced(self, name: str, *args: Any, **keywords: Any) -> Any:
         return PRIMITIVES[name](self, *args, **keywords)
 
@@ -165,6 +181,15 @@ class EagerTile(np.ndarray[Any, Any]):
 
     def cumsum(self, *args: Any, **keywords: Any) -> Any:
         return self._reduced("cumsum", *args, **keywords)
+
+    def prod(self, *args: Any, **keywords: Any) -> Any:
+        return self._reduced("prod", *args, **keywords)
+
+    def cumprod(self, *args: Any, **keywords: Any) -> Any:
+        return self._reduced("cumprod", *args, **keywords)
+
+    def argsort(self, *args: Any, **keywords: Any) -> Any:
+        return self._reduced("argsort", *args, **keywords)
 
     def __repr__(self) -> str:
         return repr(np.asarray(self))

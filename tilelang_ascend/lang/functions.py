@@ -1,10 +1,8 @@
-"""Making tiles, maths and reductions. Each body is the eager meaning."""
+"""Elementwise maths. The body of a primitive is its eager meaning."""
 
 from __future__ import annotations
 
-import builtins
-from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,162 +10,178 @@ from ..ir import numerics
 from ..ir.elementwise import ELEMENTWISE
 from . import dtypes
 from .dispatch import primitive
-from .eager import Span, as_shape, cast, compute, kind_of, tile_of
+from .eager import cast, compute
+from .tiles import Operand, Tile
+
+_Whole = TypeVar("_Whole", int, Tile)
 
 WHOLE_FUNCTIONS = {"floor": "floor", "ceil": "ceil", "round": "rint"}
 
 
-@primitive
-def zeros(shape: Any, dtype: Any = dtypes.float32) -> Any:
-    """A tile of zeros. A size may be a span."""
-    return full(shape, 0, dtype)
+def _of_floats(name: str, x: Operand) -> Tile:
+    return compute(ELEMENTWISE[name].compute, x, floating=True)
+
+
+def _to_whole(name: str, x: Operand) -> Tile:
+    to_whole = numerics.TO_WHOLE[WHOLE_FUNCTIONS[name]]
+    return compute(lambda v: to_whole(v) if numerics.is_float(v.dtype) else v, x)
 
 
 @primitive
-def full(shape: Any, value: Any, dtype: Any = None) -> Any:
-    """A tile that holds `value` everywhere."""
-    dtype = dtypes.promote(kind_of(value)) if dtype is None else dtypes.as_dtype(dtype)
-    return tile_of(np.full(as_shape(shape), cast(value, dtype), dtype))
-
-
-def zeros_like(x: Any, dtype: Any = None) -> Any:
-    """Zeros with the shape of `x`, and by default its type."""
-    return zeros(x.shape, x.dtype if dtype is None else dtype)
-
-
-def concatenate(tiles: Sequence[Any], axis: int = 0) -> Any:
-    """The tiles side by side along `axis`."""
-    shape, start = list(tiles[0].shape), 0
-    shape[axis] = builtins.sum(part.shape[axis] for part in tiles)
-    whole = zeros(shape, dtypes.promote(*(part.dtype for part in tiles)))
-    for part in tiles:
-        whole[(slice(None),) * (axis % len(shape)) + (Span(start, part.shape[axis], 0),)] = part
-        start += part.shape[axis]
-    return whole
+def exp(x: Operand) -> Tile:
+    """e to the power `x`, with the shape of `x`. Floats keep their type; others give float32."""
+    return _of_floats("exp", x)
 
 
 @primitive
-def arange(span: Any, stop: Any = None) -> Any:
-    """The positions of a span, or 0 up to an integer, or `span` up to `stop`, as int32."""
-    bounds = (span.start, span.stop) if isinstance(span, Span) else (span, stop)
-    return tile_of(np.arange(*(int(b) for b in bounds if b is not None), dtype=np.int32))
-
-
-def _named(name: str, doc: str, eager: Callable[..., Any]) -> Callable[..., Any]:
-    eager.__name__ = eager.__qualname__ = name
-    eager.__doc__ = doc
-    return primitive(eager)
-
-
-def _float_function(name: str) -> Callable[..., Any]:
-    doc = f"Elementwise {name}. Integers give float32."
-    return _named(name, doc, lambda x: compute(ELEMENTWISE[name].compute, x, floating=True))
-
-
-def _whole_function(name: str) -> Callable[..., Any]:
-    def eager(x: Any) -> Any:
-        to_whole = numerics.TO_WHOLE[WHOLE_FUNCTIONS[name]]
-        return compute(lambda v: to_whole(v) if numerics.is_float(v.dtype) else v, x)
-
-    return _named(name, f"Elementwise {name}, in the same type; ties round to even.", eager)
-
-
-exp = _float_function("exp")
-log = _float_function("log")
-sqrt = _float_function("sqrt")
-rsqrt = _float_function("rsqrt")
-tanh = _float_function("tanh")
-erf = _float_function("erf")
-sin = _float_function("sin")
-cos = _float_function("cos")
-floor, ceil, round = map(_whole_function, WHOLE_FUNCTIONS)
+def exp2(x: Operand) -> Tile:
+    """2 to the power `x`, with the shape of `x`. Floats keep their type; others give float32."""
+    return _of_floats("exp2", x)
 
 
 @primitive
-def abs(x: Any) -> Any:
-    """Elementwise magnitude."""
+def expm1(x: Operand) -> Tile:
+    """`exp(x) - 1`, with the shape of `x`. Floats keep their type; others give float32."""
+    return _of_floats("expm1", x)
+
+
+@primitive
+def log(x: Operand) -> Tile:
+    """The natural log, with the shape of `x`. Floats keep their type; others give float32."""
+    return _of_floats("log", x)
+
+
+@primitive
+def log2(x: Operand) -> Tile:
+    """The log to base 2, with the shape of `x`. Floats keep their type; others give float32."""
+    return _of_floats("log2", x)
+
+
+@primitive
+def log1p(x: Operand) -> Tile:
+    """`log(1 + x)`, with the shape of `x`. Floats keep their type; others give float32."""
+    return _of_floats("log1p", x)
+
+
+@primitive
+def sqrt(x: Operand) -> Tile:
+    """The square root, with the shape of `x`. Floats keep their type; others give float32."""
+    return _of_floats("sqrt", x)
+
+
+@primitive
+def rsqrt(x: Operand) -> Tile:
+    """`1 / sqrt(x)`, with the shape of `x`. Floats keep their type; others give float32."""
+    return _of_floats("rsqrt", x)
+
+
+@primitive
+def tanh(x: Operand) -> Tile:
+    """The hyperbolic tangent, with the shape and type of `exp(x)`."""
+    return _of_floats("tanh", x)
+
+
+@primitive
+def erf(x: Operand) -> Tile:
+    """The error function, with the shape of `x`. Floats keep their type; others give float32."""
+    return _of_floats("erf", x)
+
+
+@primitive
+def sin(x: Operand) -> Tile:
+    """The sine, with the shape of `x`. Floats keep their type; others give float32."""
+    return _of_floats("sin", x)
+
+
+@primitive
+def cos(x: Operand) -> Tile:
+    """The cosine, with the shape of `x`. Floats keep their type; others give float32."""
+    return _of_floats("cos", x)
+
+
+@primitive
+def floor(x: Operand) -> Tile:
+    """Rounded down, with the shape and type of `x`."""
+    return _to_whole("floor", x)
+
+
+@primitive
+def ceil(x: Operand) -> Tile:
+    """Rounded up, with the shape and type of `x`."""
+    return _to_whole("ceil", x)
+
+
+@primitive
+def round(x: Operand) -> Tile:
+    """Rounded to the nearest whole number, ties to even, with the shape and type of `x`."""
+    return _to_whole("round", x)
+
+
+@primitive
+def abs(x: Operand) -> Tile:
+    """The magnitude, with the shape and type of `x`."""
     return compute(np.abs, x)
 
 
 @primitive
-def sigmoid(x: Any) -> Any:
-    """Elementwise `1 / (1 + exp(-x))`, computed in float32 and rounded once."""
+def sign(x: Operand) -> Tile:
+    """-1, 0 or 1, with the shape and type of `x`. NaN stays NaN."""
+    return compute(lambda v: v if v.dtype == dtypes.bool_ else np.sign(v), x)
+
+
+@primitive
+def sigmoid(x: Operand) -> Tile:
+    """`1 / (1 + exp(-x))`, with the shape and type of `exp`. It is rounded only once."""
     return compute(lambda v: 1 / (1 + np.exp(-v)), x, floating=True)
 
 
 @primitive
-def isnan(x: Any) -> Any:
-    """A bool tile that marks NaN."""
+def isnan(x: Operand) -> Tile:
+    """Bools with the shape of `x`, which mark NaN."""
     return compute(np.not_equal, x, x)
 
 
 @primitive
-def maximum(a: Any, b: Any) -> Any:
-    """The larger of each pair; NaN wins."""
+def isinf(x: Operand) -> Tile:
+    """Bools with the shape of `x`, which mark infinity of either sign."""
+    return compute(np.isinf, x)
+
+
+@primitive
+def isfinite(x: Operand) -> Tile:
+    """Bools with the shape of `x`, which mark all but infinity and NaN."""
+    return compute(np.isfinite, x)
+
+
+@primitive
+def maximum(a: Operand, b: Operand) -> Tile:
+    """The larger of each pair, with the shape and type of `a + b`. NaN wins."""
     return compute(np.maximum, a, b)
 
 
 @primitive
-def minimum(a: Any, b: Any) -> Any:
-    """The smaller of each pair; NaN wins."""
+def minimum(a: Operand, b: Operand) -> Tile:
+    """The smaller of each pair, with the shape and type of `a + b`. NaN wins."""
     return compute(np.minimum, a, b)
 
 
 @primitive
-def where(condition: Any, a: Any, b: Any) -> Any:
-    """`a` where `condition` holds and `b` elsewhere."""
+def where(condition: Operand, a: Operand, b: Operand) -> Tile:
+    """`a` where `condition` holds and `b` elsewhere. All three broadcast; the type is `a + b`'s."""
     return compute(lambda x, y: np.where(cast(condition, dtypes.bool_), x, y), a, b)
 
 
-def clip(x: Any, low: Any = None, high: Any = None) -> Any:
-    """`x` limited to the range from `low` to `high`; either may be `None`."""
+def clip(x: Tile, low: Operand | None = None, high: Operand | None = None) -> Tile:
+    """`x` limited to `low` up to `high`, either of which may be `None`. They broadcast with `x`."""
     x = x if low is None else maximum(x, low)
     return x if high is None else minimum(x, high)
 
 
-def _accumulated(x: Any) -> Any:
-    return cast(x, dtypes.accumulator(dtypes.promote(kind_of(x))))
+def cdiv(a: _Whole, b: _Whole | int) -> _Whole:
+    """`a / b` rounded up, for integers or tiles of them, with the shape and type of `a // b`.
 
-
-@primitive
-def sum(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
-    """The sum, in float32 for floats and int32 for small integers."""
-    wide = _accumulated(x)
-    with np.errstate(all="ignore"):
-        return tile_of(wide.sum(axis, wide.dtype, keepdims=keepdims))
-
-
-@primitive
-def mean(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
-    """The mean, in float32."""
-    axes = range(np.ndim(x)) if axis is None else np.atleast_1d(axis)
-    count = int(np.prod([np.shape(x)[a] for a in axes]))
-    return sum(cast(x, dtypes.float32), axis, keepdims) / count
-
-
-@primitive
-def cumsum(x: Any, axis: int | None = None) -> Any:
-    """Running sums along `axis`, in the type of `sum`."""
-    wide = _accumulated(x)
-    with np.errstate(all="ignore"):
-        return tile_of(wide.cumsum(axis, wide.dtype))
-
-
-def _extreme(name: str) -> Callable[..., Any]:
-    def eager(x: Any, axis: Any = None, keepdims: bool = False) -> Any:
-        start = numerics.extreme(np.asarray(x).dtype, name == "min")
-        return compute(lambda v: getattr(v, name)(axis, keepdims=keepdims, initial=start), x)
-
-    return _named(name, f"The {name}imum along `axis`; NaN wins.", eager)
-
-
-def _position(name: str) -> Callable[..., Any]:
-    def eager(x: Any, axis: int | None = None, keepdims: bool = False) -> Any:
-        found = getattr(numerics.widened(np.asarray(x)), name)(axis, keepdims=keepdims)
-        return tile_of(np.asarray(found, np.int32))
-
-    return _named(name, f"The first position of the {name[3:]}imum or of NaN, as int32.", eager)
-
-
-max, min = map(_extreme, ("max", "min"))
-argmax, argmin = map(_position, ("argmax", "argmin"))
+    It also works outside a kernel, on Python's integers.
+    """
+    if isinstance(b, int) and b > 0 and not hasattr(a, "dtype"):
+        return (a + b - 1) // b  # the compiler can bound a size of this form
+    return a // b + (a % b != 0)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, overload
 
 from ..errors import CompileError
 from .dispatch import primitive
-from .eager import Span
+from .tiles import Integer, Span
 
 
 def check_block(block: Any) -> int:
@@ -26,6 +26,16 @@ def grid_axes(extents: Any, blocks: Any) -> list[tuple[Any, int | None]]:
     return [(e, None if b is None else check_block(b)) for e, b in zip(extents, blocks)]
 
 
+@overload
+def grid(extents: Integer, blocks: int) -> Iterator[Span]: ...
+@overload
+def grid(extents: Integer, blocks: None = None) -> Iterator[int]: ...
+@overload
+def grid(extents: Sequence[Integer], blocks: int | Sequence[int]) -> Iterator[tuple[Span, ...]]: ...
+@overload
+def grid(
+    extents: Sequence[Integer], blocks: Sequence[int | None] | None = None
+) -> Iterator[tuple[Any, ...]]: ...
 @primitive
 def grid(extents: Any, blocks: Any = None) -> Iterator[Any]:
     """Parallel blocks: one span for each axis, or an integer where the block size is `None`."""
@@ -35,7 +45,7 @@ def grid(extents: Any, blocks: Any = None) -> Iterator[Any]:
 
 
 @primitive
-def steps(stop: Any, block: Any, start: Any = 0) -> Iterator[Span]:
+def steps(stop: Integer, block: int, start: Integer = 0) -> Iterator[Span]:
     """Spans of at most `block` positions that cover `start` to `stop`, in order."""
     stop, block = int(stop), check_block(block)
     for index, first in enumerate(range(int(start), stop, block)):
@@ -43,7 +53,7 @@ def steps(stop: Any, block: Any, start: Any = 0) -> Iterator[Span]:
 
 
 @primitive
-def threads(span: Any) -> Iterator[int]:
+def threads(span: Span | Integer) -> Iterator[int]:
     """Each position of a span (or below an integer) as an independent scalar iteration."""
     yield from range(span.start, span.stop) if isinstance(span, Span) else range(span)
 

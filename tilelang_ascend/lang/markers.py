@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import operator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..errors import TileError
 from ..ir.sizes import LARGEST_SIZE
 from .dtypes import as_dtype
+from .tiles import Tile
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,25 @@ class Memory:
         return f"tile.{self.name}"
 
 
-GM, UB, L1, L0A, L0B, L0C = (Memory(name) for name in ("GM", "UB", "L1", "L0A", "L0B", "L0C"))
+if TYPE_CHECKING:
+    # A pin is an annotation, so to a type checker each memory is the type of what it holds.
+    GM: TypeAlias = Tile
+    UB: TypeAlias = Tile
+    L1: TypeAlias = Tile
+    L0A: TypeAlias = Tile
+    L0B: TypeAlias = Tile
+    L0C: TypeAlias = Tile
+    MemoryName: TypeAlias = type[Tile]
+    Const: TypeAlias = Any
+else:
+    GM, UB, L1, L0A, L0B, L0C = (Memory(name) for name in ("GM", "UB", "L1", "L0A", "L0B", "L0C"))
+    MemoryName = Memory
 
+    class Const:
+        """Marks a kernel parameter as known at compile time: `BLOCK: tile.Const = 128`.
 
-class Const:
-    """Marks a kernel parameter as known at compile time: `BLOCK: tile.Const = 128`."""
+        Its value may be of any hashable type, and each value is compiled for separately.
+        """
 
 
 @dataclass(frozen=True)

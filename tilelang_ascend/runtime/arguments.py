@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..errors import TileError
-from ..ir.numerics import Array, DType
+from ..ir.numerics import Array, DType, bits_of
 from ..ir.parameters import Layout
 from ..ir.types import is_one_to_one, row_major
 from ..lang import dtypes
 from ..lang.markers import Spec
+from . import packing
 from .specs import is_open
 
 # The emulated "npu" device gives Torch's tensors this method, which views one on the CPU.
@@ -57,6 +58,8 @@ def strides_of(array: Array) -> tuple[int, ...] | None:
 
 def kind_of(value: Any, name: str) -> Any:
     """What compilation is specialised on: a `Layout`, a Python number's type, or a dtype."""
+    if isinstance(value, np.ndarray) and bits_of(value.dtype) == 4:
+        return Layout(value.shape, packing.packed_strides(value.shape, value.strides), value.dtype)
     if isinstance(value, np.ndarray):
         return Layout(
             value.shape,
@@ -66,7 +69,7 @@ def kind_of(value: Any, name: str) -> Any:
     if is_open(value):
         raise TileError(f"argument `{name}` leaves a size open, which only compile() allows")
     if isinstance(value, Spec):
-        return Layout(value.shape, row_major(value.shape), value.dtype)
+        return packing.dense_layout(value.shape, value.dtype)
     for kind in (bool, int, float):
         if isinstance(value, kind):
             return kind
@@ -86,9 +89,15 @@ def span_of(layout: Layout) -> int:
     return int(1 + sum((size - 1) * stride for size, stride in zip(layout.shape, layout.strides)))
 
 
+def size_in_bytes(layout: Layout) -> int:
+    return -(-span_of(layout) * bits_of(layout.dtype) // 8)
+
+
 def in_layout(array: Array, layout: Layout) -> Array:
     """`array` itself if it lies as the program expects, and otherwise a copy that does."""
     assert layout.strides is not None
+    if packing.is_packed(layout):
+        return packing.pack(array, layout, size_in_bytes(layout))
     if strides_of(array) == layout.strides:
         return array
     size = layout.dtype.itemsize
@@ -99,6 +108,11 @@ def in_layout(array: Array, layout: Layout) -> Array:
     )
     staged[...] = array
     return staged
+
+
+def from_layout(staged: Array, layout: Layout) -> Array:
+    """The elements of what `in_layout` gave."""
+    return packing.unpack(staged, layout) if packing.is_packed(layout) else staged
 
 
 def bytes_of(array: Array, layout: Layout) -> Array:

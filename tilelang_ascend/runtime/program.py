@@ -30,7 +30,15 @@ from ..ir.mlir import print_mlir
 from ..ir.numerics import Array
 from ..ir.parameters import Layout, Parameter, parameters_of
 from ..options import Options
-from .arguments import as_array, bytes_of, in_layout, overlaps_itself, span_of
+from .arguments import (
+    as_array,
+    bytes_of,
+    from_layout,
+    in_layout,
+    overlaps_itself,
+    size_in_bytes,
+    span_of,
+)
 from .blame import error_context
 from .estimates import Estimates, compiled_layouts, require_no_scalars
 from .session import session
@@ -171,11 +179,14 @@ class Program:
         saved = {at: arrays[at].copy() for at in outputs}
         try:
             with self._blame():
-                states = {at: (staged[at], saved[at]) for at in outputs}
+                states = {
+                    at: (staged[at], saved[at] if staged[at] is arrays[at] else staged[at].copy())
+                    for at in outputs
+                }
                 runs = self._run(given, layouts, memory, states)
             for at in outputs:
                 if staged[at] is not arrays[at]:
-                    arrays[at][...] = staged[at]
+                    arrays[at][...] = from_layout(staged[at], layouts[at])
             times = [
                 self._estimates.of(launch, self._bind(launch, given, layouts, None, {}), outcome)
                 for launch, outcome in runs
@@ -356,7 +367,7 @@ class Program:
                 )
                 continue
             layout = layouts.get(at) or _supplied_layout(parameter, launch)
-            sizes[at] = span_of(layout) * layout.dtype.itemsize
+            sizes[at] = size_in_bytes(layout)
             shape, strides = (
                 ((span_of(layout),), (1,))
                 if parameter.flat

@@ -11,8 +11,8 @@ from ..errors import TileError
 from ..ir.index import Index, OpenSize
 from ..ir.parameters import Layout
 from ..ir.sizes import with_typical_values
-from ..ir.types import row_major
 from ..lang.markers import Size, Spec
+from .packing import dense_layout
 
 
 def is_open(value: Any) -> bool:
@@ -40,7 +40,7 @@ def open_kinds(arguments: Mapping[str, Any]) -> dict[str, Layout | Index]:
 
     sizes = with_typical_values(sizes.values(), [forms(shape) for shape in named.values()])
     return {
-        name: Layout(forms(shape), row_major(forms(shape)), arguments[name].dtype)
+        name: dense_layout(forms(shape), arguments[name].dtype)
         if isinstance(arguments[name], Spec)
         else forms(shape)[0]
         for name, shape in named.items()

@@ -20,6 +20,7 @@ from .context import Context
 from .finalize.assign_addresses import assign_addresses
 from .finalize.select_transfers import select_transfers
 from .finalize.split_cores import split_cores
+from .hfusion.expand_ops import expand_ops
 from .hfusion.flatten import flatten
 from .hfusion.pair_copies import pair_copies
 from .hfusion.sink_allocations import sink_allocations
@@ -55,6 +56,7 @@ def _within(stage: Stage, *steps: Callable[[Op, Context], None]) -> list[Pass]:
 PREPARATION = _within(Stage.HFUSION, pair_copies, sink_allocations, flatten)
 
 LOWERING = [
+    *_within(Stage.HFUSION, expand_ops),  # after tiling, which takes a sort as one op
     Pass(convert_to_hivm, Stage.HFUSION, Stage.TENSORS),
     *_within(
         Stage.TENSORS,

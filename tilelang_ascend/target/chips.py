@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ..errors import TileError
 from ..ir.abi import SUB_BLOCKS
 from ..ir.elementwise import COMPARISONS
-from ..ir.types import BF16, F8E4M3, F8E5M2, F16, F32, I1, I8, I16, I32, I64, Scalar
+from ..ir.types import BF16, F8E4M3, F8E5M2, F16, F32, I1, I4, I8, I16, I32, I64, Scalar
 
 KB = 1024
 ROW_BYTES = 32  # the unit in which UB and L1 are addressed
@@ -18,6 +18,9 @@ SMALL_PRODUCT = 10  # fractals of L0C below which back-to-back accumulation need
 EVENT_IDS = 8
 CROSS_CORE_IDS = 16
 CROSS_CORE_COUNT = 15  # the most that a cross-core counter holds
+SORTED_RUN = 32  # elements that one repeat of the sort instruction orders
+SORT_TYPES = frozenset({F32, F16})
+GATHER_TYPES = frozenset({F32, F16, BF16, I32, I16})  # of every chip
 CORE_PIPES = {
     "cube": ("S", "M", "MTE1", "MTE2", "MTE3", "FIX"),
     "vector": ("S", "V", "MTE2", "MTE3"),
@@ -60,6 +63,7 @@ class Chip:
     types: frozenset[Scalar]
     arithmetic_types: frozenset[Scalar]
     matmul_types: frozenset[Scalar]
+    scaled_types: frozenset[Scalar]  # of the MX product, to which i4 is float4_e2m1
     unordered_pipes: frozenset[str]  # where dependent instructions need a barrier
     approximates: frozenset[str]  # elementwise ops whose instruction gives only a few digits
     flushes: frozenset[str]  # those whose instruction takes a subnormal operand as 0
@@ -119,7 +123,7 @@ _PATHS = {
 
 _CASTS = {
     F32: (F32, F16, BF16, I64, I32, I16, F8E4M3, F8E5M2),
-    F16: (F32, I32, I16, I8),
+    F16: (F32, I32, I16, I8, I4),
     BF16: (F32, I32),
     F8E4M3: (F32,),
     F8E5M2: (F32,),
@@ -127,6 +131,7 @@ _CASTS = {
     I32: (F32, I64, I16, I8),
     I16: (F32, F16, I32, I8),
     I8: (F16, I16, I32),
+    I4: (F16,),
     I1: (F32, F16, I32, I16),
 }
 
@@ -144,9 +149,10 @@ _A2 = Chip(
     capacity={"UB": 192 * KB, "L1": 512 * KB, "L0A": 64 * KB, "L0B": 64 * KB, "L0C": 128 * KB},
     paths=_PATHS | {("GM", "L0A"): "MTE2", ("GM", "L0B"): "MTE2", ("L1", "GM"): "MTE3"},
     layouts={"L1": "zN", "L0A": "zZ", "L0B": "nZ", "L0C": "zN"},
-    types=frozenset({F32, F16, BF16, I8, I16, I32, I64}),
+    types=frozenset({F32, F16, BF16, I4, I8, I16, I32, I64}),
     arithmetic_types=frozenset({F32, F16, I16, I32, I64}),
-    matmul_types=frozenset({F32, F16, BF16, I8}),
+    matmul_types=frozenset({F32, F16, BF16, I8, I4}),
+    scaled_types=frozenset(),
     unordered_pipes=frozenset({"V", "MTE2", "MTE3"}),
     approximates=frozenset({"rsqrt", "rec"}),
     flushes=frozenset(),
@@ -169,7 +175,8 @@ _950 = replace(
     layouts={**_A2.layouts, "L0A": "zN"},
     types=_A2.types | {F8E4M3, F8E5M2},
     arithmetic_types=_A2.arithmetic_types | {I8},
-    matmul_types=_A2.matmul_types | {F8E4M3, F8E5M2},
+    matmul_types=_A2.matmul_types - {I4} | {F8E4M3, F8E5M2},
+    scaled_types=frozenset({F8E4M3, F8E5M2, I4}),
     unordered_pipes=frozenset({"MTE2", "MTE3"}),
     approximates=frozenset(),
     flushes=frozenset({"div", "rsqrt"}),
@@ -215,6 +222,12 @@ CHIPS = {
 }
 MATMUL_TYPES = frozenset(t for chip in CHIPS.values() for t in chip.matmul_types)  # of any chip
 ALIASES = {"a2": "Ascend910B1", "a3": "Ascend910_9382", "950": "Ascend950PR_9589"}
+
+
+def where_to_find(has: Callable[[Chip], bool]) -> str:
+    """For an error about what a chip lacks: the targets that have it."""
+    names = [f'"{alias}"' for alias in ALIASES if has(chip_named(alias))]
+    return f"; the target {' or '.join(names)} has it" if names else ""
 
 
 def chip_named(target: object) -> Chip:

@@ -10,7 +10,7 @@ from ..errors import CompileError
 from ..ir import abi, tile
 from ..ir.core import Op
 from ..ir.index import Index, constant_of, evaluate, minimum, read_formula
-from ..ir.ops import MATMUL
+from ..ir.ops import MATMULS
 from ..ir.vector_functions import SIMT, mode_of
 from .chips import Chip
 
@@ -69,7 +69,7 @@ def launches_of(module: Op, chip: Chip, blocks: Index = 1) -> list[Launch]:
     """`blocks` is for functions that do not say how many they are launched with."""
     kernels: dict[str, dict[int, Op]] = {}
     for function in entry_functions(module):
-        core = function.case(abi.CORE_TYPE, "AIC" if function.find(MATMUL) else "")
+        core = function.case(abi.CORE_TYPE, "AIC" if function.find(*MATMULS) else "")
         kernel = kernels.setdefault(abi.kernel_name(function), {})
         kernel[CUBE if core == "AIC" else VECTOR] = function
     if not kernels:

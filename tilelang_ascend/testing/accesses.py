@@ -9,7 +9,7 @@ import numpy as np
 
 from ..emulator.report.report import Report
 from ..errors import Location, TileError
-from ..ir.numerics import Array
+from ..ir.numerics import Array, bits_of
 from ..ir.parameters import Parameter, parameters_of
 from ..runtime.arguments import span_of
 
@@ -48,7 +48,7 @@ def touches(report: Report, parameter: Parameter, writes: bool) -> Iterator[Touc
     if not has_log(report):
         raise TileError("this run was too long to keep its log; assert on a smaller case")
     assert parameter.layout
-    width = parameter.layout.dtype.itemsize
+    bits = bits_of(parameter.layout.dtype)
     for chunk in (chunk for _, outcome in report._runs for chunk in outcome.log or ()):
         for event in chunk.events:
             for operand in event.outs if writes else event.ins:
@@ -56,7 +56,7 @@ def touches(report: Report, parameter: Parameter, writes: bool) -> Iterator[Touc
                     continue
                 for part in operand.parts:
                     pattern = _offsets(part.sizes, part.strides).ravel()
-                    starts = np.broadcast_to(part.start // width, event.lanes.count)
+                    starts = np.broadcast_to(part.start * 8 // bits, event.lanes.count)
                     for lane, start in zip(event.lanes.ids, starts):
                         yield Touch(
                             chunk.first + int(lane), event.instruction.op.loc, start + pattern

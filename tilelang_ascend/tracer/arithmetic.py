@@ -22,6 +22,7 @@ from .values import Int, Tile, builder, describe, integer
 _TABLE_NAMES = {"truediv": "div", "lshift": "shl", "rshift": "shr", "invert": "not"}
 _ON_BOOLS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
 _BITWISE = ("and", "or", "xor", "not", "shl", "shr")
+_SIGNLESS = ("add", "sub", "mul", "and", "or", "xor", "not", "eq", "ne")
 _LARGEST_UNROLLED_POWER = 8
 _ON_INDICES: dict[str, Callable[..., Index]] = {
     "add": operator.add,
@@ -38,13 +39,18 @@ _ON_INDICES: dict[str, Callable[..., Index]] = {
 
 
 def compute(
-    build: Callable[..., Value], *operands: Any, floating: bool = False, wide: bool = False
+    build: Callable[..., Value],
+    *operands: Any,
+    floating: bool = False,
+    wide: bool = False,
+    signless: bool = False,
 ) -> Tile:
-    """Promote and broadcast `operands`, then `build`. `wide` rounds once, after several ops."""
+    """Promote and broadcast `operands`, then `build`. `wide` rounds once, after several ops.
+    A `signless` op gives the same bits for signed and for unsigned integers."""
     kinds = [kind_of(operand) for operand in operands]
     dtype = dtypes.promote(*kinds)
     dtype = dtypes.floating(dtype) if floating else dtype
-    work = dtypes.int16 if dtype == dtypes.uint8 else dtype  # MLIR's integers have no sign
+    work = dtype if signless and dtype.kind == "u" else dtypes.working(dtype)
     work = dtypes.float32 if wide and is_narrow_float(dtype) else work
     values = [to_dtype(Tile(to_dtype(operand, dtype), dtype), work) for operand in operands]
     result = build(*aligned(values))
@@ -75,10 +81,23 @@ def operate(name: str, *operands: Any) -> Any:
     b = builder()
     if name in ("floordiv", "mod"):
         return compute(lambda x, y: _floored(x, y)[name == "mod"], *operands, wide=True)
+    if name in ("shl", "shr") and dtype == dtypes.uint32 and _is_short_shift(operands[1]):
+        kept = 2**32 - 1 >> operands[1] * (name == "shr")  # this spares the Vector unit int64
+        shifted = b.with_number(name, to_dtype(operands[0], dtype), operands[1])
+        return Tile(b.with_number("and", shifted, kept), dtype)
     if name == "neg":
         return compute(lambda x: b.apply("mul", x, b.like(-1, x)), *operands)
     name = "absi" if name == "abs" and not is_float(dtype) else name
-    return compute(lambda *xs: b.apply(name, *xs), *operands, floating=name == "div")
+    return compute(
+        lambda *xs: b.apply(name, *xs),
+        *operands,
+        floating=name == "div",
+        signless=name in _SIGNLESS,
+    )
+
+
+def _is_short_shift(count: Any) -> bool:
+    return type(count) is int and 0 <= count < 32
 
 
 def _on_bools(name: str, operands: tuple[Any, ...]) -> Any:
@@ -142,7 +161,9 @@ def _power(base: Any, exponent: Any, dtype: DType) -> Tile:
 
 def where(condition: Any, a: Any, b: Any) -> Tile:
     mask = to_dtype(condition, dtypes.bool_)
-    return compute(lambda x, y: builder().apply("select", *aligned([mask, x, y])), a, b)
+    return compute(
+        lambda x, y: builder().apply("select", *aligned([mask, x, y])), a, b, signless=True
+    )
 
 
 def matmul(left: Tile, right: Tile) -> Tile:

@@ -97,12 +97,19 @@ def copy(source: Any, destination: Any) -> None:
         )
 
 
-def atomic_add(tensor: Any, index: Any, value: Any) -> None:
+def atomic(kind: str, tensor: Any, index: Any, value: Any) -> None:
     if not isinstance(tensor, Buffer) or tensor.memory != "GM":
-        raise CompileError("tile.atomic_add adds into GM: pass a kernel argument")
-    if tensor.dtype == dtypes.bool_ or tensor.dtype.name.startswith("float8"):
-        raise CompileError(f"there is no atomic add for {tensor.dtype}")
-    setitem(tensor, index, value, atomic="add")
+        verb = "adds into" if kind == "add" else "updates"
+        raise CompileError(f"tile.atomic_{kind} {verb} GM: pass a kernel argument")
+    dtype = tensor.dtype
+    if dtype.itemsize == 1 and dtype not in (dtypes.int8, dtypes.uint8):
+        raise CompileError(f"there is no atomic {kind} for {dtype}")
+    if dtype.kind == "u" and kind != "add":
+        raise CompileError(
+            f"no chip has an atomic {kind} for {dtype}, since its transfers compare with a sign; "
+            "use a signed or a float type"
+        )
+    setitem(tensor, index, value, atomic=kind)
 
 
 def _pipe(name: Any, *more: str) -> str:
@@ -177,9 +184,7 @@ def show(values: tuple[Any, ...], block: Any = None) -> None:
                     else value
                 )
                 shown = as_tile(shown)
-                signed = (
-                    to_dtype(shown, dtypes.int16) if shown.dtype == dtypes.uint8 else shown.value
-                )
+                signed = to_dtype(shown, dtypes.working(shown.dtype))
                 b.op("hfusion.print", (), {"prefix": " ".join(words), "hex": False}, src=signed)
                 words = []
             else:
@@ -193,7 +198,7 @@ TABLE: dict[str, Callable[..., Any]] = {
     "pin": pin,
     "alloc": alloc,
     "copy": copy,
-    "atomic_add": atomic_add,
+    **{f"atomic_{kind}": partial(atomic, kind) for kind in ("add", "max", "min")},
     "set_flag": partial(_flag, "set"),
     "wait_flag": partial(_flag, "wait"),
     "barrier": barrier,

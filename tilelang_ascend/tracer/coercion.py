@@ -15,10 +15,11 @@ from ..ir.index import Index, Shape, expr_of, lower, upper
 from ..ir.numerics import DType
 from ..ir.shapes import shape_of
 from ..ir.sizes import Requirement, is_formula, require
-from ..ir.types import I1, I16, I32, INDEX, scalar_for
+from ..ir.types import F32, I4, I32, I64, INDEX, scalar_for
 from ..lang import dtypes, eager
+from . import narrow_types
 from .bounds import bounded
-from .values import ACTIVE, Array, Buffer, Int, Tile, Traced, builder, describe
+from .values import ACTIVE, Array, Buffer, Int, Tile, Traced, builder, describe, storage
 
 
 def is_number(value: Any) -> bool:
@@ -39,10 +40,22 @@ def kind_of(value: Any) -> dtypes.Kind:
 
 
 def read(buffer: Buffer) -> Tile:
-    b = builder()
+    b, element, order = builder(), scalar_for(buffer.dtype), narrow_types.packed_order(buffer.value)
+    if not buffer.ndim:
+        require_bytes(buffer)
+        return Tile(b.cast(b.load(buffer.value, []), element), buffer.dtype)
     view = b.corner(buffer.value, [bounded(size) for size in buffer.dims])
-    value = b.read(view) if buffer.ndim else b.load(buffer.value, [])
-    return Tile(b.cast(value, scalar_for(buffer.dtype)), buffer.dtype)
+    value = b.read(view if order == sorted(order) else b.permuted(view, order))
+    back = sorted(range(len(order)), key=order.__getitem__)
+    return Tile(b.transpose(b.cast(value, element), back), buffer.dtype)
+
+
+def require_bytes(buffer: Buffer) -> None:
+    if buffer.value.element is I4:
+        raise CompileError(
+            f"one element of {buffer.dtype} has no address of its own, since two share a byte. "
+            "Read or write a slice, and index that tile."
+        )
 
 
 def as_tile(value: Any) -> Tile:
@@ -58,24 +71,40 @@ def to_dtype(value: Any, dtype: DType, rounding: str | None = None) -> Value:
     """`value` as a tensor or scalar of `dtype`."""
     b, element = builder(), scalar_for(dtype)
     kind_of(value)
-    if isinstance(value, Int):
+    stored_only = dtypes.is_coded(dtype) or numerics.is_int4(dtype)
+    if isinstance(value, Int) and not stored_only:
         return b.cast(b.index(value.index), element)
     if not isinstance(value, Traced):
-        if type(value) is int and dtype.kind in "iu":
-            limits = np.iinfo(dtype)
-            if not limits.min <= value <= limits.max:
+        if type(value) is int and not numerics.is_float(dtype) and dtype != dtypes.bool_:
+            least, most = numerics.integer_range(dtype)
+            if not least <= value <= most:
                 raise CompileError(f"{value} does not fit {dtype}; widen the tile with .astype()")
-        return b.constant(eager.cast(value, dtype, rounding)[()], element)
-    tile = as_tile(value)
-    mode = eager.check_rounding(rounding, dtype)
-    if dtype == dtypes.uint8 and numerics.is_float(tile.dtype):
-        wide = b.cast(tile.value, I32, mode)
-        return b.cast(
-            b.apply("min", b.apply("max", wide, b.like(0, wide)), b.like(255, wide)), element
+        number = eager.cast(value, dtype, rounding)
+        return b.constant(
+            number.view(storage(dtype).numpy)[()] if stored_only else number[()], element
         )
-    if tile.dtype == dtypes.uint8 and element.bits > 8 - element.is_float:
-        return b.cast(b.cast(tile.value, I16, unsigned=True), element, mode)
-    return b.cast(tile.value, element, mode)
+    tile, mode = as_tile(value), eager.check_rounding(rounding, dtype)
+    return tile.value if tile.dtype == dtype else _converted(tile, dtype, mode)
+
+
+def _converted(tile: Tile, dtype: DType, mode: str) -> Value:
+    b, value, element = builder(), tile.value, scalar_for(dtype)
+    if dtypes.is_coded(tile.dtype):
+        four_bits = tile.dtype.name == dtypes.E2M1
+        value = (narrow_types.decode_e2m1 if four_bits else narrow_types.decode_e8m0)(b, value)
+    elif tile.dtype.kind == "u" and (numerics.is_float(dtype) or element.bits > value.element.bits):
+        value = b.cast(value, scalar_for(dtypes.working(tile.dtype)), unsigned=True)
+    if dtype.name == dtypes.E2M1:
+        return narrow_types.encode_e2m1(b, b.cast(value, F32))
+    if dtype.name == dtypes.E8M0:
+        return narrow_types.encode_e8m0(b, b.cast(value, F32), mode)
+    if value.element.is_float and (dtype.kind == "u" or numerics.is_int4(dtype)):
+        least, most = numerics.integer_range(dtype)
+        wide = b.cast(value, I64 if dtype == dtypes.uint32 else I32, mode)
+        return b.cast(b.with_number("min", b.with_number("max", wide, least), most), element)
+    if numerics.is_int4(dtype):
+        return narrow_types.wrapped_to_int4(b, value)
+    return b.cast(value, element, mode)
 
 
 def scalar_of(value: Value) -> Value:
@@ -93,9 +122,9 @@ def scalar_of(value: Value) -> Value:
 def as_index(value: Any) -> Index:
     if isinstance(value, Int):
         return value.index
-    if isinstance(value, Array) and value.dtype.kind in "iub":
+    if isinstance(value, Array) and not numerics.is_float(value.dtype):
         tile = as_tile(value)
-        unsigned = tile.dtype.kind != "i"
+        unsigned = tile.dtype.kind in "ub"
         return expr_of(builder().cast(scalar_of(tile.value), INDEX, unsigned=unsigned))
     if isinstance(value, int | np.integer):
         return int(value)
@@ -108,7 +137,7 @@ def as_condition(value: Any) -> bool | Value:
         return bool(value)
     if isinstance(value, Int):
         return as_condition(operator.ne(value, 0))
-    return builder().cast(scalar_of(as_tile(value).value), I1)
+    return scalar_of(to_dtype(value, dtypes.bool_))
 
 
 def as_dims(shape: Any) -> Shape:
@@ -182,16 +211,3 @@ def aligned(values: Sequence[Value]) -> list[Value]:
     """The values broadcast to one shape; scalars stay scalars if all are."""
     shapes = [shape_of(value) for value in values if value.is_tensor]
     return [fit(value, common_shape(shapes)) for value in values] if shapes else list(values)
-
-
-def as_axes(axis: Any, rank: int) -> list[int]:
-    given = (
-        range(rank) if axis is None else axis if isinstance(axis, tuple | list | range) else [axis]
-    )
-    axes = [a.__index__() for a in given]
-    for a in axes:
-        if not -rank <= a < rank:
-            raise CompileError(f"axis {a} is out of range for a tile of {rank} dimensions")
-    if len({a % rank for a in axes}) != len(axes):
-        raise CompileError(f"an axis is repeated in {axis}")
-    return [a % rank for a in axes]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,15 +11,15 @@ from ..errors import CompileError
 from ..ir.core import Value
 from ..ir.elementwise import MATH_FUNCTIONS
 from ..ir.index import Index, Shape, lower, maximum, product, quotient, upper
-from ..ir.numerics import is_float
+from ..ir.numerics import DType, is_float
 from ..ir.shapes import placement_of, shape_of
-from ..ir.types import row_major
+from ..ir.types import I1, row_major
 from ..lang import dtypes
-from ..lang.eager import Span, as_shape
+from ..lang.eager import Span, as_axes, as_shape
 from ..lang.functions import WHOLE_FUNCTIONS
 from .arithmetic import compute, operate, where
 from .bounds import bounded
-from .coercion import as_axes, as_dims, as_index, as_tile, kind_of, require_equal, to_dtype
+from .coercion import as_dims, as_index, as_tile, kind_of, require_equal, to_dtype
 from .coercion import fit as fit_shape
 from .values import Array, Buffer, Tile, builder, describe, integer
 
@@ -100,11 +101,15 @@ def _kept(value: Value, dims: Shape, axes: list[int], keepdims: bool) -> Value:
     return builder().reshape(value, ones) if keepdims else value
 
 
+def _comparable(dtype: DType) -> DType:
+    return dtypes.int16 if dtype == dtypes.bool_ else dtypes.working(dtype)
+
+
 def _reduce(combiner: str, x: Any, axis: Any, keepdims: bool) -> Tile:
     tile = as_tile(x)
     axes = as_axes(axis, tile.ndim)
-    dtype = dtypes.accumulator(tile.dtype) if combiner == "add" else tile.dtype
-    work = dtypes.int16 if dtype.kind in "ub" else dtype
+    dtype = dtypes.accumulator(tile.dtype) if combiner in ("add", "mul") else tile.dtype
+    work = _comparable(dtype)
     if not axes:
         return astype(tile, dtype)
     reduced = Tile(builder().reduce(to_dtype(tile, work), combiner, axes), work)
@@ -117,7 +122,7 @@ def mean(x: Any, axis: Any, keepdims: bool) -> Any:
     return operate("truediv", _reduce("add", tile, axis, keepdims), integer(count))
 
 
-def _along_one_axis(x: Any, axis: Any) -> tuple[Tile, int]:
+def along_one_axis(x: Any, axis: Any) -> tuple[Tile, int]:
     tile = as_tile(x)
     if axis is None:
         return as_tile(reshape(tile, (-1,))), 0
@@ -126,18 +131,22 @@ def _along_one_axis(x: Any, axis: Any) -> tuple[Tile, int]:
 
 def _position(kind: str, x: Any, axis: Any, keepdims: bool) -> Tile:
     whole = as_tile(x)
-    tile, along = _along_one_axis(whole, axis)
+    tile, along = along_one_axis(whole, axis)
     if tile.dims[along] == 0:
         raise CompileError(f"an empty axis has no arg{kind}")
-    work = dtypes.int16 if tile.dtype.kind in "ub" else tile.dtype
+    work = _comparable(tile.dtype)
     found = builder().reduce_with_index(to_dtype(tile, work), kind, along)[1]
     return Tile(_kept(found, whole.dims, as_axes(axis, whole.ndim), keepdims), dtypes.int32)
 
 
-def cumsum(x: Any, axis: Any) -> Tile:
-    tile, along = _along_one_axis(x, axis)
+def _scan(name: str, x: Any, axis: Any) -> Tile:
+    tile, along = along_one_axis(x, axis)
     dtype = dtypes.accumulator(tile.dtype)
-    return Tile(builder().cumsum(to_dtype(tile, dtype), along), dtype)
+    return Tile(builder().scan(name, to_dtype(tile, dtype), along), dtype)
+
+
+def cumsum(x: Any, axis: Any) -> Tile:
+    return _scan("hfusion.cumsum", x, axis)
 
 
 def sigmoid(x: Any) -> Tile:
@@ -163,6 +172,27 @@ def isnan(x: Any) -> Any:
     return operate("ne", tile, tile)
 
 
+def _size_is(test: str, x: Any) -> Any:
+    """Compares the magnitude with infinity, which no integer or 8-bit float type need hold."""
+    tile = as_tile(x)
+    if not is_float(tile.dtype):
+        return full(tile.shape, test == "lt", dtypes.bool_)
+    tile = astype(tile, dtypes.float32) if tile.dtype.itemsize == 1 else tile
+    return operate(test, operate("abs", tile), math.inf)
+
+
+def sign(x: Any) -> Tile:
+    b = builder()
+
+    def build(v: Value) -> Value:
+        if not v.element.is_float:
+            return v if v.element is I1 else b.with_number("min", b.with_number("max", v, -1), 1)
+        rest = b.apply("select", b.with_number("lt", v, 0), b.like(-1, v), b.apply("abs", v))
+        return b.apply("select", b.with_number("gt", v, 0), b.like(1, v), rest)
+
+    return compute(build, x, wide=True)
+
+
 TABLE: dict[str, Callable[..., Any]] = {
     "operator": operate,
     "zeros": lambda shape, dtype: full(shape, 0, dtype),
@@ -184,6 +214,11 @@ TABLE: dict[str, Callable[..., Any]] = {
     "argmax": partial(_position, "max"),
     "argmin": partial(_position, "min"),
     "cumsum": cumsum,
+    "cumprod": partial(_scan, "hfusion.cumprod"),
+    "prod": partial(_reduce, "mul"),
+    "sign": sign,
+    "isinf": partial(_size_is, "eq"),
+    "isfinite": partial(_size_is, "lt"),
     **{name: partial(float_function, name) for name in MATH_FUNCTIONS},
     **{name: partial(to_whole, mode) for name, mode in WHOLE_FUNCTIONS.items()},
 }

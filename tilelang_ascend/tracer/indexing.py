@@ -11,12 +11,14 @@ from ..ir import tile
 from ..ir.attributes import UNIT
 from ..ir.core import Value
 from ..ir.effects import has_effect
-from ..ir.index import Index, Shape, expr_of
+from ..ir.index import Index, Shape, expr_of, lower, minimum, upper
 from ..ir.shapes import shape_of
-from ..ir.types import scalar_for
-from .coercion import aligned, fit, read, scalar_of, to_dtype
+from ..ir.types import I4, I8, scalar_for
+from ..lang import dtypes
+from .coercion import aligned, fit, read, require_bytes, scalar_of, to_dtype
+from .narrow_types import packed_order
 from .subscripts import Selection, position, select
-from .values import Array, Buffer, Tile, builder, storage
+from .values import Array, Buffer, Tile, builder
 
 Selections = Sequence[Selection | None]
 _LOOK_BACK = 32  # ops
@@ -67,6 +69,7 @@ def getitem(array: Array, subscript: Any) -> Tile:
     one_element = all(axis.point for axis in axes)
     if isinstance(array, Buffer):
         if one_element:
+            require_bytes(array)
             value = b.cast(_load(array.value, _window(axes)[0]), scalar_for(array.dtype))
         else:
             value = read(view(array, selections)).value
@@ -106,14 +109,34 @@ def setitem(array: Array, subscript: Any, given: Any, atomic: str = "") -> None:
 
 def _write(buffer: Buffer, axes: list[Selection], value: Value, atomic: str) -> None:
     b = builder()
-    value = b.cast(value, storage(buffer.dtype))
+    element = buffer.value.element
     by_scalar = not atomic and (not value.is_tensor or buffer.memory != "GM" or not axes)
-    if all(axis.point for axis in axes) and by_scalar:
-        b.store(scalar_of(value), buffer.value, _window(axes)[0])
-        return
-    target = view(buffer, axes)
-    value = b.reshape(value, target.dims) if value.is_tensor else b.fill(value, target.dims)
-    b.write(value, target.value, atomic)
+    if all(axis.point for axis in axes):
+        require_bytes(buffer)
+        if by_scalar:
+            b.store(scalar_of(b.cast(value, element)), buffer.value, _window(axes)[0])
+            return
+    target = view(buffer, axes).value
+    value = value if element is I4 else b.cast(value, element)  # four bits are packed last
+    shape, order = shape_of(target), packed_order(target)
+    value = b.reshape(value, shape) if value.is_tensor else b.fill(value, shape)
+    if element is I4:
+        _require_whole_bytes(buffer, axes)
+    target = target if order == sorted(order) else b.permuted(target, order)
+    b.write(b.cast(b.transpose(value, order), element), target, atomic)
+
+
+def _require_whole_bytes(buffer: Buffer, axes: list[Selection]) -> None:
+    """A row of odd length would spoil the element after it, unless that is padding."""
+    b, along = builder(), packed_order(buffer.value)[-1]
+    part = axes[along]
+    spoilt = minimum(part.size % 2, buffer.dims[along] - part.start - part.size)
+    message = f"{buffer.dtype} is written in whole bytes: write an even number along each row"
+    if lower(spoilt) > 0:
+        raise CompileError(message)
+    if upper(spoilt) > 0:
+        attrs = {"msg": message, tile.SHAPE_CHECK: True}
+        b.op("cf.assert", (), attrs, condition=b.compare("sle", spoilt, 0))
 
 
 class _Irregular:
@@ -162,7 +185,7 @@ class _Irregular:
 def _addressable(array: Array) -> Buffer:
     if isinstance(array, Buffer):
         return array
-    b, element = builder(), storage(array.dtype)
+    b, element = builder(), I8 if array.dtype == dtypes.bool_ else array.value.element
     copy = b.alloc(array.dims, element, "UB")
     b.write(b.cast(array.value, element), copy)
     return Buffer(copy, array.dtype)
@@ -171,13 +194,14 @@ def _addressable(array: Array) -> Buffer:
 def _gather(array: Array, selections: Selections) -> Tile:
     b, source = builder(), _addressable(array)
     plan = _Irregular(source, selections)
-    rows = b.alloc(plan.outer + plan.row, storage(array.dtype), "UB")
+    rows = b.alloc(plan.outer + plan.row, source.value.element, "UB")
     with plan.each(independent=True) as (counters, axes):
         if plan.row:
             here = [Selection(counter, point=True) for counter in counters]
             here += [Selection(0, size) for size in plan.row]
             b.copy(view(source, axes).value, view(Buffer(rows, array.dtype), here).value)
         else:
+            require_bytes(source)
             b.store(b.load(source.value, _window(axes)[0]), rows, counters)
     value = b.reshape(read(Buffer(rows, array.dtype)).value, plan.shape)
     return Tile(b.transpose(value, plan.order), array.dtype)

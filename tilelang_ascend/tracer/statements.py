@@ -15,6 +15,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from ..errors import CompileError
+from ..ir.numerics import is_float
 from ..lang.markers import Memory
 from . import by_hand, control, loops, python_builtins
 from .coercion import as_condition
@@ -249,7 +250,7 @@ class Interpreter(Evaluator):
         new = self.operate(node.op, old, self.visit(node.value))
         if not (isinstance(old, Array) and old.ndim):
             return new
-        if old.dtype.kind in "iub" and new.dtype.kind not in "iub":
+        if is_float(new.dtype) and not is_float(old.dtype):
             raise CompileError(f"cannot update a {old.dtype} tile in place with {new.dtype}")
         old[...] = new
         return old

@@ -21,7 +21,8 @@ from ..ir.index import (
     upper,
     wrapped,
 )
-from ..lang.dtypes import int32
+from ..ir.numerics import is_float
+from ..lang.dtypes import working
 from ..lang.eager import Span
 from .bounds import bounded, most_here
 from .coercion import as_index, as_tile, to_dtype
@@ -63,13 +64,13 @@ def _selection(item: Any, extent: Index) -> Selection:
         whole = item.start is item.stop is item.step is None
         return Selection(0, bounded(extent)) if whole else _range(item, extent)
     if isinstance(item, Array) and item.ndim:
-        if item.dtype.kind not in "iu":
+        if is_float(item.dtype) or item.dtype.kind == "b":
             raise CompileError(
                 f"a tile used as an index must hold integers, not {item.dtype}. "
                 "To apply a mask, use tile.where."
             )
         tile = as_tile(item)
-        return Selection(positions=tile.value if item.dtype.kind == "i" else to_dtype(tile, int32))
+        return Selection(positions=to_dtype(tile, working(tile.dtype)))
     return Selection(position(as_index(item), extent), point=True)
 
 

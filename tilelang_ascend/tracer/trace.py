@@ -12,12 +12,13 @@ from ..ir.abi import SyncPolicy
 from ..ir.builders.hfusion import TensorBuilder
 from ..ir.core import Op, Value
 from ..ir.index import Expr, OpenSize, expr_of, open_sizes
+from ..ir.numerics import is_int4
 from ..ir.parameters import Layout
 from ..ir.sizes import as_attribute, declaration, sizes_in
 from ..ir.types import F32, I1, I64, MemRef, Type, scalar_for
 from ..lang import dtypes
 from ..lang.dispatch import TRACED
-from . import by_hand, functions, indexing, loops
+from . import bit_views, by_hand, functions, indexing, loops, order, products, random
 from .outline import outline
 from .source import source_of
 from .statements import run_function
@@ -27,6 +28,10 @@ _TABLE: dict[str, Callable[..., Any]] = {
     **functions.TABLE,
     **by_hand.TABLE,
     **loops.TABLE,
+    **order.TABLE,
+    "random": random.random,
+    "scaled_matmul": products.scaled_matmul,
+    "view": bit_views.view,
     "getitem": indexing.getitem,
     "setitem": indexing.setitem,
 }
@@ -44,9 +49,11 @@ def _declaration(name: str, kind: ArgumentKind) -> tuple[Type, dict[str, Any]]:
     if isinstance(kind, type):
         return {int: I64, float: F32, bool: I1}[kind], attrs
     dtype = kind.dtype if isinstance(kind, Layout) else kind
-    if dtype.kind in "ub":
+    if dtype != storage(dtype).numpy:
         attrs[tile.DTYPE] = dtype.name
     if not isinstance(kind, Layout):
+        if dtypes.is_coded(dtype) or is_int4(dtype):
+            raise CompileError(f"`{name}` is a scalar of {dtype}, which only arrays can hold")
         return scalar_for(dtype), attrs
     attrs |= {tile.SHAPE: as_attribute(kind.shape), tile.STRIDES: as_attribute(kind.strides)}
     return MemRef((None,), storage(dtype)), attrs

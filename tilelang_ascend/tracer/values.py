@@ -14,11 +14,11 @@ from ..errors import CompileError
 from ..ir.builders.hfusion import TensorBuilder
 from ..ir.core import Op, Value
 from ..ir.index import Expr, Index, Shape, expr_of, formula_of, is_too_deep, product, upper
-from ..ir.numerics import DType
+from ..ir.numerics import DType, bits_of
 from ..ir.shapes import shape_of
 from ..ir.sizes import is_formula
-from ..ir.types import I8, Scalar, scalar_for
-from ..lang import dtypes, functions
+from ..ir.types import I4, I8, Scalar, scalar_for
+from ..lang import dtypes, functions, shapes
 from ..lang.dispatch import TRACED
 
 _BIRTHS = itertools.count()
@@ -119,8 +119,8 @@ def describe(shape: Shape) -> str:
 
 
 def storage(dtype: DType) -> Scalar:
-    """The element type of a buffer: a bool takes a byte there."""
-    return I8 if dtype == dtypes.bool_ else scalar_for(dtype)
+    """The element type of a buffer: a bool takes a byte there, and four bits take no more."""
+    return I8 if dtype == dtypes.bool_ else I4 if bits_of(dtype) == 4 else scalar_for(dtype)
 
 
 class Array(Traced):
@@ -193,7 +193,22 @@ class Array(Traced):
     def cumsum(self, axis: Any = None) -> Any:
         return _call("cumsum", self, axis)
 
-    def clip(self, min: Any = None, max: Any = None) -> Any:
+    def prod(self, axis: Any = None, keepdims: bool = False) -> Any:
+        return _call("prod", self, axis, keepdims)
+
+    def cumprod(self, axis: Any = None) -> Any:
+        return _call("cumprod", self, axis)
+
+    def argsort(self, axis: Any = -1, descending: bool = False) -> Any:
+        return _call("argsort", self, axis, descending)
+
+    def view(self, dtype: Any) -> Any:
+        return _call("view", self, dtype)
+
+    def squeeze(self: Any, axis: Any = None) -> Any:
+        return shapes.squeeze(self, axis)
+
+    def clip(self: Any, min: Any = None, max: Any = None) -> Any:
         return functions.clip(self, min, max)
 
     def flatten(self) -> Any:

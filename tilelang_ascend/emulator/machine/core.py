@@ -101,7 +101,7 @@ class Core:
             if type(operand) is Ref:
                 varying += [n for n in operand.sizes + operand.strides if type(n) is np.ndarray]
                 if operand.element.bits < 8 and type(operand.offset) is np.ndarray:
-                    varying.append(operand.offset % 8)
+                    varying.append(operand.offset * operand.element.bits % 8)
         if not varying:
             return self.machine.issue(self, instruction, [self.own(value) for value in operands])
         for _ in self.agreeing(varying):

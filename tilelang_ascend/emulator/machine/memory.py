@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from ...ir.numerics import Array, DType
 from ...ir.types import SCALARS
+from . import nibbles
 from .log import Event
 from .refs import Access, BlockBatch, Matrix, Operand, Space, memory_name, progression
 
@@ -88,7 +89,7 @@ class Memories:
 
     def view(self, operand: Operand, lanes: BlockBatch) -> Array | None:
         """The operand's own bytes, where one strided view covers them."""
-        if isinstance(operand, Matrix) or operand.element.bits == 1:
+        if isinstance(operand, Matrix) or operand.element.bits < 8:
             return None
         view, picks = self._locate(operand, lanes)
         return view if picks is None else None
@@ -105,6 +106,9 @@ class Memories:
             return whole
         if operand.element.bits == 1:
             return self._bits(operand, lanes)[1]
+        if operand.element.bits == 4:
+            pairs, axis = nibbles.as_bytes(operand)
+            return nibbles.unpacked(self.read(pairs, lanes), axis, operand, self.dtype(operand))
         view, picks = self._locate(operand, lanes)
         return view if picks is None else view[picks]
 
@@ -113,6 +117,9 @@ class Memories:
             values = np.broadcast_to(values, (lanes.count, *operand.sizes))
             for part, (rows, columns) in zip(operand.parts, operand.places):
                 self.write(part, lanes, values[:, rows, columns].reshape(lanes.count, *part.sizes))
+        elif operand.element.bits == 4:
+            (pairs, axis), dtype = nibbles.as_bytes(operand), self.dtype(operand)
+            self.write(pairs, lanes, nibbles.packed(values, lanes.count, axis, operand, dtype))
         elif operand.element.bits == 1:
             bits, view = self._bits(operand, lanes)
             view[...] = values
@@ -156,7 +163,7 @@ def writer(
     like: Memories, operand: Operand, lanes: BlockBatch
 ) -> Callable[[Memories, Array], None]:
     """A function that writes the operand, in memories of the same sizes as `like`."""
-    if isinstance(operand, Matrix) or operand.element.bits == 1:
+    if isinstance(operand, Matrix) or operand.element.bits < 8:
         return lambda memories, values: memories.write(operand, lanes, values)
     space, placement = operand.space, like.place(operand, lanes)
     picks = ... if placement.picks is None else placement.picks

@@ -133,7 +133,7 @@ def access_of(ref: Ref, sizes: Any = None, strides: Any = None, shift: Number = 
         offset = offset + shift
     if element.bits % 8:
         bits = offset * element.bits
-        bit = int(np.max(bits % 8)) if element.bits == 1 else 0
+        bit = int(np.max(bits % 8))
         return Access(space, base + bits // 8, sizes, strides, element, bit)
     return Access(space, base + offset * (element.bits // 8), sizes, strides, element)
 

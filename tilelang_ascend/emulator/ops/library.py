@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...errors import AccessError
 from ...ir import numerics, tile
 from ...ir.core import Op
 from ...ir.numerics import Array
@@ -31,12 +32,7 @@ def _sort(decoder: Decoder, op: Op) -> Step:
     axis = _axis(op, "sort_axis")
 
     def compute(x: Array) -> Any:
-        keys = numerics.widened(x)
-        if op.attrs["descending"]:  # reversed twice, so that equal keys keep their order
-            backwards = np.argsort(np.flip(keys, axis), axis, kind="stable")
-            order = x.shape[axis] - 1 - np.flip(backwards, axis)
-        else:
-            order = np.argsort(keys, axis, kind="stable")
+        order = numerics.sorting_order(x, axis, op.attrs["descending"])
         if tile.ORDER_ONLY in op.attrs:
             return order
         ordered = np.take_along_axis(x, order, axis)
@@ -60,10 +56,20 @@ def _gather(decoder: Decoder, op: Op) -> Step:
         taken = np.take_along_axis(table, np.where(inside, positions, 0), axis)
         return taken if inside.all() else np.where(inside, taken, np.array(outside, table.dtype))
 
+    def take_inside(table: Array, positions: Array) -> Any:
+        length = table.shape[axis]
+        if (outside := positions[(positions < 0) | (positions >= length)]).size:
+            index = outside[0] - length if outside[0] < 0 else outside[0]  # as the author gave it
+            raise AccessError(
+                f"out of bounds: index {index} is outside an axis of size {length}", op.loc
+            )
+        return np.take_along_axis(table, positions, axis)
+
     def propagate(marks: list[Any], data: list[Any]) -> Any:
         return np.maximum(take(marks[0], data[1], 0), marks[1])
 
-    return vector_instruction(decoder, op, take, propagate=propagate)
+    compute = take_inside if tile.CHECKED in op.attrs else take
+    return vector_instruction(decoder, op, compute, propagate=propagate)
 
 
 @CUSTOM.register(tile.HISTOGRAM.name)

@@ -43,9 +43,28 @@ def transfer(
     if tile.UNALIGNED in op.attrs:
         facts["alignment"] = "any"
     pipe = pipe or op.definition.pipe or "V"
+    bind = _in_whole_bytes(op, bind) if op["src"].element.bits == 4 else bind
     return Instruction(
         op, pipe, bind, compute, transfer=True, atomic=_ATOMICS.get(kind), fault=fault, **facts
     )
+
+
+def _in_whole_bytes(op: Op, bind: Any) -> Any:
+    """`bind` for four-bit elements, of which a transfer cannot take every other one."""
+
+    def checked(*operands: Any) -> Any:
+        for ref in (operand for operand in operands if type(operand) is Ref):
+            steps = [stride for size, stride in zip(ref.sizes, ref.strides) if size > 1]
+            odd_rows = any(step % 2 for step in steps if step != 1) or (steps and 1 not in steps)
+            if 0 not in ref.sizes and (odd_rows or np.any(ref.offset % 2)):
+                raise AccessError(
+                    "misaligned: four-bit data moves in whole bytes, so each row of this tile must "
+                    "be contiguous and start at an even position. Slice the tile after reading it.",
+                    op.loc,
+                )
+        return bind(*operands)
+
+    return checked
 
 
 def _require_same_shape(op: Op, source: Ref, target: Ref) -> None:
@@ -210,3 +229,4 @@ def _copy_window(decoder: Decoder, op: Op) -> Step:
 
 
 CUSTOM["copy_window"] = _copy_window
+CUSTOM["copy_packed"] = _copy

@@ -9,7 +9,7 @@ from ...ir import abi, tile
 from ...ir.core import Op, Value
 from ...ir.effects import is_pure
 from ...ir.elementwise import of_hivm
-from ...ir.ops import CROSS_CORE_OPS, FLAG_OPS, LOOPS, MATMUL, ForLoop
+from ...ir.ops import CROSS_CORE_OPS, FLAG_OPS, LOOPS, MATMULS, ForLoop
 from ...ir.simplify import incoming_values
 
 _ON_DATA = ("hivm.hir.v", "memref.load", "memref.store", "hivm.hir.debug", "vector.", "ave.")
@@ -116,7 +116,7 @@ def _steering(op: Op) -> list[Value]:
     if not _is_instruction(op):
         return []
     found = [value for value in op.operands if value.is_memref]
-    if op.name == MATMUL:
+    if op.name in MATMULS:
         return found + [op[side] for side in "mkn"]
     if op.name in (*FLAG_OPS, *CROSS_CORE_OPS):
         return list(op.operands)

@@ -12,13 +12,13 @@ from typing import NamedTuple
 from ...ir.core import Op
 from ...ir.elementwise import of_hivm
 from ...ir.registry import Registry
-from ...ir.tile import COPY_WINDOW, HISTOGRAM
-from ...target.chips import ROW_BYTES
+from ...ir.tile import COPY_PACKED, COPY_WINDOW, HISTOGRAM
+from ...target.chips import ROW_BYTES, SORTED_RUN
 from ...target.costs import REPEAT_BYTES, Costs
 from ..machine.refs import Access, Matrix
 
-_SORTED_RUN = 32  # published: elements that one repeat of the sort instruction orders
 _MERGED_RUNS = 4  # published: runs that one merge instruction joins
+_PAIR_BYTES = 8  # published: a key and its position, as the sort instructions keep them
 _KNOWN = {f"hivm.hir.{name}" for name in ("vcast", "vbrc", "vreduce", "vgather", "copy", "load")}
 
 
@@ -84,7 +84,7 @@ def _broadcast(work: _Work) -> float:
 
 
 @COSTS.register(*(f"hivm.hir.{name}" for name in ("vcast", "vtranspose", "varange")))
-@COSTS.register("hivm.hir.copy", "hivm.hir.load", "func.call", COPY_WINDOW.name)
+@COSTS.register("hivm.hir.copy", "hivm.hir.load", "func.call", COPY_WINDOW.name, COPY_PACKED.name)
 def _one_pass(work: _Work) -> float:
     return work.simple
 
@@ -125,10 +125,19 @@ def _flip(work: _Work) -> float:
 
 @COSTS.register("hivm.hir.vsort")
 def _sort(work: _Work) -> float:
-    """One pass sorts short runs, and each further one merges them."""
-    runs = max(work.whole.sizes[work.op.attrs["sort_axis"]] / _SORTED_RUN, 1)
+    """As the vendor's routine does it, a row at a time. It pads the row to whole runs, sorts those
+    into pairs of key and position, merges them, and picks the pairs apart again. The hardware only
+    sorts downwards, so an ascending sort negates the keys before and after."""
+    costs, length = work.costs, work.whole.sizes[work.op.attrs["sort_axis"]]
+    runs = -(-length // SORTED_RUN)
     passes = 1 + math.ceil(math.log(runs, _MERGED_RUNS))
-    return passes * work.whole.count / work.costs.sorted_per_cycle
+    picks, negations = len(work.op.group("dst")), 0 if work.op.attrs["descending"] else 2
+    each = costs.cycles_per_repeat * SORTED_RUN * runs / REPEAT_BYTES  # for each byte of an element
+    cycles = passes * runs * SORTED_RUN / costs.sorted_per_cycle
+    cycles += each * (picks * _PAIR_BYTES + negations * work.op["src"].element.bits / 8)
+    padding = -length % SORTED_RUN * costs.scalar_access  # the scalar unit writes it
+    rows = work.whole.count // length
+    return float(rows * (cycles + padding + (passes + picks + negations) * work.link))
 
 
 @COSTS.register(HISTOGRAM.name)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from .. import numerics
+from .. import numerics, tile
 from ..attributes import UNIT, Enum
 from ..core import Block, Op, Value
 from ..dialects.arith import FLOAT_PREDICATES
 from ..elementwise import COMPARISONS, ELEMENTWISE
 from ..index import Index, Shape, product
 from ..shapes import shape_of
-from ..types import ADDRESS_SPACES, F32, I1, I16, I32, I64, INDEX, Scalar, Tensor
+from ..types import ADDRESS_SPACES, F32, I1, I4, I16, I32, I64, INDEX, Scalar, Tensor
 from .base import Builder, static
 
 _ROUNDINGS = {"rint": "math.roundeven", "round": "math.round", "floor": "math.floor"}
@@ -69,6 +69,10 @@ class TensorBuilder(Builder):
             op = "hfusion.select"
         return self.into_new(op, operands, shape_of(last), element, attrs)
 
+    def with_number(self, name: str, operand: Value, number: int | float) -> Value:
+        """`apply` with a constant as the second operand."""
+        return self.apply(name, operand, self.like(number, operand))
+
     def _on_scalars(self, name: str, operands: Sequence[Value]) -> Value:
         first, element = operands[0], operands[-1].element
         if name == "select":
@@ -94,6 +98,9 @@ class TensorBuilder(Builder):
         source = value.element
         if source is to:
             return value
+        unpacked = value.defined_by("hfusion.cast")
+        if unpacked and unpacked["src"].element is I4 and not unsigned and to is not I1:
+            return self.cast(unpacked["src"], to)  # every type holds four bits exactly
         if to is I1:
             return self.apply("ne", value, self.like(0, value))
         if not source.is_float and not to.is_float:
@@ -191,8 +198,11 @@ class TensorBuilder(Builder):
         ).results
 
     def cumsum(self, value: Value, axis: int) -> Value:
+        return self.scan("hfusion.cumsum", value, axis)
+
+    def scan(self, name: str, value: Value, axis: int) -> Value:
         attrs = {"cum_dims": (axis,), "reverse": False}
-        return self.op("hfusion.cumsum", [value.type], attrs, src=value).result
+        return self.op(name, [value.type], attrs, src=value).result
 
     def swap_axes(self, value: Value, first: int, second: int) -> Value:
         order = list(range(value.shaped.rank))
@@ -209,9 +219,10 @@ class TensorBuilder(Builder):
             self.swap_axes(x, axis, -1) for x in (self.cast(ordered, value.element), *positions)
         ]
 
-    def gather(self, value: Value, positions: Value, axis: int) -> Value:
-        """`take_along_axis`. What a position outside the axis gives is undefined."""
-        table, attrs = self._as_numbers(value), {"axis": axis % value.shaped.rank}
+    def gather(self, value: Value, positions: Value, axis: int, checked: bool = False) -> Value:
+        """`take_along_axis`. A stray position gives anything, or a fault if `checked`."""
+        table = self._as_numbers(value)
+        attrs = {"axis": axis % value.shaped.rank, **({tile.CHECKED: UNIT} if checked else {})}
         sources, shape = [table, positions], shape_of(positions)
         taken = self.into_new("hfusion.gather", sources, shape, table.element, attrs)
         return self.cast(taken, value.element)
@@ -238,6 +249,13 @@ class TensorBuilder(Builder):
         init = self.fill(self.constant(0, element), (*shape_of(a)[:-1], shape_of(b)[-1]))
         name = "linalg.matmul" if a.shaped.rank == 2 else "linalg.batch_matmul"
         return self.op(name, [init.type], src=[a, b], dst=init).result
+
+    def scaled_matmul(self, a: Value, b: Value, a_scale: Value, b_scale: Value) -> Value:
+        """`[m, k] @ [k, n]`, with scales `[m, k / 32]` and `[k / 32, n]`. In HFusion's op, both
+        scales run along k."""
+        init = self.fill(self.constant(0, F32), (shape_of(a)[0], shape_of(b)[1]))
+        sources = [a, b, a_scale, self.transpose(b_scale, (1, 0))]
+        return self.op("hfusion.matmul_mx", [init.type], src=sources, dst=init).result
 
     def slice(
         self,

@@ -14,7 +14,7 @@ from ..attributes import Enum
 from ..core import Op, Value
 from ..elementwise import COMPARISONS, ELEMENTWISE
 from ..index import Shape, constant_of
-from ..ops import COPY, MATMUL
+from ..ops import COPY, MATMUL, SCALED_MATMUL, SCALES
 from ..shapes import shape_of
 from ..types import F16, F32, I1, I8, I32, Scalar
 from .hfusion import TensorBuilder
@@ -88,14 +88,15 @@ class HivmBuilder(TensorBuilder):
         types = [init.type for init in inits]
         return self.op("hivm.hir.vreduce", types, attrs, src=value, dst=inits).results
 
-    def mmad(self, a: Value, b: Value) -> Value:
+    def mmad(self, a: Value, b: Value, *scales: Value) -> Value:
+        """With `scales`, of shapes `[m, k / 32]` and `[k / 32, n]`, it is the scaled product."""
         (m, k), n = shape_of(a), shape_of(b)[1]
-        init = self.empty((m, n), F32 if a.element.is_float else I32, {tile.MEMORY: "L0C"})
-        sizes = dict(zip("mkn", self.indices([m, k, n])))
-        fresh = self.constant(True, I1)
-        return self.op(
-            MATMUL, [init.type], None, (), a=a, b=b, init=fresh, dst=init, **sizes
-        ).result
+        init = self.empty(
+            (m, n), F32 if scales or a.element.is_float else I32, {tile.MEMORY: "L0C"}
+        )
+        more = dict(zip("mkn", self.indices([m, k, n]))) | dict(zip(SCALES, scales))
+        name, fresh = SCALED_MATMUL if scales else MATMUL, self.constant(True, I1)
+        return self.op(name, [init.type], None, (), a=a, b=b, init=fresh, dst=init, **more).result
 
     def zero_product(self, model: Value) -> Value:
         """Zeros in L0C, which only a product can write."""

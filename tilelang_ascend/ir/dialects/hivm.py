@@ -110,6 +110,17 @@ define_hivm(
     pipe="M",
 )
 define_hivm(
+    "mmadmxL1",  # only the 950 has it. Operands of i4 are float4_e2m1, and scales float8_e8m0.
+    "a b a_scale b_scale init m k n dst sync*",
+    "{attrs} ins({a}, {b}, {a_scale}, {b_scale}, {init}, {m}, {k}, {n} : {a:t}, {b:t}, {a_scale:t},"
+    " {b_scale:t}, {init:t}, {m:t}, {k:t}, {n:t}) outs({dst} : {dst:t})"
+    "<? sync_related_args({sync} : {sync:t})?>" + RESULTS,
+    pure=True,
+    reads=("a", "b", "a_scale", "b_scale", "dst"),
+    writes=("dst",),
+    pipe="M",
+)
+define_hivm(
     "custom",
     "src* dst* temp*",
     "{attrs} {name:attr}" + INS_OUTS + "<? tmps({temp} : {temp:t})?>" + RESULTS,

@@ -48,7 +48,7 @@ _EVERYWHERE = {
     *("func.func", "func.return", "scf.for", "scf.while", "scf.if", "scf.yield", "scf.condition"),
     *("cf.assert", "memref.load", "memref.store", *VIEWS, *IN_CORE_SYNC, *CROSS_CORE_OPS),
     *_hivm("get_block_idx get_block_num get_sub_block_idx get_sub_block_num"),
-    *_hivm("mmadL1 debug bitcast"),
+    *_hivm("mmadL1 mmadmxL1 debug bitcast"),
 }
 _ON_TENSORS = {
     *("tensor.empty", "tensor.extract", "tensor.extract_slice", "tensor.insert_slice", *RESHAPES),
@@ -61,7 +61,7 @@ _HFUSION = {
     *("linalg.matmul", "linalg.batch_matmul", "memref.copy", "tensor.insert", "tensor.reshape"),
     *(f"hfusion.{name}" for name in ("load", "arange", "cumsum", "cumprod", "reduce_with_index")),
     *(f"hfusion.{name}" for name in ("sort", "gather", "flip", "histogram", "atomic_cas")),
-    *("hfusion.print", "hfusion.assert"),
+    *("hfusion.print", "hfusion.assert", "hfusion.matmul_mx"),
 }
 _VECTOR_INSTRUCTIONS = {
     *(f"hivm.hir.{entry.hivm}" for entry in ELEMENTWISE.values() if entry.hivm),

@@ -1,7 +1,8 @@
 """Chooses the instruction for each copy, and lays the Cube's matrices out in fractals.
 
 Until here a Cube buffer was a padded row-major matrix. HIVM has no op for the paths into L0, nor
-one that takes a ragged window, so those copies are the custom op `copy_window`.
+one that takes a ragged window, so those copies are the custom op `copy_window`. The scales of a
+product stay row-major, since their own fractals are only two elements wide.
 
     copy %gm, %l1 : 128x64    =>    nd2nz %gm, %l1 : 4x8x16x16
 """
@@ -18,10 +19,10 @@ from ...ir.builders.base import Builder
 from ...ir.core import Op, Value
 from ...ir.effects import core_of
 from ...ir.index import Index, Shape, is_multiple
-from ...ir.ops import COPY, MATMUL, memory_of
-from ...ir.shapes import shape_of, window_of
+from ...ir.ops import COPY, MATMULS, SCALES, memory_of
+from ...ir.shapes import root_of, shape_of, window_of
 from ...ir.simplify import simplify
-from ...ir.types import BF16, CUBE_MEMORIES, F16, F32, MemRef
+from ...ir.types import BF16, CUBE_MEMORIES, F16, F32, I4, MemRef
 from ...target.chips import Chip, fractal_shape
 from ...target.pipes import pipe_of
 from ..context import Context
@@ -42,17 +43,18 @@ class _Window:
 
 
 def select_transfers(function: Op, context: Context) -> None:
-    chip, ops = context.chip, function.find(COPY, MATMUL, "hivm.hir.vbrc")
+    chip, ops = context.chip, function.find(COPY, *MATMULS, "hivm.hir.vbrc")
     shapes = {op: shape_of(op["src"]) for op in ops if op.name == COPY}
+    scales = {root_of(view) for op in ops for group in SCALES for view in op.group(group)}
     # Where each view starts is read while the buffers are still matrices.
     corners = {
-        (op, group): _corner(op[group], op)
+        (op, group): (op[group], ()) if root_of(op[group]) in scales else _corner(op[group], op)
         for op in ops
         for group in ("src", "a", "b", "dst")
         if op.group(group) and op[group].is_memref
     }
     for op in function.find("memref.alloc", "memref.cast"):
-        if memory_of(op.result) in CUBE_MEMORIES:
+        if memory_of(op.result) in CUBE_MEMORIES and root_of(op.result) not in scales:
             op.result.type = _fractal_type(op.result.memref, chip)
     windows = {key: _window(Builder.before(key[0]), *corner) for key, corner in corners.items()}
     for op in ops:
@@ -126,6 +128,10 @@ def _select(
     }
     if tile.ATOMIC in op.attrs:
         attrs["atomic_kind"] = Enum("hivm.atomic_kind", op.attrs[tile.ATOMIC])
+    if path in plain and source.buffer.element is I4:
+        attrs |= tile.COPY_PACKED.attributes("vector", pipe_of(op, chip))
+        b.op("hivm.hir.custom", (), attrs, src=source.buffer, dst=target.buffer)
+        return
     if path in plain:
         b.op(f"hivm.hir.{plain[path]}", (), attrs, src=source.buffer, dst=target.buffer)
         return

@@ -19,11 +19,12 @@ from ...ir.builders.base import Builder
 from ...ir.core import Block, Op, Value
 from ...ir.effects import accesses, has_effect, ops_between, written_roots
 from ...ir.elementwise import of_hivm
-from ...ir.index import Shape, expr_of, product
-from ...ir.ops import COPY, LOOPS, MATMUL, RESHAPES, memory_of
+from ...ir.index import Shape, expr_of, product, round_up
+from ...ir.ops import COPY, LOOPS, MATMULS, RESHAPES, memory_of
 from ...ir.shapes import index_list, largest, placement_of, root_of, shape_of
 from ...ir.simplify import simplify
 from ...ir.types import CUBE_MEMORIES, MemRef, Scalar, row_major
+from ...target.chips import SORTED_RUN
 from ..analysis.liveness import Liveness, base_of, readers
 from ..analysis.views import is_aligned, padded, relocate
 from ..context import Context
@@ -87,7 +88,7 @@ def _write_directly(store: Op) -> bool:
         return False
     empty = producer["dst"].op if producer.group("dst") else None
     memory = empty.attrs.get(tile.MEMORY, "UB") if empty and empty.name == "tensor.empty" else None
-    if producer.name == MATMUL:
+    if producer.name in MATMULS:
         memory = "L0C"
     if (
         memory != memory_of(target)
@@ -187,7 +188,7 @@ class _Bufferizer:
         empty = init.defined_by("tensor.empty")
         if result in self.destinations:
             return self.destinations[result]
-        if op.name == MATMUL and not empty:
+        if op.name in MATMULS and not empty:
             self.borrowed |= {result} if init in self.borrowed else set()
             return self.buffers[init]
         attrs = empty.attrs if empty else {}
@@ -229,6 +230,8 @@ class _Bufferizer:
         if inits:
             new.set_group("dst", [self.destination(op, at, b) for at in range(len(inits))])
             self.buffers.update(zip(op.results, new.group("dst")))
+            if op.name == "hivm.hir.vsort":
+                new.set_group("temp", [allocate(b, (_sort_scratch(op),), op["src"].element, "UB")])
         else:
             b.next_op = op.block.ops[op.block.ops.index(op) + 1]
             op.erase()
@@ -361,6 +364,15 @@ class _Bufferizer:
             )
         for at, end in enumerate(ends):
             self.hand_on([(sides[at], self.buffers[r]) for r, sides in rows], Builder.before(end))
+
+
+def _sort_scratch(op: Op) -> int:
+    """In elements, as the vendor's routine needs it. It takes a row at a time, and merges between
+    two lists of 8-byte pairs. It also keeps the negated keys of an ascending sort, and positions
+    that the op has no result for."""
+    size = op["src"].element.bits // 8
+    each = 16 + size * (not op.attrs["descending"]) + 4 * (len(op.results) == 1)
+    return round_up(max(largest(shape_of(op["src"]))[-1], 1), SORTED_RUN) * each // size
 
 
 def _leads_to(value: Value, goal: Value) -> bool:

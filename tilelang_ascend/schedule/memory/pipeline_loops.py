@@ -20,7 +20,7 @@ from ...ir.builders.base import Builder
 from ...ir.core import Op, Value
 from ...ir.effects import accesses, core_of, written_roots
 from ...ir.index import Expr, Index, constant_of, expr_of, lower, product, upper
-from ...ir.ops import COPY, MATMUL, VIEWS, memory_of
+from ...ir.ops import COPY, MATMULS, VIEWS, memory_of
 from ...ir.shapes import largest, placement_of, root_of, shape_of
 from ...ir.simplify import simplify
 from ..analysis.tasks import clone_from, iterations, tasks_of
@@ -54,7 +54,7 @@ def pipeline_loops(function: Op, context: Context) -> None:
 def _touches(ops: Sequence[Op], root: Value) -> Iterator[tuple[Op, Value, bool]]:
     """The accesses to `root` in order, each with its view and whether it writes."""
     for op in (inner for outer in ops for inner in outer.walk()):
-        adds = tile.ATOMIC in op.attrs or (op.name == MATMUL and constant_of(op["init"]) == 0)
+        adds = tile.ATOMIC in op.attrs or (op.name in MATMULS and constant_of(op["init"]) == 0)
         for view, writes in accesses(op):
             if root_of(view) is root:
                 yield op, view, writes and not adds

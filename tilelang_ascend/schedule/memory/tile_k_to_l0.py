@@ -1,5 +1,7 @@
 """Loads a product's operands from L1 into L0A and L0B, cutting K so that two pieces fit.
 
+Scales stay in L1. On a device they ride along with their operand, into buffers beside L0.
+
 mmad %a_l1, %b_l1    =>    for %k { copy to L0A; copy to L0B; mmad %a_l0, %b_l0 }
 """
 
@@ -13,7 +15,8 @@ from ...ir.attributes import UNIT
 from ...ir.builders.base import Builder
 from ...ir.core import Op, Value
 from ...ir.index import Index, ceil_div, expr_of, lower, maximum, minimum, round_up, upper
-from ...ir.ops import COPY, MATMUL, memory_of
+from ...ir.numerics import SCALE_GROUP
+from ...ir.ops import COPY, MATMULS, SCALED_MATMUL, SCALES, memory_of
 from ...ir.simplify import simplify
 from ...target.chips import FRACTAL_ROWS, Chip, fractal_columns
 from ..analysis.loops import loops_around
@@ -26,7 +29,7 @@ _SIDES = {"a": ("L0A", "m"), "b": ("L0B", "n")}
 
 
 def tile_k_to_l0(function: Op, context: Context) -> None:
-    products = function.find(MATMUL)
+    products = function.find(*MATMULS)
     for op in products:
         require_packed(op, context.chip)
     nests = {op: loops_around(op.block) for op in products}
@@ -58,6 +61,8 @@ def tile_k_to_l0(function: Op, context: Context) -> None:
 def _piece(op: Op, chip: Chip, slots: int) -> int:
     element = op["a"].element
     unit, most = max(fractal_columns("L1", element), FRACTAL_ROWS), _LONGEST_K
+    if op.name == SCALED_MATMUL:
+        unit = 2 * SCALE_GROUP  # the Cube takes scales in pairs
     for side, (memory, size) in _SIDES.items():
         if memory_of(op[side]) == memory and line_axis(memory, chip) == (-1 if side == "a" else -2):
             return _LONGEST_K  # a piece of K would lie there with gaps
@@ -86,4 +91,10 @@ def _load_operands(b: Builder, op: Op, start: Index, depth: Index) -> None:
                 op.loc,
             )
         op.set_group(side, [window])
+    for scale, size, order in zip(filter(op.group, SCALES), "mn", (1, -1)):
+        offsets, sizes = (
+            [0, start // SCALE_GROUP],
+            [expr_of(op[size]), ceil_div(depth, SCALE_GROUP)],
+        )
+        op.set_group(scale, [b.subview(op[scale], offsets[::order], sizes[::order])])
     op.set_group("k", [b.index(depth)])

@@ -20,7 +20,7 @@ from ...ir.abi import SyncPolicy
 from ...ir.core import Op, Value
 from ...ir.effects import accesses, core_of, cores_of, runs_on
 from ...ir.index import Expr, Index, constant_of, expr_of, leaves, lower, upper
-from ...ir.ops import LOOPS, MATMUL, memory_of
+from ...ir.ops import LOOPS, MATMULS, memory_of
 from ...ir.shapes import Window, root_of, window_of
 from ...ir.simplify import live_ops
 from ...target.chips import SMALL_PRODUCT, Chip
@@ -204,7 +204,7 @@ def fractal_count(op: Op) -> Index:
 
 
 def may_be_small(op: Op) -> bool:
-    accumulates = op.name == MATMUL and not constant_of(op["init"])
+    accumulates = op.name in MATMULS and not constant_of(op["init"])
     return accumulates and lower(fractal_count(op)) < SMALL_PRODUCT
 
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from ...ir import tile
 from ...ir.builders.hivm import HivmBuilder, is_zero
 from ...ir.core import Op, Value
-from ...ir.ops import COPY, MATMUL, PIN, memory_of
+from ...ir.ops import COPY, MATMULS, PIN, memory_of
 from ...ir.shapes import root_of, shape_of
 from ...ir.simplify import incoming_values, simplify
 from ...ir.types import I1
@@ -36,12 +36,12 @@ class _Web:
 def accumulate(function: Op, context: Context) -> None:
     for pin in function.find(PIN):
         if (
-            pin["copy"].defined_by(MATMUL)
+            pin["copy"].defined_by(*MATMULS)
             and pin.case("memory_space") == "cc"
             and len(pin.attrs) == 1
         ):
             pin.replace_with(pin["copy"])  # a product is there anyway
-    adds = function.find("hivm.hir.vadd") if function.find(MATMUL) else []
+    adds = function.find("hivm.hir.vadd") if function.find(*MATMULS) else []
     for op in reversed(adds):
         if op.parent and _addend(op):
             web = _web_of(op.result)
@@ -55,7 +55,7 @@ def _addend(op: Op) -> tuple[Value, Op] | None:
     if op.name != "hivm.hir.vadd" or op.attrs.get("broadcast") or not op.results:
         return None
     for other, value in (op.group("src"), op.group("src")[::-1]):
-        product = value.defined_by(MATMUL)
+        product = value.defined_by(*MATMULS)
         single = product and len(value.users) == 1 and product["dst"].defined_by("tensor.empty")
         if (
             single
@@ -148,7 +148,7 @@ def _replace_start(web: _Web, new: Value) -> None:
 
 
 def _can_add_into(start: Value, first: Op, web: _Web, liveness: Liveness) -> bool:
-    if start.defined_by(MATMUL):
+    if start.defined_by(*MATMULS):
         return liveness.dies_at(start, first)
     buffer = start.defined_by("bufferization.to_tensor")
     users = list(web.values[0].users)

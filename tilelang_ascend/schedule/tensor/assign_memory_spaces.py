@@ -19,7 +19,7 @@ from ...ir.builders.hivm import HivmBuilder, is_zero, load_of, splat_value
 from ...ir.core import Op, Value
 from ...ir.effects import written_roots
 from ...ir.index import is_multiple
-from ...ir.ops import COPY, LOOPS, MATMUL, PIN, memory_of
+from ...ir.ops import COPY, LOOPS, MATMULS, PIN, SCALES, memory_of
 from ...ir.shapes import index_list, placement_of, root_of, shape_of
 from ...ir.simplify import incoming_values, simplify
 from ...ir.types import ADDRESS_SPACES, CUBE_MEMORIES
@@ -52,7 +52,7 @@ def memory_space_of(value: Value, carried: dict[Value, str]) -> str | None:
         return memory_space_of(op["src"], carried)
     if op.name == "bufferization.to_tensor":
         return memory_of(op["src"])
-    if op.name == MATMUL:
+    if op.name in MATMULS:
         return "L0C"
     empty = op if op.name == "tensor.empty" else op["dst"].defined_by("tensor.empty")
     memory: str | None = empty.attrs.get(tile.MEMORY) if empty else None
@@ -77,10 +77,12 @@ class _Placer:
             self.transposes[op.result] = op["src"]
         if op.name == PIN:
             self._pin(op)
-        elif op.name == MATMUL:
+        elif op.name in MATMULS:
             for side, feed in _FEED.items():
                 wanted = feed if self.home(op[side]) in _FEED.values() else "L1"
                 op.set_group(side, [self.obtain(op[side], wanted, op)])
+            for scale in filter(op.group, SCALES):
+                op.set_group(scale, [self.obtain(op[scale], "L1", op)])
         elif op.name == COPY:
             self._store(op) if not op.results else None
         elif op.name.startswith("scf."):
@@ -124,7 +126,7 @@ class _Placer:
             values = [result, *op.body.args[position + 1 : position + 2]]
             users = [(value, user) for value in values for user in value.users]
             if not result.is_tensor or not all(
-                u.name == MATMUL and v is not u["dst"] for v, u in users
+                u.name in MATMULS and v is not u["dst"] for v, u in users
             ):
                 continue
             sources = incoming_values(result)
@@ -173,7 +175,8 @@ class _Placer:
             raise CompileError(
                 f"{memory} holds matrices, but this tile has {source.shaped.rank} axes"
             )
-        if memory in ("L1", *_FEED.values()) and source.element not in self.chip.matmul_types:
+        fed = source.element in self.chip.matmul_types | self.chip.scaled_types
+        if memory in ("L1", *_FEED.values()) and not fed:
             raise CompileError(f"{memory} feeds the Cube, which cannot take {source.element.numpy}")
         if memory == "GM" and load_of(source):
             op.replace_with(source)

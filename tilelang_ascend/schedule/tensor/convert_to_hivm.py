@@ -245,7 +245,8 @@ def _gather(b: HivmBuilder, op: Op) -> Value:
     """`vgather` works along the last axis."""
     table, positions = (b.swap_axes(x, op.attrs["axis"], -1) for x in op.group("src"))
     init = b.empty(shape_of(positions), table.element)
-    taken = b.op("hivm.hir.vgather", [init.type], src=table, indices=positions, dst=init)
+    attrs = tile.own_attributes(op.attrs)
+    taken = b.op("hivm.hir.vgather", [init.type], attrs, src=table, indices=positions, dst=init)
     return b.swap_axes(taken.result, op.attrs["axis"], -1)
 
 
@@ -299,6 +300,18 @@ def _matmul(b: HivmBuilder, op: Op) -> Value:
             one = b.reshape(b.mmad(*parts), (1, *shape[1:]))
             loop.body.terminator.set_group("values", [b.update(loop.body.args[1], one, at)])
         result = loop.result
+    return _added_to_init(b, op, result)
+
+
+@rule("hfusion.matmul_mx")
+def _scaled_matmul(b: HivmBuilder, op: Op) -> Value:
+    left, right, left_scale, right_scale = op.group("src")
+    swap = right_scale.defined_by("hivm.hir.vtranspose")
+    right_scale = swap["src"] if swap else b.transpose(right_scale, (1, 0))
+    return _added_to_init(b, op, b.mmad(left, right, left_scale, right_scale))
+
+
+def _added_to_init(b: HivmBuilder, op: Op, result: Value) -> Value:
     if result.element is not op.result.element:
         result = b.vcast(result, op.result.element)
     unset = is_zero(op["dst"]) or op["dst"].defined_by("tensor.empty")

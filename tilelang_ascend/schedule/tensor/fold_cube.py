@@ -14,7 +14,7 @@ from ...ir.attributes import UNIT
 from ...ir.builders.hivm import HivmBuilder, is_zero, load_of
 from ...ir.core import Op, Value
 from ...ir.effects import ops_between
-from ...ir.ops import COPY, MATMUL, PIN, RESHAPES
+from ...ir.ops import COPY, MATMULS, PIN, RESHAPES, SCALES
 from ...ir.shapes import index_list, placement_of, shape_of
 from ...ir.simplify import incoming_values, simplify
 from ...ir.types import BF16, F16, F32
@@ -23,7 +23,7 @@ from .convert_to_hivm import is_stable
 
 
 def fold_cube(function: Op, context: Context) -> None:
-    products = function.find(MATMUL)
+    products = function.find(*MATMULS)
     for op in products:
         for side in "ab":
             value = _as_operand(op[side])
@@ -32,16 +32,18 @@ def fold_cube(function: Op, context: Context) -> None:
                 if op.attrs.pop(f"{side}_transpose", None) is None:
                     op.attrs[f"{side}_transpose"] = UNIT
             op.set_group(side, [value])
+        for scale in filter(op.group, SCALES):
+            op.set_group(scale, [_as_operand(op[scale])])
     in_l0c = accumulators(function) | {op.result for op in products}
-    for op in function.find(COPY, MATMUL) if products else ():
-        for group in ("a", "b") if op.name == MATMUL else () if op.results else ("src",):
+    for op in function.find(COPY, *MATMULS) if products else ():
+        for group in ("a", "b") if op.name in MATMULS else () if op.results else ("src",):
             _fold_epilogue(op, group, in_l0c)
     simplify(function)
 
 
 def accumulators(function: Op) -> set[Value]:
     """The values that a product adds into, and what loops and branches make of them."""
-    found = [op["dst"] for op in function.find(MATMUL) if op.results]
+    found = [op["dst"] for op in function.find(*MATMULS) if op.results]
     for value in found:
         owner = value.op or value.block.op
         more = [owner["copy"]] if owner.name == PIN else incoming_values(value)
@@ -106,13 +108,13 @@ def _fold_epilogue(user: Op, group: str, in_l0c: set[Value]) -> None:
     if value is user[group] or not (value in in_l0c or pinned) or tile.ATOMIC in user.attrs:
         return
     attrs = {tile.RELU: UNIT} if relu else {}
-    if user.name == MATMUL:
+    if user.name in MATMULS:
         shape, element = shape_of(value), user[group].element
         user.set_group(
             group, [HivmBuilder.before(last).into_new(COPY, [value], shape, element, attrs)]
         )
     elif user["dst"].memref.memory in ("GM", "L1") and not any(
-        op.name == MATMUL and op["dst"] is value for op in ops_between(last, user)
+        op.name in MATMULS and op["dst"] is value for op in ops_between(last, user)
     ):
         user.set_group("src", [value])
         user.attrs |= attrs

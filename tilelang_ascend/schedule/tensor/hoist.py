@@ -10,13 +10,13 @@ from ...ir.abi import SyncPolicy
 from ...ir.builders.hivm import load_of
 from ...ir.core import Op
 from ...ir.effects import is_pure, written_roots
-from ...ir.ops import MATMUL, PIN
+from ...ir.ops import MATMULS, PIN
 from ...ir.shapes import root_of
 from ...ir.simplify import simplify
 from ..analysis.loops import always_runs
 from ..context import Context
 
-_STAY = (MATMUL, "hivm.hir.vbrc")  # a fill is cheaper to repeat than to keep
+_STAY = (*MATMULS, "hivm.hir.vbrc")  # a fill is cheaper to repeat than to keep
 
 
 def hoist(function: Op, context: Context) -> None:

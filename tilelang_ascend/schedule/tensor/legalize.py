@@ -11,16 +11,33 @@ Instructions that only approximate are not used:
 
 from __future__ import annotations
 
+from functools import partial
+
 from ...errors import CompileError
 from ...ir.attributes import Enum
 from ...ir.builders.hivm import HivmBuilder
 from ...ir.core import Op, Value
 from ...ir.elementwise import of_hivm
-from ...ir.ops import MATMUL
+from ...ir.ops import MATMUL, SCALED_MATMUL
 from ...ir.shapes import shape_of
 from ...ir.simplify import simplify
-from ...ir.types import BF16, F8E4M3, F8E5M2, F16, F32, I1, I8, I16, I32, I64, INDEX, Scalar, Shaped
-from ...target.chips import Chip
+from ...ir.types import (
+    BF16,
+    F8E4M3,
+    F8E5M2,
+    F16,
+    F32,
+    I1,
+    I4,
+    I8,
+    I16,
+    I32,
+    I64,
+    INDEX,
+    Scalar,
+    Shaped,
+)
+from ...target.chips import Chip, where_to_find
 from ..context import Context
 
 _ON_ANY_BITS = ("and", "or", "xor", "not")
@@ -30,6 +47,9 @@ _NAMES = {F8E4M3: "float8_e4m3", F8E5M2: "float8_e5m2"}
 
 def legalize(function: Op, context: Context) -> None:
     chip = context.chip
+    for op in () if chip.scaled_types else function.find(SCALED_MATMUL):
+        others = where_to_find(lambda other: bool(other.scaled_types))
+        raise CompileError(f"the Cube of {chip.name} has no scaled product{others}", op.loc)
     for op in function.body.walk():
         _require_types(op, chip)
         if op.name == "hivm.hir.vcast" and op.results:
@@ -46,12 +66,17 @@ def legalize(function: Op, context: Context) -> None:
     simplify(function)
 
 
+def _has_type(element: Scalar, chip: Chip) -> bool:
+    return element in chip.types
+
+
 def _require_types(op: Op, chip: Chip) -> None:
     for result in op.results:
         element = result.type.element if isinstance(result.type, Shaped) else I1
         if element not in (*chip.types, I1) and not (result.is_memref and not op.loc.statement):
             name = _NAMES.get(element) or ("index" if element is INDEX else element.numpy.name)
-            raise CompileError(f"{chip.name} has no {name} type", op.loc)
+            others = where_to_find(partial(_has_type, element))
+            raise CompileError(f"{chip.name} has no {name} type{others}", op.loc)
     if op.name == MATMUL and not (
         op["a"].element in chip.matmul_types and op["a"].element.bits == op["b"].element.bits
     ):
@@ -62,6 +87,8 @@ def _require_types(op: Op, chip: Chip) -> None:
 def _working_type(op: Op, chip: Chip) -> Scalar | None:
     """The type to compute `op` in, if it is not its own."""
     entry = of_hivm(op)
+    if op.name in ("hivm.hir.vtranspose", "hivm.hir.vbrc") and op.result.element is I4:
+        return F16 if op["src"].is_tensor else None
     if op.name == "hivm.hir.vtranspose":
         return I16 if op.result.element is I1 else None
     if not entry and op.name not in _SCANS:
@@ -129,6 +156,15 @@ def cast(
     ):
         wide = cast(b, chip, value, {I8: I16, I16: I32, I32: I64}[source])
         return cast(b, chip, b.apply("and", wide, b.like(2**source.bits - 1, wide)), to, mode)
+    if source is I4 and to is not F16:  # int4 only converts to and from float16
+        return cast(b, chip, cast(b, chip, value, F16), to)
+    if to is I4 and source is not F16:
+        wide = cast(b, chip, value, I16, mode)
+        for shift in () if source.is_float else ("shl", "shr"):  # an integer wraps
+            wide = b.into_new(
+                f"hivm.hir.v{shift}", [wide, b.constant(12, I16)], shape_of(wide), I16
+            )
+        return cast(b, chip, cast(b, chip, wide, F16), I4)
     if source.is_float and to is I8 and source is not F16:  # float16 holds every int8 exactly
         return cast(b, chip, cast(b, chip, cast(b, chip, value, I16, mode), F16), I8)
     if to not in chip.casts[source]:
@@ -136,7 +172,8 @@ def cast(
         middle = F16 if source is I8 and to.is_float else middle
         if source is to:
             return cast(b, chip, cast(b, chip, cast(b, chip, value, F32), F32, mode), to)
-        return cast(b, chip, cast(b, chip, value, middle), to, mode)
+        directed = mode if to.is_float and mode in ("floor", "ceil", "trunc") else "rint"
+        return cast(b, chip, cast(b, chip, value, middle, directed), to, mode)
     if to.bits == 8 and to.is_float and mode != "rint":
         raise CompileError("a cast to float8 can only round to nearest", b.loc)
     if not source.is_float and not to.is_float:

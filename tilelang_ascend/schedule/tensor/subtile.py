@@ -32,7 +32,7 @@ from ...ir.index import (
     round_up,
     upper,
 )
-from ...ir.ops import COPY, MATMUL, RESHAPES, memory_of
+from ...ir.ops import COPY, MATMULS, RESHAPES, memory_of
 from ...ir.shapes import placement_of, root_of, shape_of
 from ...ir.simplify import incoming_values, simplify
 from ...ir.types import I64, Tensor
@@ -72,7 +72,7 @@ class _Classes:
 
 
 def subtile(function: Op, context: Context) -> None:
-    if not (context.options.subtile and function.find(MATMUL) and _is_shareable(function)):
+    if not (context.options.subtile and function.find(*MATMULS) and _is_shareable(function)):
         return
     ops = function.body.walk()
     tensors = [
@@ -152,13 +152,19 @@ def _classes(ops: list[Op], in_ub: list[Value]) -> _Classes:
     for op in ops:
         if op.regions or not op.results or op.result not in known:
             continue
-        sources = [source for source in op.group("src") if source in known]
+        sources = [source for source in op.group("src") + op.group("indices") if source in known]
         for result, init in zip(op.results, op.group("dst")):
             classes.tie(result, init)
         along = op.attrs.get("reduce_dims") or op.attrs.get("cum_dims") or ()
+        along = along or [op.attrs[key] for key in ("sort_axis", "flip_axis") if key in op.attrs]
         classes.fixed += [(sources[0], axis) for axis in along]
         if op.name == "hivm.hir.vtranspose":
             classes.tie(op.result, sources[0], list(enumerate(op.attrs["permutation"])))
+        elif op.name == "hivm.hir.vgather":
+            last = op.result.shaped.rank - 1
+            classes.fixed += [(value, last) for value in (op.result, *sources)]
+            for source in sources:
+                classes.tie(op.result, source, [(axis, axis) for axis in range(last)])
         elif op.name in RESHAPES:
             _tie_reshape(classes, op.result, sources[0])
         elif of_hivm(op) or along or op.name in (*_SAME_AXES, COPY, "tensor.empty"):

@@ -16,7 +16,7 @@ from ...ir.elementwise import of_hivm
 from ...ir.index import Index, Shape, upper
 from ...ir.ops import COPY, memory_of
 from ...ir.shapes import placement_of, root_of, shape_of
-from ...ir.types import I1
+from ...ir.types import I1, I4
 from ...target.chips import Registers
 from ..analysis.buffers import lag_of
 
@@ -102,6 +102,8 @@ def _fits_registers(op: Op) -> bool:
     if len(op.group("dst")) != 1 or op.group("temp") or op.attrs.keys() & _ROUTINE_ONLY:
         return False
     if any(memory_of(v) != "UB" or not 0 < v.shaped.rank == op["dst"].shaped.rank for v in views):
+        return False
+    if any(view.element is I4 for view in views):
         return False
     element = (op.group("src") or op.group("dst"))[-1].element
     if entry := of_hivm(op):
