@@ -342,6 +342,8 @@ def _long_wait(time: LaunchTime) -> Iterator[Advice]:
         cure = "Wait less often, with larger tiles; or start what it waits for a step ahead."
     else:
         cure = "Walk the tile in a few steps, so that the pipes can work on different ones."
+        hidden = sum(time.busy.values()) - max(time.busy.values())
+        advice = replace(advice, gain=hidden, basis="bound")
     yield replace(advice, text=f"{fact}. {cure}")
 
 

@@ -40,8 +40,6 @@ class Buffer:
         """Its variable; for a value on the way to one, the expression too."""
         place = self.location
         expression = place.source[place.column : place.end_column].strip()
-        if _LOOP.match(expression):
-            return "a value that the loop carries"
         if not (assignment := _ASSIGNMENT.match(place.source)):
             return expression or place.source.strip() or f"{self.memory} at {self.address:,}"
         variable, value = assignment[1], assignment[2]
@@ -52,17 +50,23 @@ def buffers_of(launch: Launch) -> dict[Value, Buffer]:
     """By the result of each `pointer_cast`. Those of one buffer on two cores are equal."""
     functions = dict.fromkeys(launch.functions.values())
     casts = [op for function in functions for op in function.find("hivm.hir.pointer_cast")]
-    return {op.result: _buffer(op) for op in casts if op.result.users}
+    writers: dict[Value, Location] = {}
+    for op in (op for function in functions for op in function.walk()):
+        for view in (view for view, writes in accesses(op) if writes):
+            writers.setdefault(root_of(view), op.loc)
+    # What a loop carries is allocated at the loop, and so goes by the line that writes it.
+    carried = {op: writers.get(op.result) for op in casts if _LOOP.match(op.loc.source)}
+    return {op.result: _buffer(op, carried.get(op) or op.loc) for op in casts if op.result.users}
 
 
-def _buffer(cast: Op) -> Buffer:
+def _buffer(cast: Op, location: Location) -> Buffer:
     type_, address = cast.result.memref, cast["addresses"]
     widening = address.defined_by("arith.index_cast")
     start = expr_of(widening.operands[0] if widening else address)
     sizes, strides = type_.shape, type_.strided.strides
     count = max(((n or 0) * (step or 0) for n, step in zip(sizes, strides)), default=1)
     # The deepest call in the kernel's own file: a helper names its values, a library does not.
-    calls = calls_of(cast.loc)
+    calls = calls_of(location)
     slots, size = _slots(address), -(-count * type_.element.bits // 8)
     if slots > 1 and not isinstance(start, int):
         size = max(size, *(factor for _, factor in start.terms))  # with its padding
