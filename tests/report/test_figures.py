@@ -160,6 +160,20 @@ def test_buffers_are_named_by_their_variables_and_reach_the_peak():
         assert top == report.peak(memory)
 
 
+def test_buffers_made_on_one_line_get_their_own_names():
+    @tile.kernel
+    def swap(X, Y):
+        for i in tile.grid(X.shape[0], 64):
+            x, y = tile.alloc((64,), f32, tile.UB), tile.alloc((128,), f32, tile.UB)
+            tile.copy(X[i], x)
+            tile.copy(Y[i], y)
+            tile.copy(x, Y[i])
+            tile.copy(y[:64], X[i])
+
+    (time,) = swap.compile(*[tile.Spec((256,), f32)] * 2).estimate()._times
+    assert {b.name: b.size for b in buffers_of(time.launch).values()} == {"x": 256, "y": 512}
+
+
 def test_a_path_that_cannot_be_written_is_named(tmp_path):
     with pytest.raises(tile.TileError, match=r"cannot write .*missing"):
         linear_report().save_html(tmp_path / "missing" / "page.html")

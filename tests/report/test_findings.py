@@ -73,6 +73,13 @@ def test_a_short_launch_keeps_its_finding_and_what_is_left_out_is_counted(tmp_pa
     assert body.count('data-launch="') == 3 and "timelines of the 2 shortest are left out" in body
 
 
+def test_a_warning_is_on_the_page_and_at_its_line(tmp_path):
+    source = SCATTER + "scatter(x * 0, racy, x * 0)"  # the racing blocks store equal values
+    _, top, body, saved = run(tmp_path, source)
+    (warning,) = saved["reports"][0]["warnings"]
+    assert warning["message"] in top and re.search(r"</code><a [^>]*>DeviceWarning<", body)
+
+
 def test_a_warning_that_belongs_to_no_launch_is_on_the_page(tmp_path):
     source = "import warnings\nwarnings.warn(tile.DeviceWarning('this tensor is on the host'))"
     _, top, _, saved = run(tmp_path, source)

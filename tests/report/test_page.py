@@ -112,6 +112,7 @@ def test_it_fits_and_every_buffer_can_be_seen(page, address, width, scheme):
     page.click(f'#launches a[href="{ATTENTION}"]')
     spills = "all => all.filter(e => e.scrollWidth > e.clientWidth).length"
     assert not page.eval_on_selector_all("html, pre, .wide, .scroll", spills)
+    assert page.locator(f"{ATTENTION} .source .code").first.bounding_box()["width"] > 500
     assert page.evaluate("document.documentElement.scrollHeight") < 4000
     assert min(contrast(page, s) for s in ("p", "small", "a", ".mark.error", ".mark.tip")) > 4.5
     reachable = """bars => bars.map(bar => {

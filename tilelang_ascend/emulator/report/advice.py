@@ -307,7 +307,7 @@ def _doubling(
     needed = used + sum(buffer.size for buffer in single if buffer.memory == memory)
     room = "Make the tiles smaller, as two do not fit, and give"
     start = "Give" if needed <= time.launch.chip.capacity[memory] else room
-    if "alloc" in first.location.source:
+    if first.is_by_hand:
         return f"{start} it two slots that take turns; if you set its flags, a flag for each."
     return f"{start} it two: leave `multibuffer` on, and pin it, if at all, with `buffers=2`."
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,7 +20,7 @@ from ..timing.pipes import Span
 from ..timing.tasks import Extent, Task
 from .lines import calls_of
 
-_ASSIGNMENT = re.compile(r"\s*([\w, ]+?)\s*(?::[\w. ]+)?[-+*/]?=(?!=)\s*(.*?)\s*(#.*)?$")
+_ASSIGNMENT = re.compile(r"\s*([%\w, ]+?)\s*(?::[\w. ]+)?[-+*/]?=(?!=)\s*(.*?)\s*(#.*)?$")
 _LOOP = re.compile(r"\s*(?:for|while)\b")
 _MANY_PIECES = 4
 
@@ -43,7 +44,28 @@ class Buffer:
         if not (assignment := _ASSIGNMENT.match(place.source)):
             return expression or place.source.strip() or f"{self.memory} at {self.address:,}"
         variable, value = assignment[1], assignment[2]
-        return variable if expression in ("", variable, value) else f"{variable}: {expression}"
+        if expression in ("", variable, value) or self.is_by_hand:
+            return _unpacked(place) or variable
+        return f"{variable}: {expression}"
+
+    @property
+    def is_by_hand(self) -> bool:
+        return "alloc" in self.location.source
+
+
+def _unpacked(place: Location) -> str | None:
+    """The one variable of `a, b = f(), g()` that gets the value at `place`."""
+    line = place.source.lstrip()
+    try:
+        statements = ast.parse(line).body
+    except SyntaxError:  # a piece of a longer statement, or not Python
+        return None
+    match statements:
+        case [ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Tuple(elts=values))]:
+            column = place.column - (len(place.source) - len(line))
+            begun = [name for name, value in zip(names, values) if value.col_offset <= column]
+            return ast.unparse(begun[-1]) if begun else None
+    return None
 
 
 def buffers_of(launch: Launch) -> dict[Value, Buffer]:

@@ -163,7 +163,7 @@ def table(pairs: Sequence[Pair]) -> str:
 
 
 def _row(name: str, before: str, after: str, change: str) -> str:
-    return f"  {name[:_NAME_WIDTH]:<{_NAME_WIDTH}}{before:>16}{after:>16}{change:>10}"
+    return f"  {name[:_NAME_WIDTH]:<{_NAME_WIDTH}}{before:>16}{after:>16} {change:>9}"
 
 
 def _figure(

@@ -15,6 +15,8 @@ from .markup import Markup, column, number, size_text, tag
 
 _CONTEXT = 6  # the longest run of lines without work that is shown
 _LONGEST_LINE = 200
+_MOST_ROWS = 80  # a longer table scrolls by itself
+_MOST_UNITS_BESIDE = 3  # with more, a narrow window has the figures under their line
 
 
 class Mark(NamedTuple):
@@ -73,7 +75,12 @@ class Listing:
             for rank, (place, line) in enumerate(self._with_context())
         ]
         parts = tag("thead", tag("tr", head)), tag("tbody", rows), tag("tfoot", foot)
-        return tag("div", tag("table", *parts, class_="source"), class_="wide")
+        label = max(len(self._label(place)) for place in self._lines) + 6
+        classes = "source" + " crowded" * (len(units) > _MOST_UNITS_BESIDE)
+        table = tag(
+            "table", *parts, class_=classes, style=f"--units:{len(units)};--label:{label}ch"
+        )
+        return tag("div", table, class_="scroll tall" if len(rows) > _MOST_ROWS else "wide")
 
     def _with_context(self) -> Iterator[tuple[Place, Line]]:
         last = "", 0
@@ -100,7 +107,7 @@ class Listing:
             tag("a", mark.label, href=f"#{mark.target}", class_=f"mark {mark.style}")
             for mark in self._marks_at(place)
         ]
-        indent = f"padding-left:{min(len(text) - len(code), 32) / 2 + 1}ch"
+        indent = f"padding-left:{min(len(text) - len(code), 40) / 2 + 1}ch"
         return tag("td", tag("code", shown), marks, class_="code", style=indent)
 
 

@@ -12,6 +12,7 @@ from .section import Section, assignments
 
 _MOST_TIMELINES = 40
 _MOST_RETILED = 3
+_MOST_NAMED = 3  # in the title
 _STYLE = Markup(files(__package__).joinpath("page.css").read_text("utf-8"))
 _SCRIPT = Markup(files(__package__).joinpath("page.js").read_text("utf-8"))
 _FRAME_STYLE = "width:100%;height:720px;border:0;resize:vertical"
@@ -24,7 +25,7 @@ def page(entries: Iterable[Entry]) -> str:
         Section(row, at < _MOST_TIMELINES, at < _MOST_RETILED) for at, row in enumerate(rows)
     ]
     names = list(dict.fromkeys(section.summary["kernel"] for section in sections))
-    title = ", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3)
+    title = ", ".join(names) if len(names) <= _MOST_NAMED else f"{len(names)} kernels"
     body = (
         [_head(title, rows), _findings(sections), _table(sections, called)]
         + [section.markup() for section in sections]
