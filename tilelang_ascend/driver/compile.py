@@ -103,7 +103,7 @@ def _lower(
 ) -> tuple[Op, dict[str, Callable[[], Op]]]:
     if options.backend == "bishengir":
         hivm = lower_by_vendor(tiled, chip, options, estimate)
-        return hivm, {"hfusion": partial(for_vendor, tiled)}
+        return hivm, {"hfusion": partial(for_vendor, tiled, chip)}
     lowering = lower(tiled, chip, options)
     passes = {name: partial(lowering.after, p) for name, p in PASSES.items() if p in LOWERING}
     return lowering.hivm, {"hfusion": partial(pad_tiles, tiled), **passes}

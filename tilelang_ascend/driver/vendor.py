@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
-from ..errors import CompileError, locate
+from ..diagnostics import remark
+from ..errors import CompileError, locate, message_of
 from ..ir import abi, tile
 from ..ir.builders.base import Builder
 from ..ir.core import Op
 from ..ir.index import Shape, formula_of, product
-from ..ir.mlir import parse, print_mlir
+from ..ir.mlir import print_mlir
 from ..ir.sizes import grid_of, limit_blocks
 from ..options import Options
 from ..schedule.hfusion.for_vendor import for_vendor
 from ..target import toolchain
 from ..target.chips import Chip
 from .compiled import Compiled, Estimator
+from .vendor_output import blamed_line, read_back
 
 
 @dataclass(frozen=True)
@@ -61,25 +63,40 @@ def flag_sets(options: Options) -> list[tuple[str, ...]]:
 def lower_function(function: Op, chip: Chip, options: Options, estimate: Estimator) -> Lowered:
     """Lower a function of `for_vendor`'s module with the flags that give the lowest estimate."""
     alone = abi.new_module(function.loc, [function.clone()])
-    source, grid = print_mlir(alone), grid_of(function)
-    multiplies = function.find("linalg.matmul", "linalg.batch_matmul")
-    distinct: dict[str, tuple[str, ...]] = {}
-    for flags in flag_sets(options):
-        try:
-            distinct.setdefault(toolchain.lower(source, chip, flags), flags)
-        except CompileError as error:
-            refusal = error
-        if distinct and not multiplies:  # the other flags are about the Cube
-            break
-    if not distinct:
-        raise locate(refusal, function.loc)
-    found = []
-    for text, flags in distinct.items():
-        module = parse(text, f"<bishengir {function.attrs['sym_name']}>")
-        found.append(Lowered(source, flags, module, grid))
+    try:
+        found = _lowerings(alone, chip, options)
+    except CompileError as refusal:
+        if not (options.subtile and _multiplies(function)):
+            raise
+        found = _lowerings(alone, chip, replace(options, subtile=False))
+        why = " ".join(message_of(refusal).splitlines()[:2])
+        remark(f"Huawei's compiler uses one Vector core of each two. With both: {why}", alone.loc)
     return (
         min(found, key=partial(_seconds, chip=chip, estimate=estimate)) if found[1:] else found[0]
     )
+
+
+def _multiplies(op: Op) -> bool:
+    return bool(op.find("linalg.matmul", "linalg.batch_matmul"))
+
+
+def _lowerings(alone: Op, chip: Chip, options: Options) -> list[Lowered]:
+    """The distinct results of the sets of flags that it accepts."""
+    (function,) = abi.functions(alone)
+    source, grid = print_mlir(alone, locations=True), grid_of(function)
+    found: dict[str, Lowered] = {}
+    for flags in flag_sets(options):
+        try:
+            text = toolchain.lower(source, chip, flags, locations=True)
+            if text not in found:
+                found[text] = Lowered(source, flags, read_back(text, function, chip), grid)
+        except CompileError as error:
+            refusal = error
+        if found and not _multiplies(function):  # the other flags are about the Cube
+            break
+    if not found:
+        raise locate(refusal, blamed_line(refusal, function))
+    return list(found.values())
 
 
 def _seconds(lowered: Lowered, chip: Chip, estimate: Estimator) -> float:
@@ -93,7 +110,7 @@ def _seconds(lowered: Lowered, chip: Chip, estimate: Estimator) -> float:
 
 
 def lower_functions(module: Op, chip: Chip, options: Options, estimate: Estimator) -> list[Lowered]:
-    functions = abi.functions(for_vendor(module))
+    functions = abi.functions(for_vendor(module, chip))
     return [lower_function(function, chip, options, estimate) for function in functions]
 
 

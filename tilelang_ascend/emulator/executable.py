@@ -13,7 +13,15 @@ from ..target.launch import Launch
 from . import calls  # noqa: F401  (fill the table of rules)
 from .checks.taint import mark_steps
 from .machine.decoder import Decoder, Steps
-from .ops import control, cube, library, transfers, vector, views  # noqa: F401  (fill the table of rules)
+from .ops import (  # noqa: F401  (fill the table of rules)
+    control,
+    cube,
+    library,
+    rearranging,
+    transfers,
+    vector,
+    views,
+)
 from .ops.flags import meets_all_blocks
 from .stack_scalars import without_stack
 

@@ -56,11 +56,12 @@ def optimise(text: str, chip: Chip, flags: Sequence[str] = ()) -> str:
     return _accepted(run_tool(optimiser(chip), flags, text)).stdout
 
 
-def lower(text: str, chip: Chip, flags: Sequence[str] = TILE_LEVEL) -> str:
+def lower(text: str, chip: Chip, flags: Sequence[str] = TILE_LEVEL, locations: bool = False) -> str:
     """The vendor's planned and synchronised HIVM, just before its ops become library calls."""
     stop = "convert-vector-to-hivmave" if chip.register_bytes else "convert-hivm-to-std"
     printing = ["--mlir-disable-threading", "--mlir-print-ir-module-scope"]
     printing.append(f"--mlir-print-ir-before={stop}")
+    printing += ["--mlir-print-debuginfo", "--mlir-print-local-scope"] if locations else []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for script in (folder / "hivmc", folder / "hivmc-a5"):

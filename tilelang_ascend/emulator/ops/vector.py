@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import CheckError, CompileError
-from ...ir import numerics
+from ...ir import numerics, tile
 from ...ir.core import Op, Value
 from ...ir.elementwise import COMPARISONS, ELEMENTWISE, of_hivm
 from ...ir.numerics import Array
@@ -63,6 +63,8 @@ def vector_instruction(decoder: Decoder, op: Op, compute: Callable[..., Any], **
         return ins, [access_of(ref) for ref in values[len(elements) :]]
 
     facts.setdefault("pipe", "V")
+    if tile.UNALIGNED in op.attrs:
+        facts["alignment"] = "any"
     instruction = Instruction(op, bind=bind, compute=compute, **facts)
     return issuing(decoder, instruction, [*sources, *outputs, *op.group("temp")])
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...errors import CompileError
 from ...ir.core import Op, Value
+from ...ir.dense import array_of
 from ...ir.types import Vector
 from ..machine.refs import Ref
 from .accesses import Transfer
@@ -84,6 +85,8 @@ def gathered(state: Iteration, op: Op) -> Footprint:
     if offsets is None or count is None or offsets.size != offsets.shape[-1]:
         raise CompileError("the emulator only gathers registers at constant offsets", op.loc)
     count *= lanes * state.repeats // mask.lanes
+    if odd := op.attrs.get("secondary_index"):  # bytes are gathered in two interleaved halves
+        offsets = np.stack([offsets.ravel(), array_of(odd).ravel()], -1)
     offsets = np.broadcast_to(offsets.ravel()[:lanes], lanes)[: max(count, 1)].astype(np.int64)
     steps = np.diff(offsets).tolist() or [1]
     run = next((at + 1 for at, step in enumerate(steps) if step != steps[0]), None)

@@ -16,6 +16,7 @@ import numpy as np
 from ...errors import CompileError
 from ...ir.attributes import Dense
 from ...ir.core import Block, Op, Value
+from ...ir.shapes import largest, shape_of
 from ...ir.types import Scalar
 from ..machine.state import StepContext
 from ..ops.control import trip_count
@@ -160,6 +161,13 @@ class Planner(Iteration):
             raise CompileError("the emulator only broadcasts a register along leading axes", op.loc)
         return self.graph.whole(lambda x: np.tile(x, times), [node], node.lanes * times)
 
+    def _extract(self, op: Op) -> Node:
+        source, position = op["src"], op.attrs["static_position"]
+        lanes, rest = size_of(op.result), (0,) * (source.shaped.rank - len(position))
+        first = int(np.ravel_multi_index((*position, *rest), largest(shape_of(source))))
+        node = self.graph.first(first + lanes, self.node(source))
+        return self.graph.whole(lambda x: x[..., first:], [node], lanes)
+
     def _mask(self, op: Op) -> Node:
         shape: Any = op.result.shaped.shape
         given = [self[v] for v in op.operands] or [
@@ -248,6 +256,7 @@ _RULES: dict[str, Callable[[Planner, Op], Any]] = {
     "scf.for": Planner._for,
     "scf.if": Planner._if,
     "vector.reduction": Planner._reduction,
+    "vector.extract": Planner._extract,
     "vector.mask": Planner._masked,
     **dict.fromkeys(["vector.transfer_read", "vector.gather", "memref.load"], Planner._read),
     **dict.fromkeys(["vector.transfer_write", "memref.store"], Planner._write),
@@ -259,7 +268,7 @@ _RULES: dict[str, Callable[[Planner, Op], Any]] = {
 def _is_lanewise(loop: Op, lanes: int) -> bool:
     """Whether the loop steps a register at a time, and no op in it moves data between lanes."""
     for op in loop.body.walk():
-        if op.name in ("vector.reduction", "memref.store"):
+        if op.name in ("vector.reduction", "vector.extract", "memref.store"):
             return False
         for value in (*op.operands, *op.results):
             if size_of(value) != 1 and (size_of(value), value.shaped.shape[-1]) != (lanes, lanes):

@@ -84,6 +84,12 @@ define(
     reads=("src",),
     pipe="V",
 )
+define(
+    "vector.extract",
+    "src",
+    " {src}{static_position:ints}{attrs} : {results} from {src:t}",
+    pure=True,
+)
 define("vector.mask", "mask passthru?", Syntax(_parse_mask, _print_mask))
 define("vector.yield", "values*", "{attrs}<? {values} : {values:t}?>")
 define("vector.create_mask", "sizes*", " {sizes}{attrs} : {results}", pure=True)

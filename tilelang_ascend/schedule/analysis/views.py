@@ -13,7 +13,7 @@ from ...ir.types import CUBE_MEMORIES, Scalar
 from ...target.chips import ROW_BYTES, fractal_shape
 
 
-def set_memory(memref: Value, memory: str) -> None:
+def set_memory(memref: Value, memory: str | None) -> None:
     memref.type = replace(memref.memref, memory=memory)
     for user in memref.users:
         if user.name in VIEWS:

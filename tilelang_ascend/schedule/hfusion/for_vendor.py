@@ -1,7 +1,7 @@
-"""The HFusion that Huawei's compiler is given: static tiles, with sums folded into products.
+"""The HFusion that Huawei's compiler is given: static tiles, in the forms that Triton gives it.
 
-Triton hands it `dot(a, b, acc)`. It keeps that sum in L0C, but sends a separate add through the
-Vector cores, so it must get the same from us.
+It fails on some other forms, and is slow on others. Triton hands it `dot(a, b, acc)`, for one: it
+keeps that sum in L0C, but sends a separate add through the Vector cores.
 
     %p = matmul %a, %b outs(zeros); add %acc, %p    =>    matmul %a, %b outs(%acc)
 """
@@ -10,25 +10,44 @@ from __future__ import annotations
 
 from ...errors import CompileError
 from ...ir import abi, tile
+from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Op, Value
 from ...ir.index import constant_of
-from ...ir.ops import CROSS_CORE_OPS, IN_CORE_SYNC, PIN
+from ...ir.ops import CROSS_CORE_OPS, HFUSION_ELEMENTWISE, IN_CORE_SYNC, PIN, RESHAPES
+from ...ir.shapes import shape_of
 from ...ir.simplify import simplify
+from ...ir.types import ADDRESS_SPACES
+from ...target.chips import Chip
+from ..analysis.views import set_memory
+from .exact_arithmetic import exact_arithmetic, keep_apart
 from .pad_tiles import pad_tiles
 
+_PRODUCTS = ("linalg.matmul", "linalg.batch_matmul")
 
-def for_vendor(module: Op) -> Op:
+
+def for_vendor(module: Op, chip: Chip) -> Op:
     if placed := placed_by_hand(module):
         raise CompileError(
             "Huawei's compiler chooses memories, addresses and flags itself, so it would ignore "
-            "this. Remove it, or use the default backend.",
+            f"this {_kind_of(placed)}. Remove it, or use the default backend and the route `pto` "
+            "or `hivm`.",
             placed.loc,
         )
+    module = module.clone()
+    for function in abi.functions(module):
+        exact_arithmetic(function, chip)
+        for alloc in function.find("memref.alloc"):
+            _leave_placement_to_it(alloc)
+        if function.find(*_PRODUCTS):
+            _keep_on_vector_cores(function)
+        simplify(function)
     module = pad_tiles(module)
     for function in abi.functions(module):
         for op in function.find("linalg.elemwise_binary"):
             if op.case("fun") == "add":
                 _fold(op)
+        for op in function.find("hfusion.reduce_with_index") if chip.registers else ():
+            _give_positions(op)
         simplify(function)
     return module
 
@@ -40,6 +59,50 @@ def placed_by_hand(module: Op) -> Op | None:
         if marks or op.name in (PIN, *IN_CORE_SYNC, *CROSS_CORE_OPS):
             return op
     return None
+
+
+def _kind_of(placed: Op) -> str:
+    if placed.name == PIN:
+        memories = {space: memory for memory, space in ADDRESS_SPACES.items()}
+        return f"pin to {memories[placed.case('memory_space')]}"
+    if placed.name == "memref.alloc":
+        return f"buffer in {placed.result.memref.memory}"
+    return "flag or barrier" if placed.name in (*IN_CORE_SYNC, *CROSS_CORE_OPS) else "by-hand code"
+
+
+def _leave_placement_to_it(alloc: Op) -> None:
+    """For a buffer that is filled and then read once, as the rows of a gather are."""
+    buffer, ops = alloc.result, alloc.block.ops
+    users = sorted((user.ancestor_in(alloc.block) or alloc for user in buffer.users), key=ops.index)
+    reads = [user for user in buffer.users if user.name == "bufferization.to_tensor"]
+    if buffer.memref.memory == "UB" and reads and reads == users[-1:]:
+        set_memory(buffer, None)
+
+
+def _keep_on_vector_cores(function: Op) -> None:
+    """In a mixed kernel it takes a tile's core from the op that made it, and gets these wrong."""
+    for store in function.find("hfusion.store"):
+        if store["src"].is_tensor and _may_be_a_product(store["src"]):
+            keep_apart(store["src"], [store])
+    for read in function.find("bufferization.to_tensor"):
+        users = [u for u in read.result.users if u.name in (*_PRODUCTS, "linalg.transpose")]
+        if users and not any(user.name == "memref.copy" for user in read["src"].users):
+            keep_apart(read.result, users)  # its rows were gathered one by one
+
+
+def _may_be_a_product(value: Value) -> bool:
+    op = value.op
+    if op and op.name in ("hfusion.cast", "tensor.extract_slice", *RESHAPES):
+        return _may_be_a_product(op["src"])
+    return not op or op.name not in (*HFUSION_ELEMENTWISE, "linalg.reduce", "linalg.fill")
+
+
+def _give_positions(op: Op) -> None:
+    """The 950's compiler wants each element's position as a second operand."""
+    b, shape, (axis,) = TensorBuilder.before(op), shape_of(op["src"]), op.attrs["dimensions"]
+    along = tuple(size if at == axis else 1 for at, size in enumerate(shape))
+    positions = b.broadcast(b.reshape(b.arange(0, shape[axis]), along), shape)
+    op.set_group("src", [op["src"], positions])
 
 
 def _fold(add: Op) -> None:

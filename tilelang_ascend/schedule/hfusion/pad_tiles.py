@@ -17,7 +17,8 @@ from ...ir.index import Shape, product
 from ...ir.ops import PIN, RESHAPES, STORES
 from ...ir.shapes import index_list, largest, placement_of, root_of, shape_of
 from ...ir.simplify import simplify
-from ...ir.types import Tensor, row_major
+from ...ir.types import MemRef, Tensor, row_major
+from ..analysis.views import relocate
 from ..tensor.convert_to_hivm import combiner_of
 
 
@@ -48,10 +49,9 @@ def _stage_atomics(function: Op) -> None:
     """The vendor's `hfusion.store` cannot take a tensor to a memref."""
     for op in function.find("hfusion.store"):
         if op["src"].is_tensor and op["dst"].is_memref:
-            b, shape = TensorBuilder.before(op), shape_of(op["dst"])
-            staging = b.corner(b.alloc(largest(shape), op["src"].element, None), shape)
-            b.write(op["src"], staging)
-            op.set_group("src", [staging])
+            type_ = MemRef(op["src"].shaped.shape, op["src"].element)
+            buffer = TensorBuilder.before(op).convert("bufferization.to_memref", op["src"], type_)
+            op.set_group("src", [buffer])
 
 
 def _restrict_tensors(function: Op) -> None:
@@ -108,6 +108,12 @@ class _Padder:
         if pin := value.defined_by(PIN):  # the Cube's memories cannot be changed in place
             source = self.filled(b, pin["copy"], identity, axes)
             return b.insert(pin.clone({pin["copy"]: source})).result
+        if (turned := value.defined_by("linalg.transpose")) and len(value.users) == 1:
+            # The Cube transposes an operand as it loads it, if nothing stands between the two.
+            before = [turned.attrs["permutation"][axis] for axis in axes]
+            source = self.filled(TensorBuilder.before(turned), turned["src"], identity, before)
+            turned.set_group("src", [source])
+            return value
         buffer = self.whole.get(value)
         if buffer is not None and buffer.op and len(value.users) == 1:
             self._fill_if_short(TensorBuilder.after(buffer.op), buffer, identity, self.shape(value))
@@ -136,7 +142,7 @@ class _Padder:
         buffer = at.alloc(largest(shape), source.element, None)
         corner = at.corner(buffer, shape)
         if staging:
-            staging.replace_with(corner)
+            relocate(source, corner)
             self.whole[op.result] = buffer
         else:
             b.copy(source, corner)
