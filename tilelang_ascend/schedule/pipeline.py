@@ -135,25 +135,27 @@ def prepare(module: Op, chip: Chip, options: Options) -> None:
         run_passes(function, Context(chip, options), PREPARATION)
 
 
-def lower(module: Op, chip: Chip, options: Options) -> Lowering:
+def lower(module: Op, chip: Chip, options: Options, passes: Sequence[Pass] = LOWERING) -> Lowering:
     """From tile-level HFusion to HIVM."""
     kept, parts = {}, []
     for function in abi.functions(module):
-        kept[function], lowered = _lower_function(function, chip, options)
+        kept[function], lowered = _lower_function(function, chip, options, passes)
         parts += lowered
     return Lowering(module, chip, kept, module_for(chip, module.loc, parts))
 
 
-def _lower_function(function: Op, chip: Chip, options: Options) -> tuple[Options, list[Op]]:
+def _lower_function(
+    function: Op, chip: Chip, options: Options, passes: Sequence[Pass]
+) -> tuple[Options, list[Op]]:
     left = [name for name in _FALLBACKS if getattr(options, name)]
     left = [name for name in left if chip.registers or name != "register_fusion"]
     while True:
         try:
             with attempt():
-                return options, run_passes(function.clone(), Context(chip, options), LOWERING)
+                return options, run_passes(function.clone(), Context(chip, options), passes)
         except InternalError:
             # An earlier pass may have broken the IR. If so, this names it.
-            run_passes(function.clone(), Context(chip, options), LOWERING, verifying=True)
+            run_passes(function.clone(), Context(chip, options), passes, verifying=True)
             raise
         except CapacityError as overflow:
             if not left:

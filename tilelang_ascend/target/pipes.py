@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ..errors import CompileError
-from ..ir.core import Op
+from ..ir.core import Op, Value
 from ..ir.effects import pipe_in
-from ..ir.ops import COPY, memory_of, path_of
+from ..ir.ops import COPY, MATMUL, memory_of, path_of
 from .chips import Chip
 
 
@@ -19,7 +19,10 @@ def path_pipe(chip: Chip, source: str, target: str) -> str:
     return pipe
 
 
-def pipe_of(op: Op, chip: Chip) -> str:
+def pipe_of(op: Op, chip: Chip, operand: Value | None = None) -> str:
+    """With an `operand`, the pipe that accesses it: a product first loads from L1."""
+    if op.name == MATMUL and operand is not None and memory_of(operand) == "L1":
+        return "MTE1"
     if op.name == COPY:
         return path_pipe(chip, *path_of(op))
     if op.name == "hivm.hir.vbrc" and memory_of(op["dst"]) == "L1":

@@ -15,6 +15,19 @@ from ..errors import CapacityError, CompileError, TileError
 from .chips import Chip
 
 TILE_LEVEL = ("--enable-hfusion-compile=true", "--enable-triton-kernel-compile=true")
+# These drop a call's needless axes, and give it one of stride 1. They change only views.
+OPERAND_FORMS = ("--hivm-flatten-ops", "--hivm-reduce-rank-subview", "--hivm-lift-lowest-stride")
+# The 950's compiler takes these steps from register code to its own ops.
+_REGISTER_STEPS = """
+    normalize-arith lift-arith-indexcast peel-loops-containing-transpose canonicalize
+    normalize-vector cse arith-vector-mask-analyze convert-vector-to-hivmave
+    convert-arith-to-hivmave ave-i1op-soft-impl hivm-complex-reduction-intermediate-lowering
+    canonicalize ave-plt-to-pltm ave-process-vsstb optimize-reduction-loop ave-process-wide-vextf
+    legalize-opt-hivmave ave-replace-with-vector-scalar ave-process-membar annotation-lowering
+    combine-ave-ops hivmave-scalar-broadcast-to-vload ave-plt-to-pltm hivm-legalize-loop-iter-arg
+    analyze-vector-layout analyze-alignment-bitwidth canonicalize ave-normalize-ops
+    remove-vector-layout-attr
+"""
 _LONGEST_RUN = 300  # seconds
 _QUOTED_LINES = 12
 _SUFFIXES = {"a2": "", "950": "-a5"}
@@ -24,7 +37,8 @@ _DUMP = re.compile(r"(?m)^// -----// IR Dump.*\n")
 # script takes its place in a temporary folder. Its version selects the current syntax.
 _STAND_IN = """#!/bin/sh
 [ "$1" = --version ] && { echo "hivmc 0.2.0 (000000 2000-01-01)"; exit 0; }
-while [ $# -gt 0 ]; do [ "$1" = -o ] && : > "$2"; shift; done
+input=$1
+while [ $# -gt 0 ]; do [ "$1" = -o ] && cp "$input" "$2"; shift; done
 exit 0
 """
 
@@ -56,22 +70,47 @@ def optimise(text: str, chip: Chip, flags: Sequence[str] = ()) -> str:
     return _accepted(run_tool(optimiser(chip), flags, text)).stdout
 
 
+def naming(chip: Chip) -> str:
+    """The step that tells `bishengir-opt` its chip, and that `hivmc` takes the current syntax."""
+    return f"--hacc-append-device-spec=target={chip.name}"
+
+
+def call_library(text: str, chip: Chip) -> str:
+    """For planned HIVM: set the core up on entry, and turn each op into a call or an intrinsic."""
+    steps = [naming(chip), "--hivm-init-entry-kernel", *OPERAND_FORMS]
+    if chip.register_bytes:
+        steps += [f"--{step}" for step in _REGISTER_STEPS.split()]
+    return optimise(text, chip, [*steps, "--hivm-mark-disable-load", "--convert-hivm-to-std"])
+
+
 def lower(text: str, chip: Chip, flags: Sequence[str] = TILE_LEVEL, locations: bool = False) -> str:
     """The vendor's planned and synchronised HIVM, just before its ops become library calls."""
     stop = "convert-vector-to-hivmave" if chip.register_bytes else "convert-hivm-to-std"
     printing = ["--mlir-disable-threading", "--mlir-print-ir-module-scope"]
     printing.append(f"--mlir-print-ir-before={stop}")
     printing += ["--mlir-print-debuginfo", "--mlir-print-local-scope"] if locations else []
+    dumps = _DUMP.split(_without_back_end(text, chip, [*flags, *printing])[0])
+    if len(dumps) < 2:
+        raise CompileError("bishengir-compile ended before it reached HIVM")
+    return dumps[-1][: dumps[-1].rfind("\n}") + 3]  # notes about retries may follow the module
+
+
+def handed_on(text: str, chip: Chip, flags: Sequence[str]) -> str:
+    """What `hivmc` would be given."""
+    return _without_back_end(text, chip, flags)[1]
+
+
+def _without_back_end(text: str, chip: Chip, flags: Sequence[str]) -> tuple[str, str]:
+    """What the driver prints, and what it hands on."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for script in (folder / "hivmc", folder / "hivmc-a5"):
             script.write_text(_STAND_IN)
             script.chmod(0o700)
         (folder / "kernel.mlir").write_text(text, "utf-8", "surrogateescape")
-        dumps = _DUMP.split(_drive(folder, chip, [*flags, *printing], first_on_path=[name]).stderr)
-    if len(dumps) < 2:
-        raise CompileError("bishengir-compile ended before it reached HIVM")
-    return dumps[-1][: dumps[-1].rfind("\n}") + 3]  # notes about retries may follow the module
+        printed = _drive(folder, chip, flags, first_on_path=[name]).stderr
+        made = sorted(folder.glob("kernel*.o"))
+        return printed, "".join(path.read_text("utf-8", "surrogateescape") for path in made)
 
 
 def back_end(chip: Chip) -> str:

@@ -16,7 +16,7 @@ from ...ir.builders.approximations import APPROXIMATED, approximate
 from ...ir.builders.decompose import bitcast, filler, uniform
 from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Op, Value
-from ...ir.elementwise import BY_HFUSION
+from ...ir.elementwise import BY_HFUSION, MATH_FUNCTIONS
 from ...ir.ops import HFUSION_ELEMENTWISE, STORES
 from ...ir.shapes import shape_of
 from ...ir.types import F16, F32, I1, I8, I16, I32, I64, Scalar
@@ -25,6 +25,10 @@ from ...target.chips import Chip
 # Its own forms of these are as accurate as ours.
 _LEFT_TO_THE_VENDOR = {"tanh", "erf", "rsqrt", "rec"}
 _ON_ANY_BITS = ("and", "or", "xor", "not")
+_VECTOR_ONLY = {f"math.{name}": name for name in MATH_FUNCTIONS if name != "sqrt"}
+_VECTOR_ONLY |= {"math.powf": "pow", "math.ipowi": "powi", "arith.remf": "mod"}
+_ROUNDINGS = {f"math.{mode}": mode for mode in ("round", "floor", "ceil", "trunc")}
+_ROUNDINGS["math.roundeven"] = "rint"
 _UNSIGNED = Enum("hfusion.type_fn", "cast_unsigned")
 
 
@@ -41,6 +45,20 @@ def exact_arithmetic(function: Op, chip: Chip) -> None:
     for op in function.find("hfusion.cast"):
         if op.results and _may_be_folded_away(op):
             keep_apart(op.result)
+
+
+def lift_scalar_functions(function: Op) -> None:
+    """The scalar unit has no such instructions, so these work on a tile of one element."""
+    for op in function.find(*_VECTOR_ONLY, *_ROUNDINGS):
+        if op.block.op.name.startswith(("scf.", "func.")):
+            b = TensorBuilder.before(op)
+            wide = F32 if op.result.element.is_float else op.result.element
+            tiles = [b.fill(b.cast(operand, wide), (1,)) for operand in op.operands]
+            if op.name in _ROUNDINGS:
+                found = b.round(tiles[0], _ROUNDINGS[op.name])
+            else:
+                found = b.apply(_VECTOR_ONLY[op.name], *tiles)
+            op.replace_with(b.cast(b.extract(found, [0]), op.result.element))
 
 
 def elementwise_name(op: Op) -> str:

@@ -8,6 +8,7 @@ keeps that sum in L0C, but sends a separate add through the Vector cores.
 
 from __future__ import annotations
 
+from ...diagnostics import remark
 from ...errors import CompileError
 from ...ir import abi, tile
 from ...ir.builders.hfusion import TensorBuilder
@@ -19,7 +20,7 @@ from ...ir.simplify import simplify
 from ...ir.types import ADDRESS_SPACES
 from ...target.chips import Chip
 from ..analysis.views import set_memory
-from .exact_arithmetic import exact_arithmetic, keep_apart
+from .exact_arithmetic import exact_arithmetic, keep_apart, lift_scalar_functions
 from .pad_tiles import pad_tiles
 
 _PRODUCTS = ("linalg.matmul", "linalg.batch_matmul")
@@ -35,6 +36,7 @@ def for_vendor(module: Op, chip: Chip) -> Op:
         )
     module = module.clone()
     for function in abi.functions(module):
+        lift_scalar_functions(function)
         exact_arithmetic(function, chip)
         for alloc in function.find("memref.alloc"):
             _leave_placement_to_it(alloc)
@@ -48,6 +50,19 @@ def for_vendor(module: Op, chip: Chip) -> Op:
                 _fold(op)
         for op in function.find("hfusion.reduce_with_index") if chip.registers else ():
             _give_positions(op)
+        simplify(function)
+    return module
+
+
+def without_debugging(module: Op) -> Op:
+    """On a device these need a buffer and a reader on the host, which no launcher of ours has."""
+    module = module.clone()
+    found = module.find("cf.assert", "hfusion.assert", "hfusion.print", "hivm.hir.debug")
+    for op in found:
+        if tile.SHAPE_CHECK not in op.attrs:
+            remark("this print or assertion runs only on the emulator", op.loc)
+        op.erase()
+    for function in abi.functions(module) if found else ():
         simplify(function)
     return module
 

@@ -114,7 +114,10 @@ class Hazards:
                     continue
                 own = core_of(op)
                 for core in [own] if own else [core for core in cores if op in live[core]]:
-                    unit, slots = (core, pipe_of(op, self.chip)), buffer.slots if buffer else 1
+                    unit, slots = (
+                        (core, pipe_of(op, self.chip, view)),
+                        buffer.slots if buffer else 1,
+                    )
                     access = Access(
                         op, unit, view, root, writes, buffer, width, slots, lag_of(view)
                     )

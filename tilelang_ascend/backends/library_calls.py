@@ -1,0 +1,68 @@
+"""Checks what Huawei's last stage would be given, since we cannot run that stage.
+
+No compute op may be left, and each routine that is called must be in the library with the
+parameters that it is called with.
+"""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from ..errors import CompileError
+from ..ir.mlir import parse
+from ..ir.ops import CROSS_CORE_OPS, IN_CORE_SYNC, SET_UP
+from ..ir.types import INDEX, MemRef, Scalar, Type
+from ..target.bitcode import signatures
+
+_COMPUTE_OP = re.compile(r'(?m)^\s*(?:%\S+ = )?"?((?:hivm\.hir|ave\.hir|vector|linalg|math)\.\w+)')
+_DECLARATION = re.compile(
+    r"(?m)^\s*func\.func private @(\w+)(\(.*?\))(?: -> .*?)? attributes (.*)$"
+)
+_LIBRARY = re.compile(r'#hivm\.(ai[cv])_bitcode<"(.*?)">')
+_COPY_CALL = re.compile(r"(call @copy_ubuf_to_ubuf_\w+\(%[^,]+, %[^,]+), %[^,]+, %[^,)]+\)")
+_COPY_TYPES = re.compile(r"(@copy_ubuf_to_ubuf_.*<ub>>), i32, \w+\)")
+_QUERIES = ("get_block_idx", "get_block_num", "get_sub_block_idx", "get_sub_block_num")
+_LEFT_TO_THE_LAST_STAGE = {
+    *(*IN_CORE_SYNC, *CROSS_CORE_OPS, *SET_UP),
+    *(f"hivm.hir.{name}" for name in (*_QUERIES, "pointer_cast", "bitcast", "dcci")),
+    *("math.absf", "math.absi", "math.sqrt"),  # the scalar unit has these
+}
+_PREFIX = "_mlir_ciface_"
+
+
+def without_spare_arguments(text: str) -> str:
+    """Huawei's compiler passes a copy within UB a padding, which the routine does not take."""
+    text = _COPY_CALL.sub(r"\1)", text)
+    return _COPY_TYPES.sub(r"\1)", text)
+
+
+def check_calls(text: str) -> None:
+    """`text` names the library's files, one for each kind of core."""
+    files = {core.upper(): Path(file) for core, file in _LIBRARY.findall(text)}
+    if not files:
+        raise CompileError("Huawei's compiler did not find its library, so no call can be checked")
+    for name in _COMPUTE_OP.findall(text):
+        if name not in _LEFT_TO_THE_LAST_STAGE:
+            raise CompileError(f"Huawei's compiler has no routine or instruction for `{name}`")
+    for name, parameters, attributes in _DECLARATION.findall(text):
+        library = signatures(files["AIC" if "<AIC>" in attributes else "AIV"])
+        defined = library.get(_PREFIX + name)
+        if defined is None:
+            raise CompileError(f"Huawei's library has no routine `{name}`")
+        (declared,) = parse(f"func.func private @routine{parameters}").body.ops
+        given = tuple(map(_as_passed, declared.attrs["function_type"].inputs))
+        if len(given) != len(defined) or any(a and a != b for a, b in zip(given, defined)):
+            raise CompileError(
+                f"Huawei's routine `{name}` takes ({', '.join(defined)}), but would be called with "
+                f"{parameters}"
+            )
+
+
+def _as_passed(type_: Type) -> str:
+    """Nothing for a register or an 8-bit float, which the library has types of its own for."""
+    if isinstance(type_, MemRef):
+        return "ptr"
+    if not isinstance(type_, Scalar) or (type_.is_float and type_.bits <= 8):
+        return ""
+    return "i64" if type_ is INDEX else str(type_)

@@ -1,0 +1,80 @@
+"""Gives each Vector op the scratch buffer that its routine expects, so that we plan it too.
+
+Only Huawei's compiler knows the sizes. It is shown each distinct op alone, in a small function.
+
+    vreduce %x -> %y    =>    %t = alloc; vreduce %x -> %y temp_buffer(%t)
+"""
+
+from __future__ import annotations
+
+import math
+
+from ...ir import abi, tile
+from ...ir.builders.base import Builder
+from ...ir.core import Block, Op, Value
+from ...ir.elementwise import of_hivm
+from ...ir.index import Index, expr_of, upper
+from ...ir.mlir import parse, print_mlir
+from ...ir.ops import memory_of
+from ...ir.shapes import largest, placement_of, shape_of
+from ...ir.simplify import simplify
+from ...ir.types import INDEX, Function, MemRef
+from ...target import toolchain
+from ..context import Context
+from ..memory.bufferize import allocate
+
+_OWN_NAME = "alone"
+
+
+def add_scratch(function: Op, context: Context) -> None:
+    alike: dict[str, tuple[Op, list[Op]]] = {}
+    for op in function.body.walk():
+        if op.name.startswith("hivm.hir.v") and memory_of(op["dst"]) == "UB":
+            alone = _alone(op)
+            alike.setdefault(print_mlir(alone), (alone, []))[1].append(op)
+    if not alike:
+        return
+    for number, (alone, _) in enumerate(alike.values()):
+        alone.attrs["sym_name"] = f"{_OWN_NAME}{number}"
+    module = abi.new_module(function.loc, [alone for alone, _ in alike.values()])
+    steps = [toolchain.naming(context.chip), *toolchain.OPERAND_FORMS, "--hivm-alloc-extra-buffer"]
+    answer = parse(toolchain.optimise(print_mlir(module), context.chip, steps))
+    for answered, (_, ops) in zip(abi.functions(answer), alike.values(), strict=True):
+        for wanted in (temp.memref for op in answered.walk() for temp in _scratch_of(op)):
+            for op in ops:
+                op.set_group("temp", [_buffer(op, wanted)])
+    simplify(function)
+
+
+def _scratch_of(op: Op) -> tuple[Value, ...]:
+    return op.group("temp") if op.name.startswith("hivm.hir.v") else ()
+
+
+def _buffer(op: Op, wanted: MemRef) -> Value:
+    count = max(math.prod(size or 0 for size in wanted.shape), 1)
+    return allocate(Builder.before(op), (count,), wanted.element, "UB")
+
+
+def _alone(op: Op) -> Op:
+    """An elementwise op needs most at its largest, so it is shown that. Others may need more for
+    a short tile, so their run-time sizes stay open."""
+    body, stand_ins = Block(), {}
+    b = Builder(body, op.loc)
+    for value in dict.fromkeys(op.operands):
+        if not value.is_memref:
+            stand_ins[value] = body.add_arg(value.type)
+            continue
+        shape, most = shape_of(value), largest(shape_of(value))
+        strides = [int(upper(stride)) for stride in placement_of(value).strides]
+        sizes: list[Index] = [
+            bound if isinstance(size, int) or of_hivm(op) else expr_of(body.add_arg(INDEX))
+            for size, bound in zip(shape, most)
+        ]
+        span = max(max(size * stride for size, stride in zip(most, strides)), 1)
+        stand_ins[value] = b.reinterpret(b.alloc((span,), value.element, "UB"), 0, sizes, strides)
+    shown = b.insert(op.clone(stand_ins))
+    shown.attrs = {name: value for name, value in op.attrs.items() if name not in tile.ATTRIBUTES}
+    body.append(Op("func.return", op.loc, [[]]))
+    type_ = Function(tuple(argument.type for argument in body.args))
+    attrs = {"sym_name": _OWN_NAME, "function_type": type_}
+    return Op("func.func", op.loc, attrs=attrs, regions=[[body]])
