@@ -47,7 +47,7 @@ def check_calls(text: str) -> None:
             raise CompileError(f"Huawei's compiler has no routine or instruction for `{name}`")
     for name, parameters, attributes in _DECLARATION.findall(text):
         library = signatures(files["AIC" if "<AIC>" in attributes else "AIV"])
-        defined = library.get(_PREFIX + name)
+        defined = library.get(_PREFIX + name.removeprefix(_PREFIX))
         if defined is None:
             raise CompileError(f"Huawei's library has no routine `{name}`")
         (declared,) = parse(f"func.func private @routine{parameters}").body.ops

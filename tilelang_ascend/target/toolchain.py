@@ -15,8 +15,7 @@ from ..errors import CapacityError, CompileError, TileError
 from .chips import Chip
 
 TILE_LEVEL = ("--enable-hfusion-compile=true", "--enable-triton-kernel-compile=true")
-# These drop a call's needless axes, and give it one of stride 1. They change only views.
-OPERAND_FORMS = ("--hivm-flatten-ops", "--hivm-reduce-rank-subview", "--hivm-lift-lowest-stride")
+UNIT_STRIDES = "--hivm-lift-lowest-stride"  # gives each operand a last axis of stride 1
 # The 950's compiler takes these steps from register code to its own ops.
 _REGISTER_STEPS = """
     normalize-arith lift-arith-indexcast peel-loops-containing-transpose canonicalize
@@ -77,7 +76,7 @@ def naming(chip: Chip) -> str:
 
 def call_library(text: str, chip: Chip) -> str:
     """For planned HIVM: set the core up on entry, and turn each op into a call or an intrinsic."""
-    steps = [naming(chip), "--hivm-init-entry-kernel", *OPERAND_FORMS]
+    steps = [naming(chip), "--hivm-init-entry-kernel", UNIT_STRIDES]
     if chip.register_bytes:
         steps += [f"--{step}" for step in _REGISTER_STEPS.split()]
     return optimise(text, chip, [*steps, "--hivm-mark-disable-load", "--convert-hivm-to-std"])

@@ -17,7 +17,7 @@ from ...ir.builders.base import Builder
 from ...ir.builders.hfusion import TensorBuilder, identity_of
 from ...ir.core import Op, Value
 from ...ir.elementwise import of_hivm
-from ...ir.index import Index, is_multiple, lower, round_up
+from ...ir.index import Index, is_multiple, lower, product, round_up
 from ...ir.ops import COPY, memory_of, path_of
 from ...ir.shapes import largest, placement_of, shape_of
 from ...ir.simplify import simplify
@@ -89,6 +89,15 @@ def _keep_axes(op: Op, kept: Sequence[int]) -> None:
         op.attrs[tile.UNALIGNED] = UNIT  # the routine then works on the scalar unit
 
 
+def _merge_rows(op: Op) -> None:
+    """Rows that lie end to end in every operand make one call of one axis."""
+    b, views, shape = Builder.before(op), _views(op), shape_of(op["dst"])
+    dense = all((shape_of(v), placement_of(v).strides) == (shape, (shape[-1], 1)) for v in views)
+    if dense and not _own_axes(op):
+        flat = {v: b.reinterpret(v, placement_of(v).offset, [product(shape)], [1]) for v in views}
+        op.set_operands([flat.get(value, value) for value in op.operands])
+
+
 def _real_axes(op: Op) -> list[int]:
     shapes, rank = [shape_of(view) for view in _views(op)], op["dst"].shaped.rank
     return [axis for axis in range(rank) if any(shape[axis] != 1 for shape in shapes)]
@@ -117,6 +126,7 @@ def _vector_op(op: Op, chip: Chip) -> None:
         others = [axis for axis in real if axis not in working][len(working) - 2 :]
         others = others if len(working) < 2 else []
         _keep_axes(op, sorted({*working, *others}) or [op["dst"].shaped.rank - 1])
+        _merge_rows(op)
     if not _has_routine(op, chip):
         what = f"{op.name.rpartition('.')[2]} of {op['dst'].element.numpy}"
         remark(f"Huawei's library has no routine for this {what}: the scalar unit does it", op.loc)

@@ -12,7 +12,6 @@ import math
 from ...ir import abi, tile
 from ...ir.builders.base import Builder
 from ...ir.core import Block, Op, Value
-from ...ir.elementwise import of_hivm
 from ...ir.index import Index, expr_of, upper
 from ...ir.mlir import parse, print_mlir
 from ...ir.ops import memory_of
@@ -20,29 +19,34 @@ from ...ir.shapes import largest, placement_of, shape_of
 from ...ir.simplify import simplify
 from ...ir.types import INDEX, Function, MemRef
 from ...target import toolchain
+from ...target.chips import Chip
 from ..context import Context
 from ..memory.bufferize import allocate
 
 _OWN_NAME = "alone"
+_SHIFTS = ("hivm.hir.vshl", "hivm.hir.vshr")  # it gives these none, though their routines take one
+_NEED_MORE_WHEN_SHORT = ("hivm.hir.vreduce", "hivm.hir.vbrc")
 
 
 def add_scratch(function: Op, context: Context) -> None:
     alike: dict[str, tuple[Op, list[Op]]] = {}
     for op in function.body.walk():
         if op.name.startswith("hivm.hir.v") and memory_of(op["dst"]) == "UB":
-            alone = _alone(op)
+            alone = _alone(op, context.chip)
             alike.setdefault(print_mlir(alone), (alone, []))[1].append(op)
     if not alike:
         return
     for number, (alone, _) in enumerate(alike.values()):
         alone.attrs["sym_name"] = f"{_OWN_NAME}{number}"
     module = abi.new_module(function.loc, [alone for alone, _ in alike.values()])
-    steps = [toolchain.naming(context.chip), *toolchain.OPERAND_FORMS, "--hivm-alloc-extra-buffer"]
+    steps = [toolchain.naming(context.chip), toolchain.UNIT_STRIDES, "--hivm-alloc-extra-buffer"]
     answer = parse(toolchain.optimise(print_mlir(module), context.chip, steps))
     for answered, (_, ops) in zip(abi.functions(answer), alike.values(), strict=True):
-        for wanted in (temp.memref for op in answered.walk() for temp in _scratch_of(op)):
-            for op in ops:
-                op.set_group("temp", [_buffer(op, wanted)])
+        wanted = [temp.memref for op in answered.walk() for temp in _scratch_of(op)]
+        if ops[0].name in _SHIFTS:
+            wanted = wanted or [MemRef((1,), ops[0]["dst"].element)]
+        for op in ops if wanted else ():
+            op.set_group("temp", [_buffer(op, wanted[0])])
     simplify(function)
 
 
@@ -55,9 +59,9 @@ def _buffer(op: Op, wanted: MemRef) -> Value:
     return allocate(Builder.before(op), (count,), wanted.element, "UB")
 
 
-def _alone(op: Op) -> Op:
-    """An elementwise op needs most at its largest, so it is shown that. Others may need more for
-    a short tile, so their run-time sizes stay open."""
+def _alone(op: Op, chip: Chip) -> Op:
+    """Most ops need most scratch at their largest, so they are shown at that."""
+    stays_open = op.name in _NEED_MORE_WHEN_SHORT and not chip.registers
     body, stand_ins = Block(), {}
     b = Builder(body, op.loc)
     for value in dict.fromkeys(op.operands):
@@ -67,7 +71,7 @@ def _alone(op: Op) -> Op:
         shape, most = shape_of(value), largest(shape_of(value))
         strides = [int(upper(stride)) for stride in placement_of(value).strides]
         sizes: list[Index] = [
-            bound if isinstance(size, int) or of_hivm(op) else expr_of(body.add_arg(INDEX))
+            expr_of(body.add_arg(INDEX)) if stays_open and not isinstance(size, int) else bound
             for size, bound in zip(shape, most)
         ]
         span = max(max(size * stride for size, stride in zip(most, strides)), 1)
