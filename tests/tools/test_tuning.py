@@ -54,7 +54,7 @@ def test_wrong_winner_is_set_aside():
     assert tuned.best == {"RACE": False} and "RaceError" in tuned.trials[-1].error
 
 
-def test_kernel_steered_by_data_is_run_on_copies():
+def test_kernel_steered_by_data_needs_that_data():
     @tile.kernel
     def repeated(X, Count, Out, ROWS: tile.Const = 8):
         for m in tile.grid(X.shape[0], ROWS):

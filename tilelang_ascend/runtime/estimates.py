@@ -11,6 +11,7 @@ from ..emulator.executable import Executable
 from ..emulator.machine.state import Binding
 from ..emulator.run import Outcome
 from ..emulator.timing.launch import LaunchTime
+from ..emulator.timing.steering import DataFlow
 from ..errors import NeedsData
 from ..ir.parameters import Layout, Parameter
 
@@ -20,6 +21,12 @@ _REMEMBERED = 256
 class Estimates:
     def __init__(self) -> None:
         self._known: LRUCache[Any, LaunchTime] = LRUCache(_REMEMBERED)
+        self._flows: LRUCache[Executable, DataFlow] = LRUCache(1)
+
+    def flow(self, launches: Sequence[Executable]) -> DataFlow:
+        if launches[0] not in self._flows:
+            self._flows[launches[0]] = DataFlow(launches)
+        return self._flows[launches[0]]
 
     def of(self, launch: Executable, binding: Binding, ran: Outcome | None = None) -> LaunchTime:
         if ran and not ran.repeatable:

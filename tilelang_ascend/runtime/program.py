@@ -24,6 +24,7 @@ from ..emulator.report.call import Call, Failure, Trial
 from ..emulator.report.report import Report
 from ..emulator.run import Outcome, replay, run
 from ..emulator.timing.launch import LaunchTime
+from ..emulator.timing.steering import DataFlow
 from ..errors import CompileError, NeedsData, TileError, entry_point
 from ..ir.core import Op
 from ..ir.mlir import print_mlir
@@ -44,6 +45,7 @@ from .estimates import Estimates, compiled_layouts, require_no_scalars
 from .session import session
 from .signature import actual_layout, scalar_value
 from .sizes import settle
+from .steering import steered_times
 
 _REMEMBERED_RUNS = 8
 _REMEMBERED_SIZES = 64
@@ -204,7 +206,8 @@ class Program:
         """The report without computing any data or running the checks.
 
         Pass the arguments of a call where the work depends on a scalar's value, or where the
-        program does not fix its shapes. An array may be a `Spec`.
+        program does not fix its shapes. An array may be a `Spec`, unless its values steer a
+        loop, a branch or a shape. Only those values are computed.
         """
         if self._compiled.sizes:
             return (self._for_call(args) if args else self._at(self._last_sizes())).estimate(*args)
@@ -218,15 +221,30 @@ class Program:
         )
         return self._estimate(given, layouts, guessed=not args)
 
+    @property
+    def _flow(self) -> DataFlow:
+        return self._estimates.flow(self._launches)
+
+    def _steering_names(self) -> set[str]:
+        """The arguments whose values decide loops, branches, shapes or addresses."""
+        flow = self._flow
+        found = flow.scalars().union(*(need.inputs for need in flow.addressing.values()))
+        return {p.name for p in self._own if p.position in found}
+
     def _estimate(self, given: dict[int, Any], layouts: dict[int, Layout], guessed: bool) -> Report:
         """If the scalars are `guessed`, the work must not depend on them."""
-        runs, times = [], []
-        for launch in self._launches:
-            with self._blame():
-                time = self._estimates.of(launch, self._bind(launch, given, layouts, None, {}))
+        scratch: dict[int, Array] = {}
+
+        def bind(launch: Executable, memory: dict[int, Array] | None) -> Binding:
+            return self._bind(launch, given, layouts, memory, scratch)
+
+        with self._blame():
+            times = [self._estimates.of(launch, bind(launch, None)) for launch in self._launches]
+            for time in times:
                 require_no_scalars(time, self._own if guessed else ())
-                runs.append((launch, Outcome(time.workload.traffic)))
-            times.append(time)
+            if any(time.steering_load for time in times):
+                times = steered_times(times, self._flow, self._own, given, layouts, bind)
+            runs = [(time.launch, Outcome(time.workload.traffic)) for time in times]
         return self._report(runs, times, self._call(given, layouts, guessed))
 
     def _call(

@@ -79,13 +79,11 @@ class Case:
             return np.full(shape, argument.start, np.float32).astype(dtype)
         if not argument.read:
             return data.unwritten(shape, dtype)
-        if argument.below:
-            bound = size_of(argument.below, self.shapes)
-            if not bound and 0 not in shape:
-                raise Undefined(f"there is no index below {argument.below} = 0")
-            ends = random.choice([0, max(bound - 1, 0)], shape)
-            inside = random.integers(0, max(bound, 1), shape)
-            value = np.where(random.random(shape) < 0.2, ends, inside).astype(dtype)
+        if argument.limit:
+            found = data.indices(random, shape, argument.rule, size_of(argument.limit, self.shapes))
+            if found is None:
+                raise Undefined(f"no array of shape {shape} is {argument.rule}({argument.limit})")
+            value = found.astype(dtype)
         else:
             dtype = as_dtype(argument.scalar + "32") if argument.scalar else dtype
             with np.errstate(all="ignore"):

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..errors import TileError
-from ..ir.numerics import Array, DType, is_float
+from ..ir.numerics import Array, DType, bits_of, integer_range, is_float
+from ..lang.dtypes import E8M0
 from ..support.tolerance import float_limits
 
 # Simplest first. One sign exposes a wrong identity, and makes long sums large; whole numbers tie.
@@ -29,11 +31,14 @@ def filled(random: np.random.Generator, shape: tuple[int, ...], dtype: DType, va
     if dtype.kind == "b":
         return np.asarray(random.random(shape) < 0.5)
     if not is_float(dtype):
-        limits = np.iinfo(dtype)
+        least, most = integer_range(dtype)
         span = {"positive": (1, 9), "negative": (-9, -1), "wide": (-128, 127), "zeros": (0, 1)}
-        low, high = (limits.min, limits.max) if values == "large" else span.get(values, (-4, 4))
-        low, high = (0, high - low) if low < limits.min else (low, high)
-        return np.asarray(random.integers(low, high, shape, dtype, endpoint=True))
+        low, high = (least, most) if values == "large" else span.get(values, (-4, 4))
+        low, high = (0, high - low) if low < least == 0 else (max(low, least), min(high, most))
+        drawn = np.dtype(np.int8) if bits_of(dtype) == 4 else dtype
+        return np.asarray(random.integers(low, high, shape, drawn, endpoint=True)).astype(dtype)
+    if dtype.name == E8M0:  # it holds only powers of two
+        return np.asarray(2.0 ** random.integers(-3, 3, shape, endpoint=True)).astype(dtype)
     info, x = float_limits(dtype), random.standard_normal(shape)
     # The share varies, so that some arrays hold nothing else.
     some = random.random(shape) < random.choice([0.02, 0.3, 1])
@@ -53,8 +58,29 @@ def filled(random: np.random.Generator, shape: tuple[int, ...], dtype: DType, va
     return np.asarray(makers[values](), np.float32).astype(dtype)
 
 
+def indices(
+    random: np.random.Generator, shape: tuple[int, ...], rule: str, limit: int
+) -> Array | None:
+    """Integers that follow a rule of the notation, if any do. Both ends of the range are common."""
+    count = math.prod(shape)
+    if rule == "distinct":
+        return random.permutation(limit)[:count].reshape(shape) if count <= limit else None
+    bound = limit + (rule != "below")
+    if (count and not bound) or (rule == "offsets" and count < 1 + (limit > 0)):
+        return None
+    ends, inside = (
+        random.choice([0, max(bound - 1, 0)], shape),
+        random.integers(0, max(bound, 1), shape),
+    )
+    found = np.where(random.random(shape) < 0.2, ends, inside)
+    if rule == "offsets":
+        found.sort()
+        found[0], found[-1] = 0, limit
+    return found
+
+
 def unwritten(shape: tuple[int, ...], dtype: DType) -> Array:
-    byte = 1 if dtype.kind == "b" else _UNWRITTEN_BYTE
+    byte = 1 if dtype.kind == "b" else 7 if bits_of(dtype) == 4 else _UNWRITTEN_BYTE
     return np.full(shape, int.from_bytes([byte] * dtype.itemsize, "big"), bits(dtype)).view(dtype)
 
 

@@ -16,6 +16,7 @@ _NAME = r"[A-Za-z_]\w*"
 _SIZE = rf"(?:{_NAME}|\d+)(?:(?:[-+*]|//)(?:{_NAME}|\d+))*"
 _ARGUMENT = re.compile(
     rf"(?P<axes>{_SIZE}(?:\s+{_SIZE})*|\(\))\s*(?::\s*(?P<dtype>\w+))?\s*(?:<\s*(?P<below>{_SIZE}))?"
+    rf"\s*(?:=\s*(?P<rule>offsets|lengths|distinct)\((?P<limit>{_SIZE})\))?"
     r"\s*(?:=\s*(?P<start>-?(?:\d+\.?\d*|inf)))?\s*(?P<updated>!)?"
 )
 SCALARS = ("float", "int")
@@ -23,11 +24,15 @@ SCALARS = ("float", "int")
 
 @dataclass(frozen=True)
 class Argument:
-    """`scalar` is "float" or "int" for a Python number. An output may have a `start` value."""
+    """`scalar` is "float" or "int" for a Python number. An output may have a `start` value.
+
+    Integers with a `limit` follow a `rule`: "below", "offsets", "lengths" or "distinct".
+    """
 
     axes: tuple[str, ...]
     dtype: DType | None
-    below: str | None
+    rule: str
+    limit: str | None
     start: float | None
     scalar: str | None
     read: bool
@@ -69,22 +74,25 @@ def parse(signature: str) -> tuple[Argument, ...]:
 
 def _argument(text: str, output: bool, signature: str) -> Argument:
     match = _ARGUMENT.fullmatch(text)
-    wrong = ("below", "updated") if output else ("start",)
+    wrong = ("below", "rule", "updated") if output else ("start",)
     if not match or any(match[part] for part in wrong) or (output and match["axes"] in SCALARS):
         raise TileError(
             f"cannot read {text!r} in the signature {signature!r}. An input is like `m n`, "
-            "`m 64: float16`, `n: int32 < m`, `m n!` or `float`; an output is like `m n` or "
-            "`n = 0`."
+            "`m 64: float16`, `n: int32 < m`, `g+1 = offsets(m)`, `m n!` or `float`; an output is "
+            "like `m n` or `n = 0`."
         )
     scalar = match["axes"] if match["axes"] in SCALARS else None
     axes = () if scalar or match["axes"] == "()" else tuple(match["axes"].split())
-    dtype = match["dtype"] or ("int32" if match["below"] else None)
+    rule, limit = match["rule"] or "below", match["limit"] or match["below"]
+    if (match["rule"] and (match["below"] or scalar)) or (rule == "offsets" and len(axes) != 1):
+        raise TileError(f"in {text!r}, `{rule}` does not suit the argument; offsets have one axis")
+    dtype = match["dtype"] or ("int32" if limit else None)
     start = float(match["start"]) if match["start"] else None
     written = output or bool(match["updated"])
     element = as_dtype(dtype) if dtype else None
-    return Argument(axes, element, match["below"], start, scalar, not output, written)
+    return Argument(axes, element, rule, limit, start, scalar, not output, written)
 
 
 def axis_names(signature: str) -> list[str]:
-    texts = [text for a in parse(signature) for text in (*a.axes, a.below or "")]
+    texts = [text for a in parse(signature) for text in (*a.axes, a.limit or "")]
     return list(dict.fromkeys(name for text in texts for name in re.findall(_NAME, text)))

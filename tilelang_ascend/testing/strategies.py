@@ -26,7 +26,8 @@ _MOST_ELEMENTS = 2**17
 _MOST_WORK = 2**23
 
 
-def _choices(value: Any) -> st.SearchStrategy[Any]:
+def choices(value: Any) -> st.SearchStrategy[Any]:
+    """A strategy as it is, a list to draw from, or one value."""
     if isinstance(value, st.SearchStrategy):
         return value
     if isinstance(value, list | range) and not value:
@@ -70,10 +71,10 @@ def arrays(
             array = data.filled(np.random.default_rng(seed), shape, as_dtype(dtype), values)
         return data.laid_out(array, layout)
 
-    shapes = st.tuples(*map(_choices, shape)) if isinstance(shape, tuple) else _choices(shape)
-    orders = _choices(data.chosen("layouts", layouts, data.LAYOUTS))
+    shapes = st.tuples(*map(choices, shape)) if isinstance(shape, tuple) else choices(shape)
+    orders = choices(data.chosen("layouts", layouts, data.LAYOUTS))
     seeds = st.integers(0, 2**16)
-    return st.builds(make, shapes, _choices(dtype), _choices(_values(special)), orders, seeds)
+    return st.builds(make, shapes, choices(dtype), choices(_values(special)), orders, seeds)
 
 
 def limit_of(limit: Limit, axis: str) -> int | None:
@@ -100,8 +101,8 @@ def cases(
     orders = data.chosen("layouts", layouts, data.LAYOUTS)
     for target in chips:
         chip_named(target)
-    fixed = st.tuples(_choices(types), _choices(_values(special)), _choices(chips))
-    constants = st.fixed_dictionaries({name: _choices(value) for name, value in consts.items()})
+    fixed = st.tuples(choices(types), choices(_values(special)), choices(chips))
+    constants = st.fixed_dictionaries({name: choices(value) for name, value in consts.items()})
     mixed = st.tuples(*[st.sampled_from(orders)] * len(arguments))
     layout = st.just((orders[0],) * len(arguments)) | mixed
 

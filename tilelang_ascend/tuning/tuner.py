@@ -32,14 +32,13 @@ Space = Mapping[str, Iterable[Any]] | Sequence[Mapping[str, Any]]
 
 @dataclass(frozen=True)
 class _Problem:
-    """What every trial shares. `values` holds layouts for arrays, unless `runs` needs the data."""
+    """What every trial shares. `values` holds layouts for the arrays that cannot steer it."""
 
     kinds: dict[str, Any]
     values: list[Any]
     fixed: dict[str, Any]
     target: str
     options: Options
-    runs: bool = False
 
     def program(self, kernel: Kernel, consts: dict[str, Any]) -> Program:
         return kernel._build(self.kinds, self.fixed | consts, self.target, self.options)
@@ -58,6 +57,7 @@ def tune(
 ) -> Tuning:
     """Find the `Const` values with the lowest estimated time. Arrays may be `tile.Spec`s.
 
+    Those whose values steer the kernel, such as lengths and offsets, must be real arrays.
     `space` maps names to values, of which every combination is tried, or lists the combinations.
     `progress` shows a count while it works and the ranked table at the end; by default it does
     so on a terminal or in a notebook. No argument is written.
@@ -72,7 +72,7 @@ def tune(
     arguments, fixed = kernel._split(args, unset | consts)
     kinds = {name: kind_of(value, name) for name, value in arguments.items()}
     layouts = {name: kind for name, kind in kinds.items() if isinstance(kind, Layout)}
-    values = [layouts.get(name, value) for name, value in arguments.items()]
+    values = [x if _may_steer(x) else layouts.get(name, x) for name, x in arguments.items()]
     target = default_target() if target is None else target
     title = f"{kernel._traced_function.__name__} on {chip_named(target).name} (estimated)"
     problem = _Problem(kinds, values, fixed, target, checked_options(options))
@@ -84,10 +84,9 @@ def tune(
         raise TileError(f"the constant `{name}` has no value: pass one, or put it in `space`")
     shown = sys.stderr.isatty() or "ipykernel" in sys.modules if progress is None else progress
     trials = _search(kernel, problem, given, executor, shown)
-    has_data = all(isinstance(arguments[name], np.ndarray) for name in layouts)
-    if has_data and any(trial._cause is NeedsData for trial in trials):
-        unchecked = replace(problem.options, checks=False)
-        problem = replace(problem, values=list(arguments.values()), options=unchecked, runs=True)
+    held_back = any(isinstance(x, np.ndarray) and not _may_steer(x) for x in arguments.values())
+    if held_back and any(trial._cause is NeedsData for trial in trials):
+        problem = replace(problem, values=list(arguments.values()))
         trials = _search(kernel, problem, given, executor, shown)
     for _ in range(_MOST_VERIFIED):
         best = trials[0]
@@ -103,6 +102,11 @@ def tune(
             print(tuning)
         return tuning
     raise _no_winner(title, trials)
+
+
+def _may_steer(value: Any) -> bool:
+    """Lengths, offsets and page tables go to every trial. Other arrays only do if one asks."""
+    return isinstance(value, np.ndarray) and value.dtype.kind in "iu" and value.itemsize > 1
 
 
 def _combinations(kernel: Kernel, space: Space, fixed: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -134,13 +138,7 @@ def _fits(kernel: Kernel, problem: _Problem, consts: dict[str, Any]) -> bool:
 
 def _trial(kernel: Kernel, problem: _Problem, consts: dict[str, Any]) -> Trial:
     try:
-        program = problem.program(kernel, consts)
-        if problem.runs:
-            report = program(
-                *(x.copy() if isinstance(x, np.ndarray) else x for x in problem.values)
-            )
-        else:
-            report = program.estimate(*problem.values)
+        report = problem.program(kernel, consts).estimate(*problem.values)
         return Trial(consts, report.seconds, report._estimate()["limit"])
     except TileError as error:
         cause = CapacityError if isinstance(error, CapacityError) else type(error)

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from ..errors import CheckError, CompileError
-from ..ir.numerics import is_float
+from ..errors import AccessError, CheckError, CompileError
+from ..ir.numerics import Array, is_float
 from ..ir.parameters import Layout
+from ..lang.dtypes import E8M0
+from ..lang.markers import Spec
 from ..options import Options
 from ..runtime.kernel import Kernel
+from ..runtime.program import Program
 from ..support.block_sizes import block_sizes
 from ..support.tolerance import allowance, precision_of, wrong_elements
+
+_LARGEST_CASE = 2**27  # elements
 
 
 def verify(
@@ -24,29 +30,61 @@ def verify(
     target: str,
     options: Options | None,
 ) -> str:
-    """Says what was compared. Raises `CheckError` if the kernel is wrong."""
+    """Says what was compared. Raises `CheckError` if the kernel is wrong.
+
+    A kernel may rely on relations between its sizes, and on its offsets and indices being valid.
+    So a fault on a case that might break those proves nothing, and the next case is tried.
+    """
     extents = sorted({size for layout in layouts.values() for size in layout.shape})
-    why: Exception | None = None
+    whole = kernel.compile(**arguments, target=target, options=options, **consts)
+    steering, why = whole._steering_names(), ""
+    invented = sorted(name for name in steering if isinstance(arguments[name], Spec))
     for sizes in _smaller(extents, max(block_sizes(kernel, consts), default=16)):
-        expected, found = (_data(arguments, layouts, sizes) for _ in range(2))
+        shrunk = any(old != new for old, new in sizes.items())
+        if (
+            why
+            and sum(math.prod(map(sizes.__getitem__, x.shape)) for x in layouts.values())
+            > _LARGEST_CASE
+        ):
+            break
+        expected, found = (_data(arguments, layouts, sizes, steering) for _ in range(2))
         try:
             kernel.eager(**expected, **consts)
             program = kernel.compile(**found, target=target, options=options, **consts)
-        except (CompileError, ValueError, IndexError, AssertionError) as error:
-            why = error  # the kernel relies on some relation between its sizes
+        except (CompileError, ArithmeticError, ValueError, IndexError, AssertionError) as error:
+            why = f"eager mode cannot run it: {error}"
             continue
-        inputs = [found[name].copy() for name in layouts]
-        program(*found.values())
-        precision = precision_of(program, max(sizes.values(), default=1), strict=False)
-        for name in layouts:
-            with np.errstate(all="ignore"):
-                allowed = allowance(expected[name], found[name].dtype, inputs, precision, None)
-                wrong = wrong_elements(found[name], expected[name], allowed)
-            if wrong.any():
-                raise CheckError(f"{wrong.sum():,} elements of `{name}` differ from eager mode")
+        try:
+            _compare(program, found, expected, layouts, max(sizes.values(), default=1))
+        except (CheckError, CompileError) as error:
+            if invented:
+                why = f"it needs valid values in `{invented[0]}`, which is a Spec"
+            elif shrunk and (steering or isinstance(error, AccessError | CompileError)):
+                why = "it does not hold on smaller arrays, and these are too large to run"
+            else:
+                raise
+            continue
         shapes = dict.fromkeys("x".join(map(str, found[name].shape)) for name in layouts)
         return f"agrees with eager mode on shapes {', '.join(shapes)}"
-    return f"not verified, since eager mode cannot run it: {why}"
+    return f"not verified, since {why}"
+
+
+def _compare(
+    program: Program,
+    found: dict[str, Any],
+    expected: dict[str, Any],
+    arrays: Collection[str],
+    longest: int,
+) -> None:
+    inputs = [found[name].copy() for name in arrays]
+    program(*found.values())
+    precision = precision_of(program, longest, strict=False)
+    for name in arrays:
+        with np.errstate(all="ignore"):
+            allowed = allowance(expected[name], found[name].dtype, inputs, precision, None)
+            wrong = wrong_elements(found[name], expected[name], allowed)
+        if wrong.any():
+            raise CheckError(f"{wrong.sum():,} elements of `{name}` differ from eager mode")
 
 
 def _smaller(extents: list[int], block: int) -> Iterator[dict[int, int]]:
@@ -64,25 +102,40 @@ def _smaller(extents: list[int], block: int) -> Iterator[dict[int, int]]:
 
 
 def _data(
-    arguments: Mapping[str, Any], layouts: Mapping[str, Layout], sizes: Mapping[int, int]
+    arguments: Mapping[str, Any],
+    layouts: Mapping[str, Layout],
+    sizes: Mapping[int, int],
+    steering: set[str],
 ) -> dict[str, Any]:
     """Corners of the caller's arrays, copied; for a `Spec`, random values."""
     made, random = dict(arguments), np.random.default_rng(0)
     for name, layout in layouts.items():
         shape, given = tuple(sizes[size] for size in layout.shape), arguments[name]
-        if is_float(layout.dtype):  # the caller's own may be zeros, or uninitialised
-            made[name] = np.asarray(random.standard_normal(shape), np.float32).astype(layout.dtype)
-        elif isinstance(given, np.ndarray):
+        floats = is_float(layout.dtype)  # the caller's own may be zeros, or uninitialised
+        if isinstance(given, np.ndarray) and (name in steering or not floats):
             window: Any = (*map(slice, shape), ...)
             corner = given[window].copy()
-            is_index = (
-                layout.dtype.itemsize >= 4 and shape and any(a != b for a, b in sizes.items())
+            made[name] = _refitted(corner, sizes) if name in steering and not floats else corner
+        elif floats:
+            values = np.asarray(random.standard_normal(shape, np.float32))
+            made[name] = (np.abs(values) if layout.dtype.name == E8M0 else values).astype(
+                layout.dtype
             )
-            made[name] = corner % max(min(_shrunk(sizes)), 1) if is_index else corner
         else:
             made[name] = np.asarray(random.integers(0, 2, shape)).astype(layout.dtype)
     return made
 
 
-def _shrunk(sizes: Mapping[int, int]) -> list[int]:
-    return [new for old, new in sizes.items() if new != old]
+def _refitted(values: Array, sizes: Mapping[int, int]) -> Array:
+    """Positions along some axis, moved into its new size. Offsets stay in order, and distinct
+    indices distinct. The axis is taken to be the shortest that holds them."""
+    most = int(values.max(initial=0))
+    old = min((size for size in sizes if size >= most), default=most)
+    new, flat = sizes.get(old, old), values.ravel().astype(np.int64)
+    if new == old:
+        return values
+    if len(np.unique(flat)) == len(flat) <= new and most < old:
+        flat = np.where(flat < 0, flat, np.argsort(np.argsort(flat)) * (new // len(flat)))
+    else:
+        flat = np.where(flat < 0, flat, flat * new // old)
+    return flat.reshape(values.shape).astype(values.dtype)

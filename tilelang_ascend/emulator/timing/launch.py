@@ -36,14 +36,16 @@ class LaunchTime:
         binding: Binding,
         log: Sequence[Chunk] | None,
         with_extents: bool = False,
+        scattered: frozenset[Op] = frozenset(),
     ) -> None:
+        self._scattered = scattered  # transfers whose true addresses the log does not have
         self.launch, self._binding, self._log = launch, replace(binding, memory=None), log
         self.costs = costs_of(launch.chip)
         self.hertz = launch.chip.megahertz * 1e6
         self._cost_model = CostModel(launch, with_extents)
 
     def with_extents(self) -> LaunchTime:
-        return LaunchTime(self.launch, self._binding, self._log, with_extents=True)
+        return LaunchTime(self.launch, self._binding, self._log, True, self._scattered)
 
     def edited(
         self, change: Callable[[Task], Task | None], first: Sequence[Task] = ()
@@ -103,7 +105,7 @@ class LaunchTime:
         if not bursts:
             return {}, {}
         touches = (
-            reuse.logged_touches(self._log or ())
+            [t for t in reuse.logged_touches(self._log or ()) if t.op not in self._scattered]
             if self.steering_load
             else reuse.sampled_touches(self.surveys)
         )
