@@ -86,5 +86,24 @@ def test_a_warning_that_belongs_to_no_launch_is_on_the_page(tmp_path):
     assert "this tensor is on the host" in top and len(saved["warnings"]) == 1
 
 
+def test_what_a_launch_found_before_it_raised_is_on_the_page(tmp_path):
+    source = """
+@tile.kernel(sync="manual")
+def stuck(X):
+    for i in tile.grid(1):
+        x = tile.alloc((64,), X.dtype, tile.UB)
+        tile.copy(X[:], x)
+        tile.copy(x, X[:])
+    for i in tile.grid(1):
+        assert X[0] > 1
+
+stuck(np.ones(64, "f4"))
+"""
+    status, top, _, saved = run(tmp_path, source, "--checks=warn")
+    *earlier, error = saved["failures"][0]["findings"]
+    assert (status, earlier[0]["kind"]) == (1, "RaceError")
+    assert earlier[0]["message"] in top and error["message"] in top
+
+
 def test_a_script_that_launches_nothing_says_so(tmp_path):
     assert "No kernel was launched" in run(tmp_path, "")[1]

@@ -10,6 +10,7 @@ from ..diagnostics import attempt, collecting, remark, said_so_far
 from ..errors import CapacityError, CompileError, InternalError, amend, message_of
 from ..ir import abi, tile
 from ..ir.core import Op
+from ..ir.ops import LOOPS
 from ..options import Options
 from ..schedule.auto import auto_schedule
 from ..schedule.buffered import complete
@@ -77,12 +78,17 @@ def _compile(source: Source, chip: Chip, options: Options, estimate: Estimator) 
         lowered.hivm,
         stages=lowered.stages,
         explanation=source.explanation or lowered.account,
+        auto_tiled=bool(source.explanation) or all(map(_is_graph, abi.functions(source.module))),
         python=source.python,
         from_file=source.from_file,
         constants=source.constants,
         retilings=source.retilings,
     )
     return _with_diagnostics(compiled)
+
+
+def _is_graph(function: Op) -> bool:
+    return tile.WHOLE in function.attrs and not function.find(*LOOPS)
 
 
 def _schedule_and_lower(module: Op, chip: Chip, options: Options, estimate: Estimator) -> Lowered:

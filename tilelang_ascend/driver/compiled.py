@@ -67,6 +67,7 @@ class Compiled:
     stages: Mapping[str, Callable[[], Op]] = field(default_factory=dict)
     explanation: str = ""
     remarks: tuple[str, ...] = ()
+    auto_tiled: bool = False  # the tiles are not the author's
     warnings: tuple[DeviceWarning, ...] = ()
     python: Callable[[], str] | None = None
     from_file: bool = False

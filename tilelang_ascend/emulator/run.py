@@ -120,8 +120,9 @@ def _checked(
         try:
             with machine.progress:
                 return replace(_Attempt(machine).run(), needs=needs), own.findings
-        except Stuck:
-            if min(own.batch, machine.lanes) == 1:
+        except TileError as error:
+            if not isinstance(error, Stuck) or min(own.batch, machine.lanes) == 1:
+                settings.findings.adopt(own.findings)  # a report of the failure lists them
                 raise
             needs["batch"] = 1
         except _ReadsUnwritten:

@@ -25,7 +25,7 @@ from ..emulator.report.report import Report
 from ..emulator.run import Outcome, replay, run
 from ..emulator.timing.launch import LaunchTime
 from ..emulator.timing.steering import DataFlow
-from ..errors import CompileError, NeedsData, TileError, entry_point
+from ..errors import CheckError, CompileError, DeviceWarning, NeedsData, TileError, entry_point
 from ..ir.core import Op
 from ..ir.mlir import print_mlir
 from ..ir.numerics import Array
@@ -179,13 +179,14 @@ class Program:
         memory = {at: bytes_of(array, layouts[at]) for at, array in staged.items()}
         outputs = [p.position for p in self._own if p.written]
         saved = {at: arrays[at].copy() for at in outputs}
+        found: list[CheckError | DeviceWarning] = [*self._compiled.warnings]
         try:
             with self._blame():
                 states = {
                     at: (staged[at], saved[at] if staged[at] is arrays[at] else staged[at].copy())
                     for at in outputs
                 }
-                runs = self._run(given, layouts, memory, states)
+                runs = self._run(given, layouts, memory, states, found)
             for at in outputs:
                 if staged[at] is not arrays[at]:
                     arrays[at][...] = from_layout(staged[at], layouts[at])
@@ -198,7 +199,7 @@ class Program:
             for at in outputs:
                 arrays[at][...] = saved[at]
             if (hook := session().on_failure) and isinstance(error, Exception):
-                hook(Failure(error, self._name, self._compiled.chip.name, call))
+                hook(Failure(error, self._name, self._compiled.chip.name, call, found))
             raise
 
     @entry_point
@@ -253,7 +254,8 @@ class Program:
         """It holds no array, as reports may be kept for long."""
         known = {at: layouts.get(at, value) for at, value in given.items()}
         named = {p.name: known[p.position] for p in self._own if p.layout or not guessed}
-        return Call(named, self._compiled.constants, partial(self._trials, known, guessed))
+        compiled, trials = self._compiled, partial(self._trials, known, guessed)
+        return Call(named, compiled.constants, trials, compiled.explanation * compiled.auto_tiled)
 
     def _trials(self, known: dict[int, Any], guessed: bool) -> Iterator[Trial]:
         """Leaves out the tile sizes that do not compile, or whose time depends on data."""
@@ -328,7 +330,9 @@ class Program:
         layouts: dict[int, Layout],
         memory: dict[int, Array],
         outputs: dict[int, tuple[Array, Array]],
+        found: list[CheckError | DeviceWarning],
     ) -> list[tuple[Executable, Outcome]]:
+        """If a launch raises, what the checks had found by then is added to `found`."""
         forced = session()
         checks = self._options.checks if forced.checks is None else forced.checks
         nan_check = self._options.nan_check if forced.nan_check is None else forced.nan_check
@@ -357,7 +361,12 @@ class Program:
 
             settings = Settings(Findings(checks), origins, self._batch, blank)
             written = self._written[launch]
-            runs.append((launch, run(launch, binding, settings, written, restore, earlier)))
+            try:
+                runs.append((launch, run(launch, binding, settings, written, restore, earlier)))
+            except TileError:
+                found += [x for _, done in runs for x in (*done.findings, *done.warnings)]
+                found += [*settings.findings.kept, *settings.findings.warnings]
+                raise
             self._earlier[key] = runs[-1][1]
         return runs
 

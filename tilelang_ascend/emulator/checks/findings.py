@@ -27,6 +27,10 @@ class Findings:
     def warn(self, warning: DeviceWarning, rule: str = "") -> None:
         self._warnings.setdefault(_identity(warning, rule), warning)
 
+    def adopt(self, other: Findings) -> None:
+        self._distinct |= other._distinct
+        self._warnings |= other._warnings
+
     @property
     def warnings(self) -> list[DeviceWarning]:
         return list(self._warnings.values())

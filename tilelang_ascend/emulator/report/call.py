@@ -28,6 +28,7 @@ class Call:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     constants: Mapping[str, Any] = field(default_factory=dict)
     trials: Callable[[], Iterable[Trial]] = tuple
+    tiling: str = ""  # the auto-scheduler's account, if it chose the tiles
 
     def to_dict(self) -> dict[str, Any]:
         arrays = {name: x for name, x in self.arguments.items() if isinstance(x, Layout)}
