@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import tilelang_ascend as tile
 
-INF = float("inf")
-
 
 @tile.kernel(sync="manual")
 def load(X, CORES: tile.Const, ROWS: tile.Const, COLUMNS: tile.Const, TO: tile.Const,
@@ -97,27 +95,3 @@ def gemm(A, Bt, C, SHARE: tile.Const, BASE: tile.Const, STEPS: tile.Const = (1, 
                     tile.set_flag("FIX", "M", 0)
         for flag in (*waits, ("FIX", "M", 0)):
             tile.wait_flag(*flag)
-
-
-@tile.kernel
-def attention(Q, K, V, Out, THROUGH_GM: tile.Const = ""):
-    """Tiles of 128 x 128. `THROUGH_GM` names those of S, P and O that go by way of GM."""
-
-    def routed(name, value):
-        return tile.pin(value, tile.GM) if name in THROUGH_GM else value
-
-    H, S, D = Q.shape
-    for h, m in tile.grid((H, S), (None, 128)):
-        q = Q[h, m, :]
-        peak = tile.full((m, 1), -INF, tile.float32)
-        total = tile.zeros((m, 1), tile.float32)
-        acc = tile.zeros((m, D), tile.float32)
-        for n in tile.steps(S, 128):
-            scores = routed("S", q @ K[0, n, :].T) * D**-0.5
-            new_peak = tile.maximum(peak, tile.max(scores, axis=1, keepdims=True))
-            weights = tile.exp(scores - new_peak)
-            decay = tile.exp(peak - new_peak)
-            total = total * decay + tile.sum(weights, axis=1, keepdims=True)
-            acc = acc * decay + routed("O", routed("P", weights.astype(V.dtype)) @ V[0, n, :])
-            peak = new_peak
-        Out[h, m, :] = acc / total

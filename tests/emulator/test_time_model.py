@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from flash_attention import reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from linear_gelu import linear_gelu
@@ -16,6 +17,7 @@ from tilelang_ascend.emulator.timing.launch import LaunchTime
 from tilelang_ascend.emulator.timing.schedule import Schedule
 from tilelang_ascend.target.chips import chip_named
 from tilelang_ascend.target.costs import costs_of
+from tilelang_ascend.target.validation import MEASURED, PRODUCTS
 
 f16, f32 = np.float16, np.float32
 CHIP = chip_named("a2")
@@ -234,14 +236,52 @@ def validation(monkeypatch):
     return importlib.import_module("validate_time")
 
 
-def test_estimates_are_near_published_timings(validation):
-    rows = [row for row in validation.published_rows() if row.kernel != "attention"]
-    estimates = {row: row.estimate().seconds * 1e6 for row in rows}
-    free = {row: time for row, time in estimates.items() if row.fitted == "no"}
-    assert len(free) >= 30
-    assert validation.median_error(free) < 0.08
+def test_estimates_are_as_near_published_timings_as_reports_say(validation):
+    reports = {row: row.estimate() for row in validation.published_rows()}
+    estimates = {row: report.seconds * 1e6 for row, report in reports.items()}
+    measured = validation.accuracy(reports)
+    assert measured.keys() == MEASURED.keys()
+    for name, found in measured.items():
+        assert found == pytest.approx(MEASURED[name], abs=0.015), name
     steps = list(validation.steps(estimates))
-    assert len(steps) > 20 and all(kept for *_, kept in steps)
+    assert len(steps) > 30 and all(kept for *_, kept in steps)
+
+
+def test_a_report_says_how_far_to_trust_it():
+    product = gemm_estimate(4096, BK=256)
+    trust = product.to_dict()["trust"]
+    assert (trust["class"], trust["median_error"]) == (PRODUCTS, MEASURED[PRODUCTS].median)
+    assert COSTS.cube_launch_seconds / product.seconds <= trust["guessed"] < 0.03
+    assert trust["text"] in str(product)
+    tiny = gemm_estimate(16).to_dict()["trust"]
+    assert tiny["median_error"] is None and tiny["guessed"] > 0.8
+    assert "No published timing checks the model" in tiny["text"]
+
+
+def test_the_cost_of_a_library_routine_counts_as_a_guess():
+    @tile.kernel
+    def thrice(X, Out, F: tile.Const):
+        for i in tile.grid(X.shape[0], 8192):
+            Out[i] = F(F(F(X[i])))
+
+    x = tile.Spec((1 << 24,), f32)
+    exp, sin = (thrice.compile(x, x, F=f).estimate().to_dict() for f in (tile.exp, tile.sin))
+    assert exp["trust"]["guessed"] < 0.1 and sin["trust"]["guessed"] > 0.5
+
+
+@pytest.mark.parametrize("version", [0, 4, 8])
+def test_the_published_attention_of_the_950_is_a_correct_kernel(validation, version):
+    q, k, v = normal(tile.bfloat16, 3, 1, 512, 128)
+    program = validation.published_attention.falite(q.shape, "950", CORES=2, VERSION=version)
+    out = np.empty_like(q)
+    program(q, k.reshape(-1, 128, 128).swapaxes(1, 2).reshape(q.shape), v, out)
+    assert_close(out, reference(q, k, v), 1e-2)
+
+
+def test_the_published_attention_of_a3_is_a_correct_kernel(validation):
+    q, k, v = normal(f16, 3, 1, 512, 128)
+    kernel = validation.published_tilelang.expert_attention(q.shape, CORES=2, BATCH=2)
+    assert_close(kernel(q, k, v), reference(q, k, v), 2e-3)
 
 
 @pytest.mark.parametrize("settings", [{"BUFFERS": 1}, {"STEPS": (4, 2), "ROUNDS": 2}])

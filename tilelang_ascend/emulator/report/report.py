@@ -15,6 +15,7 @@ from ..run import Outcome
 from ..timing.bottleneck import bottleneck, duration, start_seconds
 from ..timing.launch import LaunchTime
 from ..timing.tasks import UNITS
+from ..timing.trust import trust
 from .advice import advice_for
 from .call import Call
 from .files import save
@@ -112,7 +113,11 @@ class Report:
         """The report as JSON-ready data."""
         summary = self._summary()
         lines = [line.to_dict() for line in lines_of(self._times)] if summary["seconds"] else []
-        return {**summary, "lines": lines, "advice": self._advice(summary["seconds"])}
+        advice = self._advice(summary["seconds"])
+        return {**summary, "lines": lines, "advice": advice, "trust": self._trust(summary)}
+
+    def _trust(self, estimate: dict[str, Any]) -> dict[str, Any] | None:
+        return trust(self._times) if estimate["seconds"] else None
 
     def _advice(self, seconds: float | None) -> list[dict[str, Any]]:
         return [advice.to_dict(seconds) for advice in advice_for(self._times)] if seconds else []
@@ -154,7 +159,8 @@ class Report:
         save(path, page([self._entry()]))
 
     def _entry(self) -> Entry:
-        return Entry(self._summary(), self._times, self._call)
+        summary = self._summary()
+        return Entry({**summary, "trust": self._trust(summary)}, self._times, self._call)
 
     def __str__(self) -> str:
         blocks = " + ".join(f"{launch.blocks:,}" for launch, _ in self._runs)
@@ -176,6 +182,8 @@ class Report:
             for unit, busy in {"start-up": start_seconds(self._times), **estimate["busy"]}.items():
                 lines += [f"  {unit:<12}{duration(busy):>16}{busy / seconds:>12.0%}"] * bool(busy)
             lines.append(f"  {'estimated time':<14}{duration(seconds):>14}")
+        if found := self._trust(estimate):
+            lines.append(f"  {found['text']}")
         lines.append(f"  {estimate['bottleneck']}")
         for advice in self._advice(seconds):
             lines.append(
