@@ -1,7 +1,7 @@
 """TileLang kernels whose device times others have published, written from their descriptions.
 
 Each function gives a compiled kernel. The first four are what people write first: float32, with
-every automatic pass on. The others are the schedules of tilelang-ascend's two fast attention scripts.
+every automatic pass on. The others are the schedules of tilelang-ascend's attention scripts.
 """
 
 from tilelang_ascend.frontends.tilelang import module_named

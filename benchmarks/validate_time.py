@@ -73,7 +73,7 @@ def median_error(estimates: dict[Row, float]) -> float:
 
 
 def accuracy(reports: dict[Row, tile.Report]) -> dict[str, Accuracy]:
-    """What `target/validation.py` must say. Fitted rows only count for a class that has no others."""
+    """What `target/validation.py` must say. Fitted rows count where there are no others."""
     classes = defaultdict(list)
     for row, report in reports.items():
         classes[class_of(report._times[0])].append(row)

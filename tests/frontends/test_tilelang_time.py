@@ -61,6 +61,11 @@ def test_millions_of_small_reads_mostly_find_their_line_in_l2():
     assert COSTS.l2_latency < report.seconds * HERTZ / steps < COSTS.hbm_latency
 
 
+def test_a_sample_of_many_blocks_finds_the_same_lines_in_l2():
+    few, many = (row_sums(4096, blocks=24 * waves).estimate().seconds for waves in (1, 2000))
+    assert many == pytest.approx(2000 * few, rel=0.02)
+
+
 def test_a_load_waits_for_all_vector_work_unless_the_loop_is_pipelined():
     serial, pipelined = (row_sums(64, 8192, stages).estimate() for stages in (0, 2))
     assert serial.seconds > serial.busy("MTE2") + serial.busy("V")

@@ -19,13 +19,17 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 @dataclass(frozen=True)
 class Scope:
-    """The points of a nest, and among them those that are reached."""
+    """The points of a nest, and among them those that are reached.
+
+    `size` is the most entries that a number can have: it leaves out axes that nothing depends on.
+    """
 
     shape: Point
+    size: int
     reached: Any = True
 
     def where(self, condition: Any) -> Scope:
-        return Scope(self.shape, squeezed(np.logical_and(self.reached, condition)))
+        return Scope(self.shape, self.size, squeezed(np.logical_and(self.reached, condition)))
 
     def any(self) -> bool:
         return bool(np.any(self.reached))
@@ -33,9 +37,11 @@ class Scope:
     def largest(self, number: Any) -> int:
         return int(np.max(np.where(self.reached, number, 0)))
 
-    def looped(self, length: int, trips: Any) -> Scope:
-        inner = Scope((length, *self.shape), self.reached)
-        return inner if np.all(trips == length) else inner.where(inner.counter() < trips)
+    def looped(self, length: int, trips: Any, counted: bool) -> Scope:
+        even = bool(np.all(trips == length))
+        size = self.size * (length if counted or not even else 1)
+        inner = Scope((length, *self.shape), size, self.reached)
+        return inner if even else inner.where(inner.counter() < trips)
 
     def counter(self) -> Any:
         """The number of the innermost loop's iteration."""

@@ -29,7 +29,11 @@ Misses = dict[tuple[Op, int], float]
 
 
 class Touches(NamedTuple):
-    """`share` is the part of the op's traffic that these are, where the rest only repeats them."""
+    """`share` is the part of the op's traffic that these are, where the rest only repeats them.
+
+    Where only the start of a steady walk through memory was sampled, `walk` has its steps and their
+    length in bytes.
+    """
 
     op: Op
     space: int
@@ -38,6 +42,7 @@ class Touches(NamedTuple):
     sizes: Array
     core: int
     share: float = 1
+    walk: tuple[int, float] | None = None
 
 
 def sampled_touches(surveys: Sequence[Survey]) -> list[Touches]:
@@ -73,8 +78,7 @@ def _touches(
         elif isinstance(node, Loop):
             each = length / node.scope.shape[0]
             times = time + before + node.scope.counter() * each
-            short = node.share < 1 and len(node.scope.shape) > 2
-            yield from _touches(survey, node.body, times, each, cut + (node,) * short)
+            yield from _touches(survey, node.body, times, each, cut + (node,) * (node.share < 1))
         elif node.op.name.startswith(("hivm.", "memref.copy")) and not node.op.blocks:
             for value, ref in survey.inputs(node):
                 in_gm = isinstance(ref, Ref) and isinstance(ref.space, int)
@@ -86,15 +90,20 @@ def _of_view(leaf: Leaf, ref: Ref, time: Any, cut: Sequence[Loop], core: int) ->
     """A loop that was cut short would have gone on to new tiles, or round the same ones again."""
     width, shape = ref.element.bits / 8, leaf.scope.shape
     starts, sizes, share = ref.base + ref.offset * width, math.prod(ref.sizes) * width, 1.0
+    walk = None
     for loop in cut:
         along = np.moveaxis(leaf.scope.ranked(starts), -len(loop.scope.shape), 0)
+        if len(along) > 1 and len(loop.scope.shape) == len(shape):
+            walk = len(along), float(np.abs(np.diff(along, axis=0)).mean())
+        if len(loop.scope.shape) <= 2:  # nothing comes after the outermost loop to reuse its tiles
+            continue
         if len(along) == 1 or (along[:-1] == along[-1]).any(0).all():
             share *= loop.share
         else:
             sizes = sizes / loop.share
     reached = np.broadcast_to(leaf.scope.reached, shape)
     times, starts, sizes = (np.broadcast_to(x, shape)[reached] for x in (time, starts, sizes))
-    return Touches(leaf.op, int(ref.space), times, starts, sizes, core, share)
+    return Touches(leaf.op, int(ref.space), times, starts, sizes, core, share, walk)
 
 
 def logged_touches(log: Sequence[Chunk]) -> list[Touches]:
@@ -120,9 +129,16 @@ def by_lines(touches: Sequence[Touches], line: int) -> list[Touches]:
         found._replace(
             starts=found.starts // line * line + (found.core == SECOND_VECTOR),
             sizes=np.where(found.sizes > 0, np.maximum(found.sizes, line), 0),
+            share=found.share * (_used_of_lines(*found.walk, line) if found.walk else 1),
         )
         for found in touches
     ]
+
+
+def _used_of_lines(steps: int, stride: float, line: int) -> float:
+    """A sample that stops within a line has paid for all of it."""
+    lines = steps * min(stride, line) / line
+    return lines / math.ceil(lines) if lines else 1
 
 
 def miss_rates(touches: Sequence[Touches], sizes: Mapping[int, int], capacity: int) -> Misses:

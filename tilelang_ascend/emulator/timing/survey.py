@@ -6,8 +6,7 @@ that broadcast over those axes. The result is a tree with a node for each op, ho
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,6 +29,7 @@ from .points import Scope, distinct, numbers_of, pick, squeezed
 from .slices import IDLE, Slices
 
 _MOST_POINTS = 2**21
+_BLOCK_NUMBER = "hivm.hir.get_block_idx"
 _OFTEN_CONSTANT = ("rem", "min", "max", "cmp", "select", "and", "div", "affine", "sub")
 
 
@@ -62,8 +62,8 @@ Node = Leaf | Branch | Loop
 
 
 class TooLarge(Exception):
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self.shape = shape
+    def __init__(self, shape: tuple[int, ...], size: int) -> None:
+        self.shape, self.size = shape, size
 
 
 class _Unblocked(Counters):
@@ -104,7 +104,14 @@ class Survey:
 
     def tree(self) -> Iterator[Node]:
         """Yields the outermost nodes one by one, so that each can be dropped before the next."""
-        return self._nodes(self.launch.functions[self.core].body, Scope((self.launch.blocks,)))
+        function, blocks = self.launch.functions[self.core], self.launch.blocks
+        asks = [op for op in self.slices.reached_from(function) if op.name == _BLOCK_NUMBER]
+        differ = self._matter([op.result for op in asks])
+        return self._nodes(function.body, Scope((blocks,), blocks if differ else 1))
+
+    def _matter(self, values: Sequence[Value]) -> bool:
+        """Whether points that differ in `values` may differ in what is asked of them."""
+        return self.limits is not None or any(map(self._is_kept, values))
 
     def variants(self, leaf: Leaf) -> tuple[Any, list[tuple[int, list[Event], list[Any]]]]:
         """Run the op once for each distinct set of operands.
@@ -165,7 +172,7 @@ class Survey:
         return squeezed(np.arange(self.launch.blocks))
 
     def _computed(self, op: Op) -> Any:
-        if op.name == "hivm.hir.get_block_idx":
+        if op.name == _BLOCK_NUMBER:
             return self._block_numbers()
         self._steps[op](self._state)
         (value,) = self._get(op.results)
@@ -177,7 +184,7 @@ class Survey:
     def _leaf(self, op: Op, scope: Scope) -> Leaf:
         compound = bool(op.blocks) or op.name == "func.call"
         reached = self.slices.reached_from(op) if compound else ()
-        asks = any(inner.name == "hivm.hir.get_block_idx" for inner in reached)
+        asks = any(inner.name == _BLOCK_NUMBER for inner in reached)
         leaf = Leaf(op, scope, [self._block_numbers() if asks else 0, *self._get(self._inputs[op])])
         if any(self._is_kept(result) for result in op.results if compound or result.is_memref):
             which, found = self.variants(leaf)
@@ -222,15 +229,15 @@ class Survey:
             length = min(length, most - done)
             left = squeezed(np.clip(trips - done, 0, length))
             try:
-                inner = scope.looped(length, left)
-                if length > 1 and math.prod(inner.shape) > self.most_points:
-                    raise TooLarge(inner.shape)
+                inner = scope.looped(length, left, self._matter(op.body.args))
+                if length > 1 and length * scope.size > self.most_points:
+                    raise TooLarge(inner.shape, length * scope.size)
                 counter = start + (done + inner.counter()) * step
                 solved = self._iterations(op, inner, counter, left, carried)
             except TooLarge as excess:
                 if self.limits is not None or length == 1 or max(scope.shape[:-1], default=1) > 1:
                     raise
-                length = max(1, length * self.most_points // math.prod(excess.shape))
+                length = max(1, length * self.most_points // excess.size)
                 continue
             if solved is None:
                 length = 1
