@@ -125,6 +125,12 @@ def test_a_buffer_that_could_be_doubled():
     assert not advice_of(after, "single buffer")
 
 
+def test_a_buffer_too_large_to_double():
+    before, after = (estimate(rows, *[(512, 8192)] * 2, BM=m) for m in (256, 128))
+    assert "make the tiles smaller" in advice_of(before, "single buffer")["message"]
+    assert not advice_of(after, "single buffer") and after.seconds < 0.5 * before.seconds
+
+
 @tile.kernel(sync="manual")
 def by_hand(X, Out, TILE: tile.Const = 2048, SLOTS: tile.Const = 1, BARRIER: tile.Const = False):
     for share in tile.grid(X.shape[0], 2**15):
@@ -195,6 +201,17 @@ def test_scalar_work():
     before, after = (estimate(incremented, *[(256 * 48,)] * 2, WHOLE=w) for w in (False, True))
     assert "whole tiles" in follow("scalar work", "x[at] + 1", before, after)
     assert not advice_of(after, "scalar work")
+
+
+def test_tiles_that_the_compiler_chose_are_shown_and_get_no_advice():
+    @tile.kernel
+    def whole(A, B, C):
+        C[:, :] = tile.exp(A[:, :] @ B[:, :])
+
+    program = whole.compile(*[tile.Spec((64, 64), f16)] * 3)
+    report = program.estimate()
+    assert not report.to_dict()["advice"]
+    assert program.explain().splitlines()[0] in html.unescape(html.unescape(report._repr_html_()))
 
 
 def test_a_kernel_at_the_memorys_limit_gets_no_advice():

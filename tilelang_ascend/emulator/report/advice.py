@@ -9,7 +9,7 @@ from __future__ import annotations
 import linecache
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -23,7 +23,7 @@ from ..timing.bottleneck import MOSTLY, duration
 from ..timing.launch import LaunchTime
 from ..timing.tasks import Burst, Task
 from .buffers import Buffer, buffers_of
-from .call import Trial
+from .call import Call, Trial
 from .lines import authors_line, lines_of, spelled_place
 from .timeline import Timeline, flows, task_name, timelines
 
@@ -61,13 +61,15 @@ class Advice:
 _KNOWN: WeakKeyDictionary[LaunchTime, list[Advice]] = WeakKeyDictionary()
 
 
-def advice_for(times: Sequence[LaunchTime]) -> list[Advice]:
+def advice_for(times: Sequence[LaunchTime], call: Call) -> list[Advice]:
     """The best first, and then what could not be priced."""
+    # Where the compiler chose the tiles, only the arrays are the author's to change.
+    rules = (_unaligned_rows,) if call.tiling else _RULES
     seconds, found = sum(time.seconds for time in times), []
     for time in times:
         if time.seconds - time.start_seconds > _LEAST_GAIN * seconds:
             if time not in _KNOWN:
-                _KNOWN[time] = [advice for rule in _RULES for advice in rule(time)]
+                _KNOWN[time] = [advice for rule in rules for advice in rule(time)]
             found += _KNOWN[time]
     worthwhile = [a for a in found if a.gain is None or a.gain >= _LEAST_GAIN * seconds]
     return sorted(worthwhile, key=lambda advice: -(advice.gain or 0))[:_MOST_ADVICE]
@@ -272,14 +274,15 @@ def _single_buffers(time: LaunchTime) -> Iterator[Advice]:
     if single:
         first = max(single, key=lambda buffer: buffer.size)
         names = list(dict.fromkeys(f"`{buffer.name}`" for buffer in (first, *single)))
+        fits, writer = _have_room(time, single, buffers.values()), single[first]
         text = (
-            f"{names[0]} has one slot in {first.memory}, so {units[single[first]]} cannot fill it "
-            f"again until it has been read. {_doubling(time, first, single, buffers.values())}"
+            f"{names[0]} has one slot in {first.memory}, so {units[writer]} cannot fill it again "
+            f"until it has been read. {_doubling(first, fits)}"
             + f" Likewise {', '.join(names[1:])}."
             * (len(names) > 1)
         )
-        gain = _gain(time, {}, list(credits))
-        yield Advice("single buffer", text, authors_line(single[first].loc), gain, "modelled")
+        gain, basis = _gain(time, {}, list(credits)), "modelled" if fits else "bound"
+        yield Advice("single buffer", text, authors_line(writer.loc), gain, basis)
 
 
 def _written_after(wait: Task, units: dict[Op, str]) -> Iterator[tuple[Op, Value]]:
@@ -299,17 +302,24 @@ def _written_after(wait: Task, units: dict[Op, str]) -> Iterator[tuple[Op, Value
             return
 
 
-def _doubling(
-    time: LaunchTime, first: Buffer, single: Iterable[Buffer], buffers: Iterable[Buffer]
-) -> str:
-    memory = first.memory
-    used = max(b.address + b.size * b.slots for b in buffers if b.memory == memory)
-    needed = used + sum(buffer.size for buffer in single if buffer.memory == memory)
-    room = "Make the tiles smaller, as two do not fit, and give"
-    start = "Give" if needed <= time.launch.chip.capacity[memory] else room
-    if first.is_by_hand:
-        return f"{start} it two slots that take turns; if you set its flags, a flag for each."
-    return f"{start} it two: leave `multibuffer` on, and pin it, if at all, with `buffers=2`."
+def _have_room(time: LaunchTime, single: Collection[Buffer], buffers: Collection[Buffer]) -> bool:
+    for memory in {buffer.memory for buffer in single}:
+        used = max(b.address + b.size * b.slots for b in buffers if b.memory == memory)
+        if (
+            used + sum(b.size for b in single if b.memory == memory)
+            > time.launch.chip.capacity[memory]
+        ):
+            return False
+    return True
+
+
+def _doubling(buffer: Buffer, fits: bool) -> str:
+    if buffer.is_by_hand:
+        cure = "Give it two slots that take turns; if you set its flags, a flag for each."
+        return cure if fits else f"{cure} Make the tiles smaller, to have room."
+    if fits:
+        return "Give it two: leave `multibuffer` on, and pin it, if at all, with `buffers=2`."
+    return "Two do not fit: make the tiles smaller."
 
 
 def _long_wait(time: LaunchTime) -> Iterator[Advice]:

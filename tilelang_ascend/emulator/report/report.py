@@ -120,7 +120,11 @@ class Report:
         return trust(self._times) if estimate["seconds"] else None
 
     def _advice(self, seconds: float | None) -> list[dict[str, Any]]:
-        return [advice.to_dict(seconds) for advice in advice_for(self._times)] if seconds else []
+        return (
+            [advice.to_dict(seconds) for advice in advice_for(self._times, self._call)]
+            if seconds
+            else []
+        )
 
     def _summary(self) -> dict[str, Any]:
         """The part of `to_dict` that is quick to make."""

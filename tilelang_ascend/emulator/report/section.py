@@ -33,7 +33,7 @@ class Section:
         self._seconds = seconds = self.summary["seconds"]
         self._times = [time for time in times if seconds and time.launch.blocks]
         tried = tried_advice(call.trials(), seconds) if seconds and with_trials else []
-        self._advice = [a.to_dict(seconds) for a in (*tried, *advice_for(self._times))]
+        self._advice = [a.to_dict(seconds) for a in (*tried, *advice_for(self._times, call))]
         marks = [
             Mark(place, problem.found["kind"], problem.style, self.problem_id(at))
             for at, problem in enumerate(row.problems.values())
@@ -105,7 +105,9 @@ class Section:
         ]
         title = heading("What to change", "each gain is an estimate for that change alone")
         body = tag("ol", items) if items else tag("p", "No change that was tried gains much.")
-        return tag("div", title, body, id=f"{self.row.id}-advice", class_="advice")
+        tiling = self.row.longest.call.tiling
+        account = [heading("Tiles", "chosen by the compiler"), tag("pre", tiling)] * bool(tiling)
+        return tag("div", title, body, account, id=f"{self.row.id}-advice", class_="advice")
 
     def _charts(self) -> Markup | None:
         times: Sequence[Any] = self.row.longest.times
