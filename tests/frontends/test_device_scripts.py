@@ -36,7 +36,7 @@ def test_races():
     clash[(2,)](torch.zeros(1, dtype=torch.int32).npu())
 
 def test_idles():
-    with pytest.raises(ValueError, match="`x` is in host memory"):
+    with pytest.raises(ValueError, match="`x` cannot be accessed"):
         clash[(1,)](torch.zeros(1, dtype=torch.int32))
 """
 

@@ -40,10 +40,10 @@ def _warn(text: str) -> None:
     warnings.warn(DeviceWarning(text, location), stacklevel=level)
 
 
-def check_argument(value: Any, name: str) -> None:
-    """Of a kernel that is written for a device."""
+def check_argument(value: Any, name: str, language: str = "the device") -> None:
+    """Of a kernel that is written for a device. The words are those of Triton's launcher."""
     on_host = isinstance(value, torch.Tensor) and value.is_cpu and value.numel()
-    text = f"argument `{name}` is in host memory (a cpu tensor?), which a device cannot access"
+    text = f"Pointer argument `{name}` cannot be accessed from {language} (cpu tensor?)"
     if session().strict_devices and (on_host or isinstance(value, np.ndarray)):
         raise HostTensorError(f"{text}. Move it with `.npu()`.", _users_frame()[0])
     if on_host:

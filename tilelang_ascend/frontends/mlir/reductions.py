@@ -151,7 +151,7 @@ def _extreme(pick: Callable[..., float], keeps_nan: bool) -> Callable[..., float
 
 
 # These only order their operands, so a few trials show what a body made of them does.
-_ORDERING: dict[str, Callable[..., Any]] = {
+ORDERING: dict[str, Callable[..., Any]] = {
     "arith.cmpf": _compare,
     "arith.cmpi": _compare,
     "arith.select": lambda op, test, left, right: left if test else right,
@@ -162,11 +162,11 @@ _ORDERING: dict[str, Callable[..., Any]] = {
 }
 
 
-def _only_orders(op: Op) -> bool:
+def only_orders(op: Op) -> bool:
     if op.name.startswith("arith.cmp"):
         floats = op.name == "arith.cmpf"
         return op.attrs["predicate"] in (range(1, 15) if floats else range(6))
-    return op.name in _ORDERING and (
+    return op.name in ORDERING and (
         op.result.type is I1 or op.name not in ("arith.andi", "arith.ori")
     )
 
@@ -204,7 +204,7 @@ def _select(
     pairs = [{*pair} for pair in zip(accumulators, news)]
     for op in ops:
         paired = op.operands[-1].type is I1 or any({*op.operands[-2:]} <= pair for pair in pairs)
-        if not (_only_orders(op) and paired):
+        if not (only_orders(op) and paired):
             return None
     if not wanted <= {*accumulators, *news, *(op.result for op in ops)}:
         return None
@@ -216,7 +216,7 @@ def _select(
             known: dict[Value, Any] = dict.fromkeys(accumulators, 1)
             known |= dict.fromkeys(news, position) | {news[key]: new}
             for op in ops:
-                known[op.result] = _ORDERING[op.name](op, *(known[x] for x in op.operands))
+                known[op.result] = ORDERING[op.name](op, *(known[x] for x in op.operands))
             return [known[end] for end in (ends[key], *ends[:key], *ends[key + 1 :])]
 
         for combiner, better, worse in (("max", 2, 0), ("min", 0, 2)):

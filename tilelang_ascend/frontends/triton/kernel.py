@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 from triton.compiler.compiler import ASTSource
 
 from ...diagnostics import collecting, repeat, warn
@@ -15,17 +17,18 @@ from ...errors import TileError, entry_point
 from ...ir import abi, tile
 from ...ir.attributes import UNIT
 from ...ir.core import Op
+from ...ir.types import I1, Scalar
 from ...runtime.cache import Specializer
 from ...runtime.program import Program
 from ...runtime.session import session
 from ...target.chips import chip_named
 from .addresses import Addresses
-from .dialect import read_linalg
 from .driver import Driver
-from .front_end import definition_of, translate
-from .lowering import to_hfusion
-from .options import Backend, ignored, schedule_options
+from .front_end import definition_of, in_generic_form, to_ttir, to_vendor_linalg
+from .lowering import keep_nan_in_reductions, reductions_that_skip_nan, to_hfusion
+from .options import Backend, effective, ignored, schedule_options
 from .pointers import Aliases, memory_behind, share_storage
+from .ttir import to_linalg
 
 
 class CompiledKernel:
@@ -33,18 +36,18 @@ class CompiledKernel:
 
     function = packed_metadata = None
 
-    def __init__(self, source: Any, target: Any, settings: dict[str, Any]) -> None:
-        backend = Backend(target)
-        options = backend.parse_options(settings)
+    def __init__(self, source: Any, target: Any, options: Any) -> None:
         self.src, self.name, self.hash = source, source.name, source.hash()
         with collecting() as self._said:
-            self.asm = translate(source, backend, options)
+            self.asm = {"ttir": to_ttir(source, Backend(target), options)}
+            self._module = to_linalg(in_generic_form(self.asm["ttir"], source), self.name)
+            if linalg := to_vendor_linalg(self.asm["ttir"], source, options):
+                self.asm["ttadapter"] = linalg
             if names := ignored(options):
                 text = f"ignored here, though a device's compiler obeys it: {', '.join(names)}"
                 warn(text, definition_of(source))
-        self.metadata = SimpleNamespace(name=self.name, target=target, **vars(options))
+        self.metadata = SimpleNamespace(target=target)
         self._options = schedule_options(options)
-        self._module = read_linalg(self.asm["ttadapter"], self.name)
         # The launch is also given the arguments that Triton has made constants of.
         self._names = [name for name in source.signature if name not in source.constants]
         self._addresses = Addresses(abi.functions(self._module)[0])
@@ -70,7 +73,11 @@ class CompiledKernel:
             raise TileError(f"the grid of {self.name} is {grid}; no extent may be negative")
         if not min(grid):
             return
-        with self._addresses.supplied(self._values(args)) as given:
+        values = self._values(args)
+        if (capture := session().capture) and not session().estimate_only:
+            arrays = [value for value in values if isinstance(value, np.ndarray)]
+            return capture(lambda: self._launch(grid, args), arrays)
+        with self._addresses.supplied(values) as given:
             values, aliases = share_storage(given)
             self._program(grid, aliases)(*values)
 
@@ -84,29 +91,37 @@ class CompiledKernel:
         return [
             memory_behind(given[name], parameter.element, name)
             if parameter.is_memref
-            else _signed(given[name])
+            else _narrowed(given[name], parameter.element)
             for name, parameter in zip(self._names, parameters)
         ]
 
     def _program(self, grid: tuple[int, ...], aliases: Aliases) -> Program:
-        def hfusion(flat: bool = False) -> Op:
-            module = to_hfusion(self._module.clone(), self._names, grid, aliases)
+        def hfusion(lean: bool = False, flat: bool = False) -> Op:
+            module = self._module.clone()
+            if lean:
+                keep_nan_in_reductions(module)
+            module = to_hfusion(module, self._names, grid, aliases)
             if flat:
                 abi.functions(module)[0].attrs[tile.FLAT_TILES] = UNIT
             return module
 
         def source() -> Source:
             repeat(self._said)
-            flat = Fallback("tiles were flattened", lambda: hfusion(flat=True), recognisable=False)
-            return Source(self.name, hfusion(), [flat], constants=self.src.constants)
+            lean = Fallback("reductions do not skip NaN", lambda: hfusion(lean=True))
+            flat = Fallback("tiles were flattened", lambda: hfusion(True, True), recognisable=False)
+            fallbacks = [lean, flat] if reductions_that_skip_nan(self._module) else [flat]
+            return Source(self.name, hfusion(), fallbacks, constants=self.src.constants)
 
         chip = chip_named(session().target or self.metadata.target.arch)
         return self._programs.program((grid, aliases), chip, self._options, source)
 
 
-def _signed(number: Any) -> Any:
-    """MLIR's integers have no sign, so a uint64 travels as the int64 with the same bits."""
-    return number - 2**64 if isinstance(number, int) and number >= 2**63 else number
+def _narrowed(number: Any, element: Scalar) -> Any:
+    """MLIR's integers have no sign, so an unsigned one travels as the signed one of its bits."""
+    if element is I1:
+        return bool(number)
+    is_unsigned = isinstance(number, int) and number >> (element.bits - 1) == 1
+    return number - 2**element.bits if is_unsigned and not element.is_float else number
 
 
 @entry_point
@@ -114,4 +129,13 @@ def compile_kernel(src: Any, target: Any = None, options: Any = None) -> Compile
     """In place of `triton.compile`."""
     if not isinstance(src, ASTSource):
         raise TileError("triton.compile takes an ASTSource here; read Linalg files with tile.load")
-    return CompiledKernel(src, target or Driver().get_current_target(), dict(options or {}))
+    target = target or Driver().get_current_target()
+    parsed = Backend(target).parse_options(options or {})
+    # An autotuner's configurations often differ only in what means nothing here.
+    compiled = vars(src.fn).setdefault("_tilelang_ascend_kernels", {})
+    key = repr((src.hash(), src.constants, target, effective(parsed)))
+    if key not in compiled:
+        compiled[key] = CompiledKernel(src, target, parsed)
+    kernel: CompiledKernel = copy.copy(compiled[key])
+    kernel.metadata = SimpleNamespace(name=kernel.name, target=target, **vars(parsed))
+    return kernel

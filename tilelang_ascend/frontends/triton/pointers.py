@@ -25,7 +25,7 @@ Aliases = tuple[tuple[int, int], ...]
 def _bytes_from(value: Any, name: str) -> Array:
     tensor = getattr(value, "base", value)  # `triton.reinterpret` wraps one
     if isinstance(tensor, torch.Tensor) and tensor.device.type in ("cpu", "npu"):
-        check_argument(tensor, name)
+        check_argument(tensor, name, "Triton")
         return bytes_of(tensor.untyped_storage())[tensor.storage_offset() * tensor.element_size() :]
     if isinstance(tensor, torch.Tensor) or not hasattr(value, "data_ptr"):
         raise TileError(f"argument `{name}` must be a tensor, not a {type(value).__name__}")

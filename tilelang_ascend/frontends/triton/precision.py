@@ -22,10 +22,7 @@ _MOVES_ONLY = ("arith.constant", "arith.select", *CASTS.split())
 
 
 def honour_cast_modes(function: Op) -> None:
-    """The front end has its own spellings for directed rounding and for saturation."""
-    for op in function.find("hfusion.cast"):
-        if "mode" in op.attrs:
-            op.attrs["round_mode"] = op.attrs.pop("mode")
+    """Triton-Ascend asks for saturation by a hint on the cast's result."""
     for mark in function.find("annotation.mark"):
         if "bitwise_mask" in mark.attrs:
             raise CompileError("the hint `bitwise_mask` is not supported", mark.loc)

@@ -9,15 +9,13 @@ from triton.language import core
 from triton.language.extra.ascend import libdevice
 
 from ....target.chips import SUB_BLOCKS
-
-# 3.2.0 has no op for the Vector core's number, so it travels as a call to a function of this name.
-SUB_VECTOR_ID = "__hmf_sub_vec_id"
+from ..ttir.vector_cores import SUB_VECTOR_ID
 
 
 def sub_vec_id(_builder: Any = None) -> Any:
     zero = _builder.get_int64(0)
     call = _builder.create_extern_elementwise(
-        "", "", SUB_VECTOR_ID, [zero], tl.int64.to_ir(_builder), True
+        "", "", SUB_VECTOR_ID, [zero], tl.int64.to_ir(_builder), False
     )
     return tl.tensor(call, tl.int64)
 
