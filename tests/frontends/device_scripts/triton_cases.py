@@ -211,13 +211,16 @@ def test_what_cannot_be_compiled_is_refused_at_its_line():
         assembly[(1,)](torch.arange(2).npu())
 
 
-def test_a_refusal_by_the_front_end_quotes_the_line():
+def test_what_only_the_older_front_end_refuses_runs_with_a_warning():
     @triton.jit
-    def before_the_start(x):
-        tl.store(x + tl.arange(0, 8), tl.load(x + (tl.arange(0, 8) - 8)))
+    def shift(x, y):
+        at = tl.arange(0, 8) - 3
+        tl.store(y + tl.arange(0, 8), tl.load(x + at, mask=at >= 0, other=-1))
 
-    with pytest.raises(tile.CompileError, match=r"(?s)own front end.*tl\.load"):
-        before_the_start[(1,)](torch.ones(8).npu())
+    y = torch.zeros(8).npu()
+    with pytest.warns(tile.DeviceWarning, match=r"(?s)3\.2\.0's own front end.*tl\.load"):
+        shift[(1,)](torch.arange(5.0).npu(), y)
+    assert y.tolist() == [-1, -1, -1, 0, 1, 2, 3, 4]
 
 
 def test_a_table_of_addresses():

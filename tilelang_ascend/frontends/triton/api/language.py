@@ -11,6 +11,7 @@ from ....diagnostics import warn
 from .syntax import location_in
 
 _SUM, _CUMSUM, _HISTOGRAM, _ASSERT = tl.sum, tl.cumsum, tl.histogram, tl.device_assert
+_DOT = tl.dot
 _value = core._constexpr_to_value
 
 
@@ -76,6 +77,23 @@ def device_assert(cond: Any, msg: Any = "", mask: Any = None, _builder: Any = No
     return _ASSERT(cond, msg, _builder=_builder)
 
 
+def dot(
+    input: Any,
+    other: Any,
+    acc: Any = None,
+    input_precision: Any = None,
+    allow_tf32: Any = None,
+    max_num_imprecise_acc: Any = None,
+    out_dtype: Any = tl.float32,
+    _builder: Any = None,
+) -> Any:
+    """TF32 stands for HF32, and that only applies to float32."""
+    if _value(input_precision) in ("tf32", "hf32"):
+        input_precision = "hf32" if input.dtype.is_fp32() else "ieee"
+    settings = map(_value, (input_precision, allow_tf32, None, out_dtype))
+    return _DOT(input, other, _value(acc), *settings, _builder=_builder)
+
+
 def item(input: Any, _builder: Any = None, _generator: Any = None) -> Any:
     if input.numel.value != 1:
         raise ValueError(f"item() takes a tensor of one element, not one of {input.numel.value}")
@@ -83,7 +101,6 @@ def item(input: Any, _builder: Any = None, _generator: Any = None) -> Any:
     return tl.get_element(input, zeros, _builder=_builder) if zeros else input
 
 
-MEMBERS: dict[str, Any] = {
-    f.__name__: core.builtin(f) for f in (sum, cumsum, reduce_or, histogram, device_assert, item)
-}
+_FUNCTIONS = (sum, cumsum, reduce_or, histogram, device_assert, dot, item)
+MEMBERS: dict[str, Any] = {f.__name__: core.builtin(f) for f in _FUNCTIONS}
 METHODS = {name: MEMBERS[name] for name in ("sum", "cumsum", "reduce_or", "histogram", "item")}

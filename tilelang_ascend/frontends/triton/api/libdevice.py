@@ -18,13 +18,19 @@ def fast_expf(x: Any, _builder: Any = None) -> Any:
     return tl.exp(semantic.to_tensor(x, _builder), _builder=_builder)
 
 
+def tanh(x: Any, _builder: Any = None) -> Any:
+    x = semantic.to_tensor(x, _builder)
+    wide = semantic.cast(x, tl.float32, _builder) if x.dtype.is_bf16() else x
+    return semantic.cast(older.tanh(wide, _builder=_builder), x.dtype, _builder)
+
+
 def float_as_int(x: Any, _builder: Any = None) -> Any:
     return semantic.bitcast(x, tl.int32, _builder)
 
 
 MEMBERS: dict[str, Any] = {
     **{name: value for name, value in vars(older).items() if not name.startswith("_")},
-    **{f.__name__: core.builtin(f) for f in (fast_dividef, fast_expf, float_as_int)},
+    **{f.__name__: core.builtin(f) for f in (fast_dividef, fast_expf, tanh, float_as_int)},
     "isfinited": tl.math.isfinited,
     "finitef": tl.math.finitef,
     "atan2": tl.math.atan2,

@@ -11,6 +11,7 @@ from ....errors import TileError, locate
 from ....ir import abi
 from ....ir.builders.hfusion import TensorBuilder
 from ....ir.core import Op
+from ....ir.effects import has_effect
 from ....ir.simplify import remove_dead_code
 from . import reductions, tiles  # noqa: F401  (they fill the table of rules)
 from .accesses import Memory
@@ -20,6 +21,7 @@ from .offsets import ACCESSES, pointers_to_offsets
 from .parsing import read_ttir
 from .rules import RULES
 from .signature import to_kernel
+from .sinking import sink_cheap_tiles
 from .vector_cores import number_vector_cores
 
 
@@ -35,11 +37,18 @@ def to_linalg(text: str, name: str) -> Op:
     # Accesses and reductions come first, since they read the ops that compute positions.
     for op in function.find(*ACCESSES):
         memory.lower(op)
-    for names in (["tt.reduce", "tt.scan"], RULES):
-        for op in function.find(*names):
-            _apply_rule(op)
+    for op in function.find("tt.reduce", "tt.scan"):
+        _apply_rule(op)
+    remove_dead_code(function, _has_effect)
+    sink_cheap_tiles(function)
+    for op in function.find(*RULES):
+        _apply_rule(op)
     remove_dead_code(function)
     return abi.new_module(module.loc, [function.detach()])
+
+
+def _has_effect(op: Op) -> bool:
+    return not op.results if op.name in RULES else has_effect(op)
 
 
 def _apply_rule(op: Op) -> None:

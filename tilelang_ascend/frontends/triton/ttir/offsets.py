@@ -241,8 +241,9 @@ def _select_rows(b: Tiles, op: Op, pointer: Parts, index: Value, *rest: Value) -
     sizes, (root, start) = shape(op.result), pointer
     offset = b.splat(b.constant(0, I64), sizes)
     for axis, (extent, first) in enumerate(zip(rest, rest[len(sizes) :])):
-        at = b.along(index, axis, sizes)
-        if axis != number(op, "dim"):
+        if axis == number(op, "dim"):
+            at = b.along(index, axis, sizes)
+        else:
             at = b.plus(b.splat(b.widened(first), sizes), b.position(axis, sizes))
         offset = b.plus(b.binary("arith.muli", offset, b.splat(b.widened(extent), sizes)), at)
     offset = b.plus(offset, b.splat(start, sizes))

@@ -23,9 +23,12 @@ _BLOCK = re.compile(rf"!tt\.(?:ptr|tensordesc)<tensor<{_SIZES}(\w+)>.*")
 
 
 def read_ttir(text: str, name: str) -> Op:
-    module = parse(text, f"<TTIR of {name}>")
-    for op in module.walk():
-        op.loc = _in_source(op.loc)
+    file = f"<TTIR of {name}>"
+    module = parse(text, file)
+    for op in reversed(module.walk()):
+        user = next((user for result in op.results for user in result.users), None)
+        # Triton keeps no place for a constant.
+        op.loc = user.loc if user and op.loc.file == file else _in_source(op.loc)
         op.properties = frozenset()
         for default in ("fastmath", "overflowFlags"):
             op.attrs.pop(default, None)

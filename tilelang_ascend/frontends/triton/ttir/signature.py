@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ....errors import TileError, locate
-from ....ir import abi
+from ....ir import abi, tile
 from ....ir.builders.base import Builder
 from ....ir.core import Op
 from ....ir.types import MemRef
@@ -14,6 +14,7 @@ from .parsing import number, pointer_type
 def to_kernel(function: Op) -> Op:
     """A pointer argument becomes a memref, and an op that points at its start."""
     kernel = abi.new_kernel(function.attrs["sym_name"], [], (1, 1, 1), function.loc)
+    del kernel.attrs[tile.GRID]  # it is not known yet, and would bound the block ids
     signature, b = abi.KernelSignature(kernel), Builder(kernel.body, function.loc)
     for position, old in enumerate(function.body.args):
         try:
