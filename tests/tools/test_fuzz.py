@@ -24,7 +24,8 @@ def test_mutants_run_or_raise_a_tile_error():
 @pytest.mark.parametrize(
     "feature",
     ["while", "break", "continue", "else:", " @ ", "tile.pin", "tile.alloc", "atomic_add",
-     "tile.threads", ".reshape", "::-1", "float8", "bfloat16", "uint8", "int64"],
+     "tile.threads", ".reshape", "::-1", "float8", "bfloat16", "uint8", "int64", "uint32", "int4",
+     "tile.sort", "topk", "take_along_axis", "tile.random", "scaled_matmul", "atomic_max"],
 )  # fmt: skip
 def test_the_generator_reaches(feature):
     assert any(feature in random_kernel(seed, float8=True) for seed in range(200))

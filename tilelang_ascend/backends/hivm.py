@@ -15,8 +15,9 @@ from ..ir.core import Op
 from ..ir.effects import pipe_in
 from ..ir.index import expr_of, upper
 from ..ir.mlir import print_mlir
-from ..ir.ops import MATMUL, memory_of
+from ..ir.ops import MATMUL, SCALED_MATMUL, memory_of
 from ..ir.shapes import placement_of, root_of, shape_of
+from ..ir.types import I4
 from ..schedule.hfusion.for_vendor import without_debugging
 from ..schedule.library.entry import prepare_entries
 from ..schedule.library.pipeline import lower_for_library
@@ -79,6 +80,10 @@ def _lack(op: Op) -> str:
     if tile.custom_op(op) is tile.COPY_WINDOW:
         path = f"from {memory_of(op['src'])} to {memory_of(op['dst'])}"
         return f"no routine moves a matrix {path} transposed, or from inside a fractal"
+    if op.name == SCALED_MATMUL:
+        return "the routine for tile.scaled_matmul needs its scales in a layout of its own"
+    if any(value.is_memref and value.element is I4 for value in op.operands):
+        return "no routine loads or stores four-bit arrays; pass bytes, and .view() their tiles"
     if op.name == "hivm.hir.custom":
         return f"there is no routine for `{op.attrs['name']}`"
     if (kind := op.case("atomic_kind", "none")) not in _DMA_ATOMICS or (

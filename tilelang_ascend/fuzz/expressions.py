@@ -16,9 +16,21 @@ _T = TypeVar("_T")
 INEXACT = math.inf
 SMALL = 4  # the bound of every input
 FLOATS = ("float32", "float16", "bfloat16", "float8_e4m3", "float8_e5m2")
+UNSIGNED = {"uint8": 2**8 - 1, "uint16": 2**16 - 1, "uint32": 2**32 - 1}  # with their bounds
 _SIZES = (1, 2, 3, 5, 7, 8, 12, 16, 17, 24, 31, 32, 33, 48)
 _LARGE_SIZES = (40, 64, 96, 100, 128, 200, 272, 400)  # so that buffers must share addresses
-_FUNCTIONS = ("exp", "log", "sqrt", "rsqrt", "tanh", "sigmoid", "erf", "sin", "cos")
+_FUNCTIONS: tuple[str, ...] = (
+    "exp",
+    "log",
+    "sqrt",
+    "rsqrt",
+    "tanh",
+    "sigmoid",
+    "erf",
+    "sin",
+    "cos",
+)
+_FUNCTIONS += ("exp2", "log2", "log1p", "expm1")
 
 
 @dataclass(frozen=True)
@@ -73,19 +85,20 @@ def tamed(term: Term, dtype: str, bound: float = SMALL) -> Term:
     if term.bound <= bound or dtype == "bool":
         return term
     whole = f"tile.round({term.text})" if dtype in FLOATS else term.text
-    return Term(f"tile.clip({whole}, {0 if dtype == 'uint8' else -SMALL}, {SMALL})", SMALL)
+    return Term(f"tile.clip({whole}, {0 if dtype in UNSIGNED else -SMALL}, {SMALL})", SMALL)
 
 
 class Expressions:
     def __init__(self, seed: int, float8: bool) -> None:
         self.random = random.Random(seed)
+        self.float8 = float8
         self.scope = Scope()
         self.parameters: dict[str, str] = {}
         self.readable: dict[tuple[str, tuple[int, ...]], list[Term]] = {}
         self.large = self.chance(0.25)
         self.sizes = self.random.sample(_LARGE_SIZES if self.large else _SIZES, 2)
         self.most_elements = 13_000 if self.large else 3000
-        rare = ["int8", "int16", "int64", "uint8", "bool", *FLOATS[2 : 5 if float8 else 3]]
+        rare = ["int8", "int16", "int64", *UNSIGNED, "bool", *FLOATS[2 : 5 if float8 else 3]]
         self.dtypes = ["float32", "float32", "float16", "int32", *self.random.sample(rare, 2)]
         self.cube = self.chance(0.6)
 
@@ -147,7 +160,7 @@ class Expressions:
     def converted(term: Term, source: str, dtype: str) -> Term:
         if source == dtype:
             return term
-        bound = {"uint8": 255, "bool": 1}.get(dtype, term.bound * (1 + (term.bound > 8)))
+        bound = {**UNSIGNED, "bool": 1}.get(dtype, term.bound * (1 + (term.bound > 8)))
         return Term(f"{term.text}.astype(tile.{dtype})", bound)
 
     def _leaf(self, dims: Dims, dtype: str) -> Term:
@@ -187,7 +200,7 @@ class Expressions:
         forms = ["({} + {})", "({} - {})", "({} * {})", "tile.maximum({}, {})"]
         forms += ["({} + {})", "tile.minimum({}, {})"]
         forms += ["({} & {})", "({} | {})", "({} ^ {})"] * (dtype not in FLOATS)
-        bound = 255 if dtype == "uint8" else 2 * (a.bound + 1) * (b.bound + 1)
+        bound = UNSIGNED.get(dtype, 2 * (a.bound + 1) * (b.bound + 1))
         return Term(self.pick(forms).format(x, y), bound)
 
     def _unary(self, dims: Dims, dtype: str, depth: int) -> Term:

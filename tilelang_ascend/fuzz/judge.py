@@ -62,7 +62,7 @@ class Given:
 
     def array(self, name: str) -> Any:
         """Small whole numbers, which depend on the name alone and so survive shrinking."""
-        low, high = {"uint8": (0, 5), "bool": (0, 2)}.get(self.dtype, (-3, 5))
+        low, high = (0, 2) if self.dtype == "bool" else (0 if self.dtype[0] == "u" else -3, 5)
         random = np.random.default_rng(zlib.crc32(name.encode()))
         values = random.integers(low, high, self.shape).astype(np.float32)
         values = values.astype(as_dtype(self.dtype))

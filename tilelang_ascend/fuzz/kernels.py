@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from .expressions import INEXACT, SMALL, Dims, Expressions, Scope, Span, Term, Variable, tamed
+from .expressions import INEXACT, SMALL, Dims, Scope, Span, Term, Variable, tamed
+from .library import Library
 
 Lines = list[str]
 _DEEPEST = 3
@@ -23,7 +24,7 @@ def _indented(lines: Lines) -> Lines:
     return ["    " + line for line in lines or ["pass"]]
 
 
-class _Kernel(Expressions):
+class _Kernel(Library):
     def __init__(self, seed: int, float8: bool) -> None:
         super().__init__(seed, float8)
         self.names = 0
@@ -202,7 +203,7 @@ class _Kernel(Expressions):
         return self.stored(self.value(dims, dtype), dims, dtype)
 
     def effect(self, level: int) -> Lines:
-        """An atomic add, a scatter or a loop over threads."""
+        """An atomic update, a scatter or a loop over threads."""
         dims, dtype = self.shape()[:2] or (self.dim(),), self.pick(["float32", "int32"])
         kind = self.pick(["atomic", "histogram", "scatter", "threads", "store", "cores"])
         if kind == "cores" and self.grid and self.two_cores:
@@ -224,7 +225,8 @@ class _Kernel(Expressions):
         axes[0] = (index, 7) if kind == "histogram" else axes[0]
         name = self.parameter("Out", dtype, [extent for _, extent in axes])
         subscript = ", ".join(item for item, _ in axes)
-        return [f"tile.atomic_add({name}, np.s_[{subscript}], {term.text})"]
+        how = self.pick(["add", "add", "max", "min"])
+        return [f"tile.atomic_{how}({name}, np.s_[{subscript}], {term.text})"]
 
     def both_cores(self, dims: Dims, dtype: str) -> Lines:
         outer, cube, core = self.scope, self.cube, self.name("core")

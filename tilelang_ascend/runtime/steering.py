@@ -33,8 +33,8 @@ def steered_times(
         if names := [f"`{name}`" for at, name in absent.items() if at in part.inputs]:
             raise NeedsData(
                 f"the time of {times[0].launch.name} depends on its data: this value steers a "
-                f"branch, a loop or a shape. Pass a real array for {' and '.join(names)}; the "
-                "others may stay tile.Specs.",
+                "branch, a loop or a shape. Run the program, or give estimate() a real array for "
+                f"{' and '.join(names)}; the others may stay tile.Specs.",
                 load.loc,
             )
         need.add(part)

@@ -53,10 +53,15 @@ def _in_whole_bytes(op: Op, bind: Any) -> Any:
     """`bind` for four-bit elements, of which a transfer cannot take every other one."""
 
     def checked(*operands: Any) -> Any:
-        for ref in (operand for operand in operands if type(operand) is Ref):
-            steps = [stride for size, stride in zip(ref.sizes, ref.strides) if size > 1]
-            odd_rows = any(step % 2 for step in steps if step != 1) or (steps and 1 not in steps)
-            if 0 not in ref.sizes and (odd_rows or np.any(ref.offset % 2)):
+        refs = [operand for operand in operands if type(operand) is Ref]
+        steps = [[step for size, step in zip(x.sizes, x.strides) if size > 1] for x in refs]
+        # In UB a single column lies along the bytes, but in GM it lies across them.
+        crossed = op.attrs.get("name") == tile.COPY_PACKED.name and (1 in steps[0]) != (
+            1 in steps[1]
+        )
+        for ref, own in zip(refs, steps):
+            odd_rows = any(step % 2 for step in own if step != 1) or (own and 1 not in ref.strides)
+            if 0 not in ref.sizes and (crossed or odd_rows or np.any(ref.offset % 2)):
                 raise AccessError(
                     "misaligned: four-bit data moves in whole bytes, so each row of this tile must "
                     "be contiguous and start at an even position. Slice the tile after reading it.",

@@ -17,10 +17,11 @@ from ...ir.index import constant_of
 from ...ir.ops import CROSS_CORE_OPS, HFUSION_ELEMENTWISE, IN_CORE_SYNC, PIN, RESHAPES
 from ...ir.shapes import shape_of
 from ...ir.simplify import simplify
-from ...ir.types import ADDRESS_SPACES
+from ...ir.types import ADDRESS_SPACES, I4
 from ...target.chips import Chip
 from ..analysis.views import set_memory
 from .exact_arithmetic import exact_arithmetic, keep_apart, lift_scalar_functions
+from .expand_ops import expand_rearrangements
 from .pad_tiles import pad_tiles
 
 _PRODUCTS = ("linalg.matmul", "linalg.batch_matmul")
@@ -34,8 +35,10 @@ def for_vendor(module: Op, chip: Chip) -> Op:
             "or `hivm`.",
             placed.loc,
         )
+    _require_known_types(module)
     module = module.clone()
     for function in abi.functions(module):
+        expand_rearrangements(function)
         lift_scalar_functions(function)
         exact_arithmetic(function, chip)
         for alloc in function.find("memref.alloc"):
@@ -52,6 +55,23 @@ def for_vendor(module: Op, chip: Chip) -> Op:
             _give_positions(op)
         simplify(function)
     return module
+
+
+def _require_known_types(module: Op) -> None:
+    for op in module.walk():
+        if op.name == "hfusion.matmul_mx":
+            raise CompileError(
+                "the route `hfusion` cannot keep tile.scaled_matmul: Huawei's compiler lays the "
+                "scales out with an op that the emulator cannot check. Use the default backend.",
+                op.loc,
+            )
+    for op in module.find("hfusion.cast", "memref.copy"):
+        if any(value.element is I4 for value in op.operands):
+            raise CompileError(
+                "the route `hfusion` cannot keep four-bit arrays, which Huawei's compiler cannot "
+                "load. Pass the packed bytes as uint8, and use .view(tile.int4) on their tiles.",
+                op.loc,
+            )
 
 
 def without_debugging(module: Op) -> Op:

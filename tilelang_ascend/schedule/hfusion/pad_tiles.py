@@ -9,11 +9,13 @@ with its identity. The result is what `program.mlir("hfusion")` prints.
 
 from __future__ import annotations
 
+import math
+
 from ...ir import abi, tile
 from ...ir.attributes import UNIT
 from ...ir.builders.hfusion import TensorBuilder, identity_of
 from ...ir.core import Op, Value
-from ...ir.index import Shape, product
+from ...ir.index import Index, Shape, product
 from ...ir.ops import PIN, RESHAPES, STORES
 from ...ir.shapes import index_list, largest, placement_of, root_of, shape_of
 from ...ir.simplify import simplify
@@ -87,6 +89,10 @@ class _Padder:
             **dict.fromkeys((*STORES, "hfusion.print"), self.store),
             **dict.fromkeys(("linalg.reduce", "hfusion.reduce_with_index"), self.reduce),
             **dict.fromkeys(("linalg.matmul", "linalg.batch_matmul"), self.matmul),
+            "hfusion.matmul_mx": self.matmul,
+            "hfusion.sort": self.sort,
+            "hfusion.flip": self.flip,
+            "hfusion.gather": self.gather,
             "tensor.extract_slice": self.extract_slice,
             "tensor.insert_slice": self.insert_slice,
             **dict.fromkeys(RESHAPES, self.reshape),
@@ -158,8 +164,30 @@ class _Padder:
         op.set_group("src", [self.filled(b, op["src"], identity, list(op.attrs["dimensions"]))])
 
     def matmul(self, b: TensorBuilder, op: Op) -> None:
-        left, right = op.group("src")
-        op.set_group("src", [self.filled(b, left, 0, [-1]), self.filled(b, right, 0, [-2])])
+        left, right, *scales = op.group("src")
+        sides = [self.filled(b, left, 0, [-1]), self.filled(b, right, 0, [-2])]
+        # A stray scale could be NaN, which zeros do not cancel.
+        op.set_group("src", [*sides, *(self.filled(b, scale, 0, [-1]) for scale in scales)])
+
+    def sort(self, b: TensorBuilder, op: Op) -> None:
+        """The sort is stable, so padding that ties with a key still comes after it."""
+        element, descending = op["src"].element, op.attrs["descending"]
+        last = identity_of("max" if descending else "min", element)
+        last = math.nan if element.is_float and not descending else last
+        op.set_group("src", [self.filled(b, op["src"], last, [op.attrs["sort_axis"]])])
+
+    def flip(self, b: TensorBuilder, op: Op) -> None:
+        """The true part is first moved to the far end, from where it lands at the start."""
+        source, axis = op["src"], op.attrs["flip_axis"]
+        offsets: list[Index] = [0] * source.shaped.rank
+        offsets[axis] = shape_of(source)[axis] - self.shape(source)[axis]
+        if offsets[axis] != 0:
+            op.set_group("src", [b.update(b.like(0, source), self.trimmed(b, source), offsets)])
+
+    def gather(self, b: TensorBuilder, op: Op) -> None:
+        table, positions = op.group("src")
+        axes = list(range(positions.shaped.rank))
+        op.set_group("src", [table, self.filled(b, positions, 0, axes)])
 
     def _become(self, op: Op, value: Value) -> None:
         if op.result in self.true and value not in self.true:
