@@ -201,6 +201,7 @@ def replay(launch: Executable, binding: Binding, earlier: Outcome) -> Outcome:
     memories = Memories(binding.memory, launch.chip.capacity, lanes_of(launch))
     with (
         np.errstate(all="ignore"),
+        _without_garbage_collection(),
         Progress(launch.name) as progress,
         watching_subnormals() as flushed,
     ):

@@ -71,7 +71,8 @@ class Catalogue:
 
     def listed(self, events: Sequence[Event], lanes: int) -> Listed:
         """`EVENT` holds positions in `events`. Units, blocks and clocks are left to the caller."""
-        rows, moving = [], []
+        rows: list[tuple[int, ...]] = []
+        moving = []
         for number, event in enumerate(events):
             if event.form is None:
                 continue

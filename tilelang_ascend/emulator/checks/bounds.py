@@ -74,6 +74,8 @@ def _size(machine: MachineState, space: Space) -> int:
 
 
 def _fits(machine: MachineState, part: Part, start: Any) -> bool:
+    if type(start) is int:
+        return start + part.low >= 0 and start + part.high <= _size(machine, part.space)
     starts = start.tolist() if type(start) is np.ndarray else (start,)
     return bool(
         min(starts) + part.low >= 0 and max(starts) + part.high <= _size(machine, part.space)

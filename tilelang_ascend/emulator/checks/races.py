@@ -267,7 +267,9 @@ class RaceFinder:
         self.reads_unwritten |= bool(fresh.any() or (stale >= history.checked).any())
         if self.workspace and table[TURN].max() > 0:
             inherited = conflicts.reads_of_earlier_turns()
-            self.reads_unwritten |= catalogue.among(table[START, inherited], self.workspace).any()
+            self.reads_unwritten |= bool(
+                catalogue.among(table[START, inherited], self.workspace).any()
+            )
         if in_gm:
             found = conflicts.unless_equal(partial(self._ordered_in_gm, history), self.stores)
         else:
@@ -354,7 +356,7 @@ def _stamped(
     on_chip[BLOCK] = first + found.lanes[0]
     used, shared[CLOCK] = np.unique(shared[CLOCK], return_inverse=True)
     in_gm = np.repeat(shared, len(found.lanes), 1)
-    in_gm[START] += listed.shifts[np.ix_(line[~own], found.lanes)].ravel()
+    in_gm[START] += listed.shifts[:, found.lanes][line[~own]].ravel()
     in_gm[BLOCK] = first + np.tile(found.lanes, shared.shape[1])
     return History(on_chip, clocks), History(in_gm, clocks[used])
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from ...ir.numerics import Array
 from .log import NO_TURN, Event, Instruction
 from .refs import BlockBatch, Overrun, Ref
 from .state import MachineState
+
+_MOST_SUBSETS = 4096
 
 
 class Core:
@@ -33,31 +35,27 @@ class Core:
             self.lanes = self.everyone
             return
         key = self.active.tobytes()
-        if key not in self._subsets:
-            self._subsets[key] = BlockBatch(self.everyone.ids[self.active])
-        self.lanes = self._subsets[key]
+        if (lanes := self._subsets.get(key)) is None:
+            if len(self._subsets) == _MOST_SUBSETS:
+                self._subsets.clear()
+            lanes = self._subsets[key] = BlockBatch(self.everyone.ids[self.active])
+        self.lanes = lanes
 
     def own(self, value: Any) -> Any:
         """`value` for the active lanes."""
-        if self.active is None:
+        active = self.active
+        if active is None:
             return value
-        if isinstance(value, np.ndarray):
-            return value[self.active]
-        if isinstance(value, Ref):
-            return _each_number(value, self.own if len(self.active) > 1 else self._only)
+        if type(value) is np.ndarray:
+            return value[active]
+        if type(value) is Ref:
+            return _picked(value, active) if len(active) > 1 else _of_lane(value, active.item())
         return value
-
-    def _only(self, number: Any) -> Any:
-        """The one active lane's number as a Python value, which is far quicker to work with."""
-        assert self.active is not None
-        return number.item(self.active.item()) if type(number) is np.ndarray else number
 
     def where(self, condition: Array) -> Array:
         """The active lanes in which `condition` holds."""
         return (
-            np.flatnonzero(condition)
-            if self.active is None
-            else self.active[condition[self.active]]
+            condition.nonzero()[0] if self.active is None else self.active[condition[self.active]]
         )
 
     def assign(self, targets: Sequence[int], sources: Sequence[int]) -> None:
@@ -81,13 +79,13 @@ class Core:
 
     def agreeing(self, numbers: list[Array]) -> Iterator[None]:
         """Activate in turn each group of active lanes that agree on `numbers`."""
-        outer, table = self.active, np.array([self.own(number) for number in numbers])
-        if (table == table[:, :1]).all():
+        outer, columns = self.active, [self.own(number).tolist() for number in numbers]
+        keys = columns[0] if len(columns) == 1 else list(zip(*columns))
+        if keys.count(keys[0]) == len(keys):
             yield
             return
-        groups: dict[tuple[int, ...], list[int]] = {}
-        lanes = range(self.everyone.count) if outer is None else outer.tolist()
-        for lane, key in zip(lanes, zip(*table.tolist())):
+        groups: dict[Any, list[int]] = {}
+        for lane, key in zip(range(len(keys)) if outer is None else outer.tolist(), keys):
             groups.setdefault(key, []).append(lane)
         for group in groups.values():
             self.activate(np.array(group))
@@ -96,45 +94,64 @@ class Core:
 
     def issue(self, instruction: Instruction, operands: list[Any]) -> Any:
         """Run an instruction, once for each group of lanes whose operands have one shape."""
-        varying = [operands[at] for at in instruction.uniform if type(operands[at]) is np.ndarray]
+        uniform = instruction.uniform
+        varying = {id(x): x for at in uniform if type(x := operands[at]) is np.ndarray}
         for operand in operands:
             if type(operand) is Ref:
-                varying += [n for n in operand.sizes + operand.strides if type(n) is np.ndarray]
+                for number in operand.sizes + operand.strides:
+                    if type(number) is np.ndarray:
+                        varying[id(number)] = number
                 if operand.element.bits < 8 and type(operand.offset) is np.ndarray:
-                    varying.append(operand.offset * operand.element.bits % 8)
+                    varying[id(operand)] = operand.offset * operand.element.bits % 8
         if not varying:
-            return self.machine.issue(self, instruction, [self.own(value) for value in operands])
-        for _ in self.agreeing(varying):
-            agreed = [
-                _shared(value) if at in instruction.uniform else _with_one_shape(value)
-                for at, value in enumerate(map(self.own, operands))
-            ]
+            own = operands if self.active is None else list(map(self.own, operands))
+            return self.machine.issue(self, instruction, own)
+        for _ in self.agreeing(list(varying.values())):
+            agreed = [_with_one_shape(self.own(value)) for value in operands]
+            for at in uniform:
+                agreed[at] = _shared(agreed[at])
             self.machine.issue(self, instruction, agreed)
         return None
 
 
 def _shared(number: Any) -> Any:
-    return number[0].item() if isinstance(number, np.ndarray) else number
+    return number.item(0) if type(number) is np.ndarray else number
 
 
 def _with_one_shape(value: Any) -> Any:
-    if not isinstance(value, Ref) or np.ndarray not in map(type, value.sizes + value.strides):
+    if type(value) is not Ref or np.ndarray not in map(type, value.sizes + value.strides):
         return value
-    return value._replace(
-        sizes=tuple(map(_shared, value.sizes)), strides=tuple(map(_shared, value.strides))
-    )
+    sizes, strides = tuple(map(_shared, value.sizes)), tuple(map(_shared, value.strides))
+    return Ref(*value[:4], sizes, strides, *value[6:])  # type: ignore[call-arg,arg-type]
 
 
-def _each_number(ref: Ref, change: Any) -> Ref:
+def _picked(ref: Ref, lanes: Array) -> Ref:
+    return _each_number(ref, lambda numbers: numbers[lanes])
+
+
+def _of_lane(ref: Ref, lane: int) -> Ref:
+    """With Python's numbers, which are far quicker to work with than arrays of one."""
+    return _each_number(ref, lambda numbers: numbers.item(lane))
+
+
+def _each_number(ref: Ref, pick: Callable[[Array], Any]) -> Ref:
+    space, base, length, offset, sizes, strides, element, overruns = ref
+    if np.ndarray in map(type, sizes + strides):
+        sizes = tuple([pick(n) if type(n) is np.ndarray else n for n in sizes])
+        strides = tuple([pick(n) if type(n) is np.ndarray else n for n in strides])
+    if overruns:
+        overruns = tuple(
+            Overrun(*(pick(n) if type(n) is np.ndarray else n for n in one)) for one in overruns
+        )
     return Ref(
-        ref.space,
-        change(ref.base),
-        change(ref.length),
-        change(ref.offset),
-        tuple(map(change, ref.sizes)),
-        tuple(map(change, ref.strides)),
-        ref.element,
-        tuple(Overrun(*map(change, overrun)) for overrun in ref.overruns),
+        space,
+        pick(base) if type(base) is np.ndarray else base,
+        pick(length) if type(length) is np.ndarray else length,
+        pick(offset) if type(offset) is np.ndarray else offset,
+        sizes,
+        strides,
+        element,
+        overruns,
     )
 
 

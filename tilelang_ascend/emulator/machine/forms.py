@@ -36,12 +36,12 @@ class Part(NamedTuple):
 class Form:
     """`writes` is the kind of access that the outputs get."""
 
-    __slots__ = ("free", "legal", "parts")
+    __slots__ = ("free", "largest", "legal", "parts", "scattered")
 
     def __init__(self, ins: Sequence[Any], outs: Sequence[Any], writes: int) -> None:
         self.parts: list[Part] = []
         self.legal = False  # whether its fixed parts are known to break no rule
-        for at, operand in enumerate((*ins, *outs)):
+        for at, operand in enumerate(operands := (*ins, *outs)):
             for index, x in enumerate(
                 operand.parts if isinstance(operand, Access | Matrix) else ()
             ):
@@ -52,6 +52,10 @@ class Form:
                     pattern = x.sizes, x.strides, x.element.bits, x.bit
                     self.parts.append(Part(at, index, x.space, start, pattern, kind, *x.reach()))
         self.free = [part for part in self.parts if part.start is None]
+        self.scattered = any(type(part.space) is str for part in self.free)  # on the chip
+        self.largest = max(
+            (x.count for x in operands if isinstance(x, Access | Matrix)), default=0
+        )  # elements
 
     def starts(self, ins: Sequence[Any], outs: Sequence[Any]) -> list[Number]:
         """Where the free parts lie in one execution."""
@@ -71,7 +75,11 @@ def signature(operands: Sequence[Any]) -> tuple[tuple[Any, ...], bool]:
                 whole = whole and not overruns
                 continue
             whole = False
-            place = () if type(space) is int else tuple(map(_if_fixed, (base, length, offset)))
+            place = (
+                ()
+                if type(space) is int
+                else (_if_fixed(base), _if_fixed(length), _if_fixed(offset))
+            )
             bit = int(np.max(offset * element.bits % 8)) if element.bits < 8 else 0
             key.append((space, place, sizes, strides, element, bit))
         elif isinstance(x, _WHOLE_NUMBERS):

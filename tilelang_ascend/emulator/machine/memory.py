@@ -47,11 +47,9 @@ def place(access: Access, lanes: BlockBatch, pitch: int, dtype: DType) -> Placem
         first, step = progression(start)
     if step is not None:
         return Placement((lanes.count, *sizes), dtype, first, (step, *strides))
-    first = int(start.min())
-    picks = start - first
-    step = int(np.gcd.reduce(picks))
-    picks //= step
-    return Placement((int(picks.max()) + 1, *sizes), dtype, first, (step, *strides), picks)
+    starts = start.tolist()  # a view with an entry at every byte, of which the lanes pick theirs
+    first = min(starts)
+    return Placement((max(starts) - first + 1, *sizes), dtype, first, (1, *strides), start - first)
 
 
 class Memories:
@@ -79,6 +77,12 @@ class Memories:
 
     def _locate(self, access: Access, lanes: BlockBatch) -> tuple[Array, Any]:
         """A view of the access for every lane; or one to pick the lanes from, and the picks."""
+        space, start, sizes, strides, _, _ = access
+        if lanes.count == 1 and type(start) is int and 0 not in sizes:
+            start += 0 if type(space) is int else lanes.first * self.sizes[memory_name(space)]
+            dtype = self.dtype(access)
+            steps = (0, *[stride * dtype.itemsize for stride in strides])
+            return np.ndarray((1, *sizes), dtype, self.storage(space), start, steps), None
         placement = self.place(access, lanes)
         return placement.view(self.storage(access.space)), placement.picks
 

@@ -149,6 +149,12 @@ def window(ref: Ref, layout: str, row: int, column: int, rows: int, columns: int
     if len(ref.sizes) != 4:
         strides = (0, *ref.strides)[-2:]
         return access_of(ref, (rows, columns), strides, row * strides[0] + column * strides[1])
+    if type(ref.base) is type(ref.length) is type(ref.offset) is int and not ref.overruns:
+        return _known_fractals(ref, layout, row, column, rows, columns)
+    return _fractals(ref, layout, row, column, rows, columns)
+
+
+def _fractals(ref: Ref, layout: str, row: int, column: int, rows: int, columns: int) -> Matrix:
     axes = fractal_axes(layout)
     sizes, strides = [ref.sizes[a] for a in axes], tuple(ref.strides[a] for a in axes)
     parts, places = [], []
@@ -159,6 +165,9 @@ def window(ref: Ref, layout: str, row: int, column: int, rows: int, columns: int
     origin, frame = ref.base + ref.offset * ref.element.bits // 8, (sizes[1], sizes[3], *strides)
     shape, corner = (rows, columns), (row, column)
     return Matrix(tuple(parts), tuple(places), shape, ref.space, ref.element, origin, frame, corner)
+
+
+_known_fractals = functools.lru_cache(maxsize=4096)(_fractals)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -188,7 +197,7 @@ class BlockBatch:
 
     @functools.cached_property
     def mask(self) -> int:
-        return sum(1 << lane for lane in self.ids.tolist())
+        return sum([1 << lane for lane in self.ids.tolist()])
 
     @functools.cached_property
     def position(self) -> dict[int, int]:
@@ -197,8 +206,11 @@ class BlockBatch:
 
 def progression(values: Array) -> tuple[int, int | None]:
     """The first value, and the step between values if there is just one."""
-    first = int(values[0])
-    if len(values) == 1:
-        return first, 0
-    step = int(values[1]) - first
-    return first, step if (values[1:] - values[:-1] == step).all() else None
+    numbers, count = values.tolist(), len(values)
+    if count == 1:
+        return numbers[0], 0
+    first, step = numbers[0], numbers[1] - numbers[0]
+    if numbers[-1] != first + (count - 1) * step:
+        return first, None
+    even = list(range(first, first + count * step, step)) if step else [first] * count
+    return first, step if numbers == even else None

@@ -45,7 +45,7 @@ def each_id(core: Core, number: Any) -> Iterator[int]:
         yield number
         return
     for _ in core.agreeing([number]):
-        yield int(core.own(number)[0])
+        yield number.item(0 if core.active is None else core.active.item(0))
 
 
 def event_of(core: Core, instruction: Instruction, number: int) -> Event:

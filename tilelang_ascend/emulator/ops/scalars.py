@@ -71,6 +71,7 @@ _ON_INTEGERS: dict[str, Function] = {
     "arith.floordivsi": _floor_divide,
     "arith.ceildivsi": lambda a, b: -_floor_divide(-a, b),
 }
+_ON_TRUTHS: dict[str, Function] = {"arith.andi": operator.and_, "arith.ori": operator.or_}
 ON_ARRAYS: dict[str, Function] = {
     name: entry.compute
     for entry in ELEMENTWISE.values()
@@ -155,7 +156,13 @@ def _function(op: Op) -> Function:
         function = _ON_INTEGERS.get(op.name, lambda x: x)
         return function if element is INDEX else _wrapping(function, element.bits)
     general, elements = array_function(op), [value.element for value in op.operands]
-    return lambda *xs: from_array(np.asarray(general(*map(typed, xs, elements))))
+
+    def on_arrays(*xs: Any) -> Any:
+        return from_array(np.asarray(general(*map(typed, xs, elements))))
+
+    if element is I1 and (logic := _ON_TRUTHS.get(op.name)):
+        return lambda a, b: logic(a, b) if type(a) is type(b) is bool else on_arrays(a, b)
+    return on_arrays
 
 
 def _wrapping(function: Function, bits: int) -> Function:
@@ -179,6 +186,13 @@ def applying(decoder: Decoder, op: Op, function: Function) -> Step:
             values[result] = function(values[left], values[right])
 
         return binary
+    if len(slots) == 1:
+        (source,) = slots
+
+        def unary(core: Core) -> None:
+            core.values[result] = function(core.values[source])
+
+        return unary
 
     def step(core: Core) -> None:
         values = core.values
@@ -202,6 +216,8 @@ def _constant(decoder: Decoder, op: Op) -> None:
         raise CompileError("the emulator only runs scalar constants here")
     if not type_.is_float and type_.bits > 1:
         value = _wrapping(int, type_.bits)(value)
+    elif type_ is I1:
+        value = bool(value)
     decoder.initial[decoder.slot(op.result)] = type_.numpy.type(value) if type_.is_float else value
 
 

@@ -45,15 +45,19 @@ def _pointer_cast(decoder: Decoder, op: Op) -> Step:
         op, "S", lambda ref: ((), (access_of(ref),)), kind="forget", alignment="any"
     )
 
-    def step(core: Core) -> None:
-        values = core.values
-        sizes: Any = _sizes(type_, [values[slot] for slot in dynamic]) if dynamic else type_.shape
+    def layout(sizes: Any) -> tuple[Any, ...]:
         strides = dense(sizes) if None in static_strides else static_strides
         count = 1 + sum((size - 1) * stride for size, stride in zip(sizes, strides))
+        return -(-count * type_.element.bits // 8), 0, sizes, strides, type_.element
+
+    static, by_hand = None if dynamic else layout(type_.shape), tile.BY_HAND in op.attrs
+
+    def step(core: Core) -> None:
+        values = core.values
+        rest = static or layout(_sizes(type_, [values[slot] for slot in dynamic]))
         space = "UB1" if memory == "UB" and core.index == SECOND_VECTOR else memory
-        length = -(-count * type_.element.bits // 8)
-        values[result] = Ref(space, values[address], length, 0, sizes, strides, type_.element)
-        if tile.BY_HAND in op.attrs:
+        values[result] = Ref(space, values[address], *rest)
+        if by_hand:
             core.issue(forget, [values[result]])
 
     return step
@@ -71,9 +75,10 @@ def _subview(decoder: Decoder, op: Op) -> Step:
         for axis, (first, length, skip) in enumerate(axes):
             start, size, extent = values[first], values[length], ref.sizes[axis]
             outside = (start < 0) | (size < 0) | (start + (size - 1) * values[skip] >= extent)
-            if outside is True or (outside is not False and outside.any()):
+            if outside is True or (outside is not False and np.count_nonzero(outside)):
                 overruns += (Overrun(outside, axis, start, size, extent),)
-            offset = offset + start * ref.strides[axis]
+            if type(start) is not int or start:
+                offset = offset + start * ref.strides[axis]
             if axis in kept:
                 sizes.append(size)
                 strides.append(ref.strides[axis] * values[skip])
@@ -147,12 +152,14 @@ def _metadata(decoder: Decoder, op: Op) -> Step:
 def _view(decoder: Decoder, op: Op) -> Step:
     type_ = op.result.memref
 
+    def layout(sizes: Any) -> tuple[Any, ...]:
+        return -(-math.prod(sizes) * type_.element.bits // 8), 0, sizes, dense(sizes), type_.element
+
+    static = None if None in type_.shape else layout(type_.shape)
+
     def view(ref: Ref, shift: Any, *dynamic: Any) -> Ref:
-        sizes = _sizes(type_, dynamic)
-        length = -(-math.prod(sizes) * type_.element.bits // 8)
-        return Ref(
-            ref.space, ref.base + ref.offset + shift, length, 0, sizes, dense(sizes), type_.element
-        )
+        rest = static or layout(_sizes(type_, dynamic))
+        return Ref(ref.space, ref.base + ref.offset + shift, *rest)
 
     return applying(decoder, op, view)
 
@@ -190,7 +197,7 @@ def element_of(ref: Ref, indices: list[Any]) -> Ref:
     offset, overruns = ref.offset, ref.overruns
     for axis, (index, size, stride) in enumerate(zip(indices, ref.sizes, ref.strides)):
         outside = (index < 0) | (index >= size)
-        if outside is True or (outside is not False and np.any(outside)):
+        if outside is True or (outside is not False and np.count_nonzero(outside)):
             overruns += (Overrun(outside, axis, index, 1, size),)
         offset = offset + index * stride
     return Ref(ref.space, ref.base, ref.length, offset, (), (), ref.element, overruns)

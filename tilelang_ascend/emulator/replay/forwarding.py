@@ -21,7 +21,7 @@ from .regions import Box, Region
 from .tape import Cell, Tape
 from .tiles import EXACT, REUSED, WIDE, Constant, Constants, Tile, Unrounded
 
-_SCRAP = 4096  # elements
+_SCRAP, _SCATTERED_SCRAP = 4096, 1024  # elements
 _MOST_PLANS = 2**14
 
 
@@ -39,6 +39,7 @@ class Forwarder:
         self.constants = Constants(tape)
         self.pending: dict[Space, Pending] = defaultdict(partial(Pending, tape))
         self._plans: dict[Any, tuple[bool, list[Region | None]]] = {}
+        self._regions: dict[Any, Region] = {}
         self.first_block = 0
         self.guarded = False  # whether the tape only holds for some data
 
@@ -51,12 +52,16 @@ class Forwarder:
         for space in self.slices.keys() & self.pending.keys():
             self.pending[space].settle()
         self.first_block = first_block
+        self._forget()
+
+    def _forget(self) -> None:
         self._plans.clear()
+        self._regions.clear()
 
     def perform(self, event: Event) -> Any:
         """Returns the result of an instruction that writes nothing."""
         instruction, lanes, ins, outs = event.instruction, event.lanes, event.ins, event.outs
-        needs_bytes, regions = self._plan(event)
+        needs_bytes, regions = self._scrap(event) or self._plan(event)
         if needs_bytes:
             for region in filter(None, regions):
                 self.pending[region.operand.space].settle(region)
@@ -75,16 +80,34 @@ class Forwarder:
         self.tape.apply(partial(_require, np.asarray(result.value).tobytes()), result, effect=True)
         return result.value
 
+    def _scrap(self, event: Event) -> tuple[bool, list[Region | None]] | None:
+        """The plan of a small event of lanes that have gone their own ways. It works on the bytes,
+        since it would fill the cache with scraps."""
+        form = event.form
+        assert form
+        if event.lanes.count == 1:
+            most = _SCRAP if self.memories.lanes > 1 else -1
+        else:
+            most = _SCATTERED_SCRAP if form.scattered else -1
+        if form.largest > most or not event.outs:
+            return None
+        held = [x for x in (*event.ins, *event.outs) if self._holds(getattr(x, "space", ""))]
+        return True, [self._region(x, event.lanes) for x in held]
+
+    def _holds(self, space: Space) -> bool:
+        return space in self.pending and bool(self.pending[space].writes)
+
     def _plan(self, event: Event) -> tuple[bool, list[Region | None]]:
         """Whether the event must work on the bytes, and the region of each operand."""
-        form, key = event.form, [event.form, event.lanes]
+        form = event.form
+        key: list[Any] = [form, event.lanes]
         assert form
         for part, start in zip(form.free, event.starts):
             if type(part.space) is str or part.space in self.slices:
                 key.append(start.tobytes() if type(start) is np.ndarray else start)
         if (plan := self._plans.get(name := tuple(key))) is None:
             if len(self._plans) == _MOST_PLANS:
-                self._plans.clear()
+                self._forget()
             operands = (*event.ins, *event.outs)
             regions = [self._region(operand, event.lanes) for operand in operands]
             plan = self._needs_bytes(event), regions
@@ -99,8 +122,6 @@ class Forwarder:
         instruction = event.instruction
         if instruction.atomic or (instruction.pipe == "S" and event.outs):
             return True
-        if event.lanes.count == 1 and self.memories.lanes > 1 and _is_small(event):
-            return True  # lanes that go their own ways would fill the cache with scraps
         for operand in (*event.ins, *event.outs):
             if isinstance(operand, Access | Matrix) and (
                 0 in operand.sizes or (operand.space in self.written and not instruction.transfer)
@@ -114,13 +135,22 @@ class Forwarder:
             return None
         space = operand.space
         if isinstance(space, str):
-            return Region(operand, lanes)
+            return self._interned(Region(operand, lanes))
         if size := self.slices.get(space):
             region = Region(operand, lanes, (self.first_block + lanes.ids) * size)
             if region.first >= 0 and region.last <= size:
-                return region
+                return self._interned(region)
             self.pending[space].settle()
         return None
+
+    def _interned(self, region: Region) -> Region:
+        """So that the cache can tell at a glance that a read is of what was just written."""
+        if type(region.start) is not int:
+            return region
+        if len(self._regions) == _MOST_PLANS:
+            self._forget()
+        name = region.operand.space, region.start, region.outline, region.lanes
+        return self._regions.setdefault(name, region)
 
     def read(self, operand: Operand, lanes: BlockBatch) -> Tile:
         return self._read(operand, lanes, self._region(operand, lanes))
@@ -170,10 +200,6 @@ class Forwarder:
             if value.dtype == np.float32 and numerics.is_narrow_float(dtype):
                 return Unrounded(self.tape, dtype, cell)
         return Tile(self.tape, dtype, self.tape.apply(partial(_filled, shape, dtype), cell))
-
-
-def _is_small(event: Event) -> bool:
-    return bool(event.outs) and type(event.outs[0]) is Access and event.outs[0].count <= _SCRAP
 
 
 def _with_scalars(

@@ -23,12 +23,14 @@ _MOST_WRITES = 40
 
 
 class _Write:
-    """`live` is the mask of the lanes in which nothing has replaced it."""
+    """`live` is the mask of the lanes in which nothing has replaced it. It is `covered` once any
+    later write has touched it."""
 
-    __slots__ = ("live", "region", "tile")
+    __slots__ = ("covered", "live", "region", "tile")
 
     def __init__(self, region: Region, tile: Tile) -> None:
         self.region, self.tile, self.live = region, tile, region.lanes.mask
+        self.covered = False
 
     def tile_for(self, region: Region) -> Tile:
         if self.region.lanes.mask == region.lanes.mask:
@@ -40,6 +42,7 @@ class Pending:
     def __init__(self, tape: Tape) -> None:
         self.tape = tape
         self.writes: list[_Write] = []
+        self._newest: dict[Region, _Write] = {}
 
     def _overlapping(self, region: Region, dead_too: bool = False) -> list[tuple[_Write, Any]]:
         """Newest first, each with the distance from its start to the region's."""
@@ -57,22 +60,26 @@ class Pending:
         return found
 
     def write(self, region: Region, tile: Tile) -> None:
-        operand = region.operand
-        solid = operand.count * operand.element.bits == (region.high - region.low) * 8
+        self._newest[region] = new = _Write(region, tile)
+        solid = region.solid
         for write, distance in self._overlapping(region):
+            write.covered = True
             old = write.region
             if type(distance) is int and (
                 (solid and distance + region.low <= old.low and old.high <= distance + region.high)
+                or old is region
                 or part_of(old.outline, region.outline, -distance)
             ):
                 write.live &= ~region.lanes.mask
                 if not write.live:
-                    self.writes.remove(write)
-        self.writes.append(_Write(region, tile))
+                    self._drop(write)
+        self.writes.append(new)
         if len(self.writes) > _MOST_WRITES:
             self._write_back(self.writes[0])
 
     def read(self, region: Region) -> Tile:
+        if (newest := self._newest.get(region)) and not newest.covered:
+            return newest.tile
         mask, missing = region.lanes.mask, region.operand.count
         patches: list[tuple[Part, Tile]] = []
         for write, distance in self._overlapping(region):
@@ -111,8 +118,13 @@ class Pending:
         for write in [write for write in self.writes if write in due]:
             self._write_back(write)
 
-    def _write_back(self, write: _Write) -> None:
+    def _drop(self, write: _Write) -> None:
         self.writes.remove(write)
+        if self._newest.get(write.region) is write:
+            del self._newest[write.region]
+
+    def _write_back(self, write: _Write) -> None:
+        self._drop(write)
         store = writer(self.tape.argument.value, write.region.operand, write.region.lanes)
         self.tape.apply(store, self.tape.argument, write.tile.form(EXACT), effect=True)
 

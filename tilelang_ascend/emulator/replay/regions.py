@@ -10,7 +10,7 @@ import numpy as np
 
 from ...ir.numerics import Array
 from ...ir.types import Scalar
-from ..machine.refs import Access, BlockBatch, Number, Operand
+from ..machine.refs import Access, BlockBatch, Number, Operand, progression
 
 
 class Outline(NamedTuple):
@@ -27,7 +27,7 @@ class Outline(NamedTuple):
 class Region:
     """The bytes from `start + low` to `start + high` hold the operand, in each of `lanes`."""
 
-    __slots__ = ("first", "high", "lanes", "last", "low", "operand", "outline", "start")
+    __slots__ = ("first", "high", "lanes", "last", "low", "operand", "outline", "solid", "start")
 
     def __init__(self, operand: Operand, lanes: BlockBatch, origin: Number = 0) -> None:
         self.operand, self.lanes = operand, lanes
@@ -42,6 +42,7 @@ class Region:
         self.start = start = _agreed(start - origin)
         least, most = (start, start) if type(start) is int else (int(start.min()), int(start.max()))
         self.first, self.last = least + self.low, most + self.high  # over all lanes
+        self.solid = operand.count * operand.element.bits == (self.high - self.low) * 8
 
     def distance_from(self, other: Region) -> Any:
         """`start - other.start` in the lanes that both have: an int if it is the same in all."""
@@ -57,18 +58,23 @@ class Region:
 
 
 def _agreed(number: Number) -> Number:
-    if type(number) is np.ndarray and not (number == number[0]).all():
-        return number
-    return int(number[0] if type(number) is np.ndarray else number)
+    if type(number) is not np.ndarray:
+        return int(number)
+    numbers = number.tolist()
+    return numbers[0] if numbers.count(numbers[0]) == len(numbers) else number
 
 
 @functools.lru_cache(maxsize=4096)
 def positions(outer: int, inner: int) -> slice | Array:
     """Where the lanes of the mask `inner` stand among those of `outer`."""
-    lanes = [lane for lane in range(outer.bit_length()) if outer >> lane & 1]
-    found = [at for at, lane in enumerate(lanes) if inner >> lane & 1]
-    even = range(found[0], found[-1] + 1, found[1] - found[0] if found[1:] else 1)
-    return slice(even.start, even.stop, even.step) if found == list(even) else np.array(found)
+    if outer == inner:
+        return slice(None)
+    size = -(-outer.bit_length() // 8)
+    masks = np.frombuffer(outer.to_bytes(size, "little") + inner.to_bytes(size, "little"), np.uint8)
+    among, chosen = np.unpackbits(masks, bitorder="little").view(np.bool_).reshape(2, -1)
+    found = chosen[among].nonzero()[0]
+    first, step = progression(found)
+    return found if step is None else slice(first, int(found[-1]) + 1, step or 1)
 
 
 class Box(NamedTuple):

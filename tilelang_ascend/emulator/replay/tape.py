@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from ..machine.progress import Progress
@@ -11,6 +11,7 @@ from ..machine.progress import Progress
 _MOST_STEPS = 250_000
 _STEPS_PER_REPORT = 512
 
+Call = tuple[Callable[..., Any], list[int], bool]  # with the cells that it takes; and its effect
 Step = tuple[Callable[..., Any], tuple[int, ...], int]
 
 
@@ -23,15 +24,36 @@ class Cell:
         self.value, self.number = value, number
 
 
-@dataclass(frozen=True)
 class Script:
-    """Each step puts a function of some registers into another. Register 0 is the argument."""
+    """A finished recording. Many launches are never repeated, so it waits to be put in shape."""
 
-    steps: list[Step]
-    registers: int
+    def __init__(self, calls: list[Call]) -> None:
+        self._calls = calls
+
+    @cached_property
+    def _program(self) -> tuple[list[Step], int]:
+        """The steps that matter, and how many registers they need.
+
+        Each step puts a function of some registers into another. Register 0 is the argument, and 1
+        takes the results of effects. A register is reused, and so freed, after its last reader.
+        """
+        kept: list[Step] = []
+        calls, places, free, count = self._calls, {0: 0}, [], 1
+        for number in range(len(calls), 0, -1):
+            function, sources, effect = calls[number - 1]
+            if number in places:
+                free.append(places[number])
+            elif not effect:
+                continue
+            for source in sources:
+                if source not in places:
+                    places[source] = free.pop() if free else (count := count + 1)
+            kept.append((function, tuple([places[s] for s in sources]), places.pop(number, 1)))
+        return kept[::-1], count
 
     def play(self, argument: Any, progress: Progress) -> None:
-        registers, steps = [argument, *[None] * self.registers], self.steps
+        steps, count = self._program
+        registers = [argument, *[None] * count]
         for first in range(0, len(steps), _STEPS_PER_REPORT):
             progress.update(first / len(steps))
             for function, sources, target in steps[first : first + _STEPS_PER_REPORT]:
@@ -41,9 +63,7 @@ class Script:
 class Tape:
     def __init__(self, argument: Any, recording: bool) -> None:
         self.argument = Cell(argument, 0)
-        self._steps: list[tuple[Callable[..., Any], list[int], bool]] | None = (
-            [] if recording else None
-        )
+        self._steps: list[Call] | None = [] if recording else None
 
     def apply(self, function: Callable[..., Any], *cells: Cell, effect: bool = False) -> Cell:
         """Call `function` now. A script leaves it out if it has no `effect` and no reader."""
@@ -59,19 +79,4 @@ class Tape:
         self._steps = None
 
     def script(self) -> Script | None:
-        """The steps that matter. A register is reused, and so freed, after its last reader."""
-        if self._steps is None:
-            return None
-        kept: list[Step] = []
-        places, free, count = {0: 0}, [], 1  # register 1 takes the results of effects
-        for number in range(len(self._steps), 0, -1):
-            function, sources, effect = self._steps[number - 1]
-            if number in places:
-                free.append(places[number])
-            elif not effect:
-                continue
-            for source in sources:
-                if source not in places:
-                    places[source] = free.pop() if free else (count := count + 1)
-            kept.append((function, tuple(places[s] for s in sources), places.pop(number, 1)))
-        return Script(kept[::-1], count)
+        return None if self._steps is None else Script(self._steps)

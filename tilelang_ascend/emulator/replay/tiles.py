@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -25,11 +25,12 @@ EXACT, WIDE, REUSED = range(3)  # the last is float32 for a product, whose opera
 _DEEPEST = 8
 _MOST_WIDENED_BYTES = 300 * 2**20
 _WORTH_WIDENING = 8  # an argument is widened whole once products have read this fraction of it
+_is_narrow = cache(numerics.is_narrow_float)
 
 
 class Tile:
     def __init__(self, tape: Tape, dtype: DType, exact: Cell | None = None) -> None:
-        self.tape, self.dtype, self.narrow = tape, dtype, numerics.is_narrow_float(dtype)
+        self.tape, self.dtype, self.narrow = tape, dtype, _is_narrow(dtype)
         self.forms: list[Cell | None] = [exact, None]
         self.depth = 0
 
