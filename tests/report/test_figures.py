@@ -52,6 +52,7 @@ def test_the_lines_add_up_and_all_forms_agree(name):
     for unit, busy in saved["busy"].items():
         assert sum(line["busy"].get(unit, 0) for line in lines) == pytest.approx(busy)
         assert busy <= (seconds - saved["start_seconds"]) * 1.001
+    assert all(line["seconds"] > 0 for line in lines if line["paths"])
     moved = Counter()
     for path in (path for line in lines for path in line["paths"]):
         moved[path["source"], path["destination"]] += path["bytes"]

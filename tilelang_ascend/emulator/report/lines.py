@@ -9,6 +9,7 @@ from typing import Any
 
 from ...errors import Location
 from ...ir.core import Op
+from ...target.launch import CUBE
 from ..machine.work import Path
 from ..timing.launch import LaunchTime
 from ..timing.pipes import issue_cycles
@@ -16,6 +17,7 @@ from ..timing.streams import tally
 from ..timing.tasks import UNITS
 
 Place = tuple[str, int]
+_Pipe = tuple[bool, str]  # whether it is a Cube core's, and its unit
 _NOWHERE = Location("<no source>", 0)
 
 
@@ -39,7 +41,7 @@ class Line:
 
     `busy` is a unit's seconds on the core where that unit is busiest. As units work side by side,
     those can add up to more than the launch. `seconds` cannot: it is the line's share of the time
-    after start-up, in proportion to `busy`.
+    after start-up, in proportion to its work in all the pipes of one Cube and one Vector core.
     """
 
     location: Location
@@ -69,33 +71,34 @@ def lines_of(times: Sequence[LaunchTime]) -> list[Line]:
         for task, count in time.workload.counts.items():
             for path, size, _ in task.moved:
                 line(task.op.loc).moved[path] += size * count
-        busy, working = _busy(time), time.seconds - time.start_seconds
-        for (op, unit), seconds in busy.items():
-            line(op.loc).busy[unit] += seconds
-        weights = busy or {(time.launch.entry, "S"): 1}  # a launch that issues nothing
-        total = sum(weights.values())
-        for (op, _), weight in weights.items():
+        pipes, working = _pipes(time), time.seconds - time.start_seconds
+        for unit in UNITS:
+            own = (ops for (_, name), ops in pipes.items() if name == unit)
+            for op, seconds in max(own, key=lambda ops: sum(ops.values()), default={}).items():
+                line(op.loc).busy[unit] += seconds
+        weights = [pair for ops in pipes.values() for pair in ops.items()]
+        weights = weights or [(time.launch.entry, 1)]  # a launch that issues nothing
+        total = sum(weight for _, weight in weights)
+        for op, weight in weights:
             line(op.loc).seconds += working * weight / total
     return [lines[place] for place in sorted(lines)]
 
 
-def _busy(time: LaunchTime) -> dict[tuple[Op, str], float]:
-    """The seconds of each op in each unit, on the core where that unit is busiest."""
+def _pipes(time: LaunchTime) -> dict[_Pipe, dict[Op, float]]:
+    """The seconds of each op in each pipe, on the core where that pipe is busiest."""
     schedule, known = time.schedule, dict[Any, Any]()
-    busiest: dict[str, tuple[float, Counter[int], int]] = {}
+    busiest: dict[_Pipe, tuple[float, Counter[int], int]] = {}
     for kinds in schedule.kinds_by_slot():
         for core, unit in sorted({key for kind in kinds for key in schedule.loads[kind]}):
-            cycles: float = sum(
-                schedule.loads[kind][core, unit] * count for kind, count in kinds.items()
-            )
-            if unit in UNITS and cycles > busiest.get(unit, (0,))[0]:
-                busiest[unit] = cycles, kinds, core
-    found: dict[tuple[Op, str], float] = defaultdict(float)
-    for unit, (_, kinds, core) in busiest.items():
+            cycles: float = sum(schedule.loads[kind][core, unit] * n for kind, n in kinds.items())
+            if unit in UNITS and cycles > busiest.get((core == CUBE, unit), (0,))[0]:
+                busiest[core == CUBE, unit] = cycles, kinds, core
+    found: dict[_Pipe, dict[Op, float]] = {pipe: defaultdict(float) for pipe in busiest}
+    for (on_cube, unit), (_, kinds, core) in busiest.items():
         for kind, blocks in kinds.items():
             stream = time.workload.streams[kind][core]
             for task, count in tally(stream, lambda task: (task, 1), known).items():
                 cycles = schedule.prices[id(task)][0] if task.unit == unit else 0
                 if cycles := cycles + (issue_cycles(task, time.costs) if unit == "S" else 0):
-                    found[task.op, unit] += cycles * count * blocks / time.hertz
+                    found[on_cube, unit][task.op] += cycles * count * blocks / time.hertz
     return found

@@ -75,10 +75,10 @@ class Listing:
             for rank, (place, line) in enumerate(self._with_context())
         ]
         parts = tag("thead", tag("tr", head)), tag("tbody", rows), tag("tfoot", foot)
-        label = max(len(self._label(place)) for place in self._lines) + 6
+        label = 7 * max(len(self._label(place)) for place in self._lines) + 42
         classes = "source" + " crowded" * (len(units) > _MOST_UNITS_BESIDE)
         table = tag(
-            "table", *parts, class_=classes, style=f"--units:{len(units)};--label:{label}ch"
+            "table", *parts, class_=classes, style=f"--units:{len(units)};--label:{label}px"
         )
         return tag("div", table, class_="scroll tall" if len(rows) > _MOST_ROWS else "wide")
 

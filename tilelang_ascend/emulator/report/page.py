@@ -73,7 +73,7 @@ def _findings(sections: Sequence[Section]) -> Markup:
             )
     errors, warnings = cards.values()
     if not errors and not warnings:
-        return tag("p", tag("small", "No findings and no warnings."))
+        return joined()
     count = f"{counted(len(errors), 'finding')} and {counted(len(warnings), 'warning')}"
     return joined(tag("h2", count), tag("div", errors, warnings, id="findings"))
 

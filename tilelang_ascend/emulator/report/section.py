@@ -15,8 +15,8 @@ from .overview import Row
 from .tracks import tracks
 
 _TIME_NOTE = (
-    "A unit's column is its busiest core's time. Units overlap, so Time shares out the launch in "
-    "proportion to them. Traffic is over all cores."
+    "A unit's column is its busiest core's time. Units overlap, so Time shares out the launch by "
+    "each line's work. Traffic is over all cores."
 )
 
 
