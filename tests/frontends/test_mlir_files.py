@@ -86,12 +86,11 @@ def test_cube_hivm_with_no_memories_layouts_or_flags(load):
 
 def test_dynamic_dimensions_follow_each_call(load):
     program = load(CASES["dynamic_softmax"][0])
-    with pytest.raises(tile.TileError, match="dynamic dimensions"):
-        program.mlir()
+    assert 'tile.shape = ["arg0_0", "arg0_1"]' in program.mlir()
     for x in (X.reshape(4, 64), X.reshape(32, 8), X[:0].reshape(0, 5)):
         np.testing.assert_allclose(result_of(program, x, like=x), softmax(x), atol=1e-6)
     assert program.estimate(*[tile.Spec((8, 16), "float32")] * 2).bytes("GM", "UB") == 512
-    with pytest.raises(tile.TileError, match=r"the result.*\(32, 8\).*\(4, 64\)"):
+    with pytest.raises(tile.TileError, match=r"4 in axis 0 of `%arg0`, but 32 in .* `the result`"):
         result_of(program, X.reshape(4, 64), like=X.reshape(32, 8))
 
 

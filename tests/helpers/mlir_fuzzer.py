@@ -121,6 +121,7 @@ def with_other_tokens(chance):
 
 def array_for(shape, dtype):
     shape = [4096 if len(shape) == 1 and size is None else size or 3 for size in shape]
+    shape = [size if isinstance(size, int) else 5 for size in shape]
     return np.ones(shape if np.prod(shape, dtype=float) <= LARGEST_ARRAY else 1, dtype)
 
 
@@ -136,7 +137,7 @@ def outcome(text, path):
         program = tile.load(path, grid=(2,) if "global_kernel" in text else None)
         stage = "run"
         if isinstance(program, DynamicProgram):
-            args = program._function.body.args
+            args = program._dims.function.body.args
             program = program._specialised(
                 [array_for(getattr(arg.type, "shape", ()), "f4") for arg in args]
             )

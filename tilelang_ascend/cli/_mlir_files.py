@@ -15,8 +15,10 @@ import numpy as np
 from ..errors import TileError
 from ..frontends.mlir.load import load
 from ..frontends.mlir.loaded import DynamicProgram
+from ..ir.index import OpenSize
 from ..ir.numerics import Array, DType, is_float
 from ..ir.parameters import Parameter
+from ..runtime.sizes import shown_by
 
 _DYNAMIC_SIZE = 64
 _POINTER_ELEMENTS = 2**20
@@ -47,9 +49,8 @@ def run_mlir(file: str, words: Sequence[str], target: str | None, quiet: bool) -
     texts, random = list(given.args), np.random.default_rng(abs(given.seed))
     values: list[Any] = []
     if isinstance(program, DynamicProgram):  # its inputs decide what else it takes
-        for arg, text in zip(
-            program._function.body.args, texts + [""] * len(program._function.body.args)
-        ):
+        declared = program._dims.function.body.args
+        for arg, text in zip(declared, texts + [""] * len(declared)):
             shape = arg.shaped.shape if arg.is_tensor or arg.is_memref else None
             values.append(_argument(text, shape, arg.element.numpy, random, _DYNAMIC_SIZE))
         program = program._specialised(values)
@@ -57,12 +58,15 @@ def run_mlir(file: str, words: Sequence[str], target: str | None, quiet: bool) -
     if len(texts) > len(parameters):
         raise TileError(f"{file} takes {len(parameters)} arguments, but got {len(texts)}")
     texts += [""] * (len(parameters) - len(texts))
+    sizes = {size.name: _made_up(size) for size in program._compiled.sizes} | {**program._presets}
     for parameter, text in list(zip(parameters, texts))[len(values) :]:
-        layout = parameter.layout
+        layout = parameter.layout and parameter.layout.at(sizes)
         source = "" if parameter.written and _is_file(text) and not os.path.exists(text) else text
         shape, dtype = (layout.shape, layout.dtype) if layout else (None, parameter.element.numpy)
         size = _POINTER_ELEMENTS if shape == (None,) else _DYNAMIC_SIZE
+        size = sizes[parameter.size.name] if parameter.size else size
         values.append(_argument(source, shape, dtype, random, size))
+        sizes |= {open_.name: value for open_, value, _ in shown_by(parameter, values[-1])}
     program(*values)
     for number, (parameter, text, value) in enumerate(zip(parameters, texts, values)):
         paths = [Path(text)] if parameter.written and _is_file(text) else []
@@ -72,6 +76,11 @@ def run_mlir(file: str, words: Sequence[str], target: str | None, quiet: bool) -
         if parameter.written and not quiet:
             print(_summary(parameter, value) + (f"; written to {paths[0]}" if paths else ""))
     return 0
+
+
+def _made_up(size: OpenSize) -> int:
+    least, most = size.interval
+    return int(min(max(_DYNAMIC_SIZE // size.multiple, least, 1), most)) * size.multiple
 
 
 def _is_file(text: str) -> bool:

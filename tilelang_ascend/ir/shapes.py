@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..errors import CompileError
 from .core import Op, Value
-from .index import Index, Shape, expr_of, open_sizes, product, upper
+from .index import Index, OpenSize, Shape, expr_of, open_sizes, product, upper
 from .ops import VIEWS
 from .text.formats import mixed
 from .types import row_major
@@ -72,28 +73,32 @@ def _shape_source(value: Value) -> Value | Shape:
     return next(operand for operand in op.operands if operand.is_tensor or operand.is_memref)
 
 
-class Unbounded(CompileError):
-    """A tile has no largest size. `names` are the open sizes whose bounds would give it one."""
+class SizeIsOpen(CompileError):
+    """What cannot be compiled while the sizes that `open_sizes` names are open, or unbounded."""
 
-    names: tuple[str, ...] = ()
+    open_sizes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, sizes: Iterable[OpenSize], message: str) -> SizeIsOpen:
+        error = cls(message)
+        error.open_sizes = tuple(size.name for size in sizes)
+        return error
 
 
-def _unbounded(size: Index) -> Unbounded:
-    names = tuple(found.name for found in open_sizes(size) if found.most is None)
-    if names:
-        error = Unbounded(
-            f"this tile's size follows {' and '.join(f'`{name}`' for name in names)}, which has no "
-            "upper bound, so no memory can be set aside for it. Bound it, as in "
-            f'tile.Size("{names[0]}", max=4096), or walk the axis with tile.steps.'
-        )
-    else:
-        error = Unbounded(
+def _unbounded(size: Index) -> CompileError:
+    sizes = [found for found in open_sizes(size) if found.most is None]
+    if not sizes:
+        return CompileError(
             "this tile's size is only known at run time and has no upper limit, so no memory can "
             "be set aside for it. Walk it with tile.steps, bound it with min() or an `if`, or "
             "make the size a tile.Const."
         )
-    error.names = names
-    return error
+    return SizeIsOpen.of(
+        sizes,
+        f"this tile's size follows {' and '.join(f'`{size.name}`' for size in sizes)}, which has "
+        "no upper bound, so no memory can be set aside for it. Bound it, as in "
+        f'tile.Size("{sizes[0].name}", max=4096), or walk the axis with tile.steps.',
+    )
 
 
 def largest(shape: Shape) -> tuple[int, ...]:

@@ -16,13 +16,16 @@ from dataclasses import dataclass, replace
 from ..errors import CompileError
 from . import tile
 from .abi import Declaration
-from .core import Op
+from .core import Block, Op, Value
+from .dialects.arith import INTEGER_PREDICATES
 from .index import (
     Formula,
     Index,
     OpenSize,
     Shape,
+    constant_of,
     evaluate,
+    expr_of,
     formula_of,
     leaves,
     open_sizes,
@@ -31,11 +34,11 @@ from .index import (
     substitute,
     upper,
 )
-from .types import I64
+from .types import I64, INDEX
 
 LARGEST_SIZE = 2**31 - 1  # and the most blocks of a grid
 LARGEST_ARRAY = 2**48 - 1  # bytes
-_TYPICAL_ELEMENTS = 2**22  # of an array; enough to keep every core busy
+_TYPICAL_ELEMENTS = 2**24  # of an array; enough to keep every core busy
 
 
 def is_formula(index: Index) -> bool:
@@ -45,6 +48,16 @@ def is_formula(index: Index) -> bool:
 
 def sizes_in(indices: Iterable[Index]) -> list[OpenSize]:
     return list(dict.fromkeys(size for index in indices for size in open_sizes(index)))
+
+
+def broken_bound(size: OpenSize, value: int) -> str:
+    """What `size` takes, if that is not `value`."""
+    most = LARGEST_SIZE if size.most is None else size.most
+    if value < size.least:
+        return f"at least {size.least}"
+    if value > most:
+        return f"at most {most}"
+    return f"only multiples of {size.multiple}" if value % size.multiple else ""
 
 
 def declaration(size: OpenSize) -> Declaration:
@@ -88,6 +101,52 @@ def require(function: Op, requirement: Requirement) -> None:
     function.attrs[tile.REQUIRES] = list(dict.fromkeys([*known, str(requirement)]))
 
 
+def require_in(block: Block, left: Index, relation: str, right: Index) -> None:
+    """Leave to the launch what only it can compare, if `block` always runs."""
+    gap, function = left - right, block.op
+    doubtful = gap != 0 if relation == "==" else upper(gap) > 0
+    decidable = is_formula(left) and is_formula(right) and not isinstance(gap, int)
+    if doubtful and decidable and function.name == "func.func":
+        require(function, Requirement(left, relation, right))
+
+
+def require_at_launch(assertion: Op) -> bool:
+    """Turn a `cf.assert` of open sizes, which every block would make, into requirements."""
+    function = assertion.block.op
+    found = _conjuncts(assertion["condition"]) if function.name == "func.func" else None
+    if not found or not all(is_formula(x.left) and is_formula(x.right) for x in found):
+        return False
+    for requirement in found:
+        require(function, requirement)
+    assertion.erase()
+    return True
+
+
+def _conjuncts(condition: Value) -> list[Requirement] | None:
+    if constant_of(condition) is True:
+        return []
+    if op := condition.defined_by("arith.cmpi"):
+        if op["left"].type is not INDEX:
+            return None
+        left, right = map(expr_of, op.operands)
+        return {
+            "eq": [Requirement(left, "==", right)],
+            "sle": [Requirement(left, "<=", right)],
+            "slt": [Requirement(left + 1, "<=", right)],
+            "sge": [Requirement(right, "<=", left)],
+            "sgt": [Requirement(right + 1, "<=", left)],
+        }.get(INTEGER_PREDICATES[op.attrs["predicate"]])
+    parts: Sequence[Value] = ()
+    if op := condition.defined_by("arith.andi"):
+        parts = op.operands
+    elif op := condition.defined_by("scf.if"):  # Python's `and`
+        then, otherwise = (b.terminator.operands[op.results.index(condition)] for b in op.blocks)
+        if otherwise is op["condition"] or constant_of(otherwise) is False:
+            parts = op["condition"], then
+    found = [_conjuncts(part) for part in parts]
+    return [each for part in found for each in part or ()] if parts and None not in found else None
+
+
 def requirements_of(function: Op) -> list[Requirement]:
     found = []
     for text in function.attrs.get(tile.REQUIRES, []):
@@ -120,7 +179,8 @@ def with_typical_values(sizes: Iterable[OpenSize], shapes: Sequence[Shape]) -> d
             fixed = product(extent or 1 for extent in shape if isinstance(extent, int))
             axes = sum(not isinstance(extent, int) for extent in shape)
             wanted.append(max(_TYPICAL_ELEMENTS / upper(fixed), 1) ** (1 / axes))
-        value = max(2 ** round(math.log2(min(wanted))), size.least)
+        # One short of a power of two, so that tiles are not chosen for rows that happen to align.
+        value = max(2 ** round(math.log2(min(wanted))) - 1, size.least, 1)
         value = min(-(-value // size.multiple), size.interval[1]) * size.multiple
         found[size.name] = replace(size, typical=int(value))
     return found

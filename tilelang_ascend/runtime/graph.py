@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from ..driver.graph import GraphKernel, cut_into_kernels
 from ..errors import in_stage
 from ..ir.core import Op
+from ..ir.index import evaluate
 from ..ir.numerics import Array
 from ..options import Options
 from ..schedule.auto.graph import Buffer
@@ -23,17 +24,20 @@ from .program import Program, estimated_seconds
 class GraphProgram:
     launches: list[tuple[Program, list[Buffer]]]
 
-    def run(self, argument: Callable[[str, int], Array], options: Options) -> None:
+    def run(
+        self, argument: Callable[[str, int], Array], options: Options, sizes: Mapping[str, int]
+    ) -> None:
         """`argument` gives the flat array behind a name, of so many elements."""
         last = {buffer: at for at, (_, used) in enumerate(self.launches) for buffer in used}
         memory: dict[Buffer, Array] = {}
         for at, (program, buffers) in enumerate(self.launches):
             for buffer in (buffer for buffer in buffers if buffer not in memory):
+                count = evaluate(buffer.size, sizes)
                 if buffer.argument is None:
-                    memory[buffer] = np.empty(buffer.size, buffer.element.numpy)
+                    memory[buffer] = np.empty(count, buffer.element.numpy)
                 else:
-                    memory[buffer] = argument(buffer.name, buffer.size).view(buffer.element.numpy)
-            program._under(options)(*(memory[buffer] for buffer in buffers))
+                    memory[buffer] = argument(buffer.name, count).view(buffer.element.numpy)
+            program._under(options)._preset(sizes)(*(memory[buffer] for buffer in buffers))
             memory = {buffer: array for buffer, array in memory.items() if last[buffer] > at}
 
 

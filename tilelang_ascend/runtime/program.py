@@ -94,7 +94,10 @@ class Program:
         if not self._compiled.sizes:
             return self
         self._count(args)
-        return self._at(settle(self._compiled, args, self._presets))
+        sizes = settle(self._compiled, args, self._presets)
+        if self._compiled.from_file:  # `estimate()` of a loaded program speaks of its latest call
+            self._presets = sizes
+        return self._at(sizes)
 
     def _at(self, sizes: Mapping[str, int]) -> Program:
         key = tuple(sizes[size.name] for size in self._compiled.sizes)

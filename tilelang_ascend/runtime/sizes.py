@@ -11,7 +11,7 @@ from ..driver.compiled import Compiled
 from ..errors import TileError
 from ..ir.index import OpenSize, evaluate, product
 from ..ir.parameters import Parameter
-from ..ir.sizes import LARGEST_ARRAY, LARGEST_SIZE, sizes_in
+from ..ir.sizes import LARGEST_ARRAY, broken_bound, sizes_in
 from .specs import is_open
 
 
@@ -24,7 +24,7 @@ def settle(program: Compiled, args: Sequence[Any], presets: Mapping[str, int]) -
     values: dict[str, int] = {}
     origins: dict[str, str] = {}
     for parameter, given in zip(own, args):
-        for size, value, origin in _shown(parameter, given):
+        for size, value, origin in shown_by(parameter, given):
             if values.setdefault(size.name, value) != value:
                 raise TileError(
                     f"`{size.name}` is {values[size.name]} in {origins[size.name]}, but {value} in "
@@ -33,7 +33,7 @@ def settle(program: Compiled, args: Sequence[Any], presets: Mapping[str, int]) -
             origins.setdefault(size.name, origin)
     for size in program.sizes:
         value = values.setdefault(size.name, presets.get(size.name, size.typical))
-        if broken := _broken_bound(size, value):
+        if broken := broken_bound(size, value):
             where = f" in {origins[size.name]}" if size.name in origins else ""
             raise TileError(f"`{size.name}` is {value}{where}, but {program.name} takes {broken}")
     for requirement in program.requirements:
@@ -49,7 +49,7 @@ def settle(program: Compiled, args: Sequence[Any], presets: Mapping[str, int]) -
     return values
 
 
-def _shown(parameter: Parameter, given: Any) -> list[tuple[OpenSize, int, str]]:
+def shown_by(parameter: Parameter, given: Any) -> list[tuple[OpenSize, int, str]]:
     """The sizes that one argument shows, with where it shows each."""
     name, layout = parameter.name, parameter.layout
     if is_open(given):
@@ -73,12 +73,3 @@ def _shown(parameter: Parameter, given: Any) -> list[tuple[OpenSize, int, str]]:
         for size in sizes
         if size.index == extent
     ]
-
-
-def _broken_bound(size: OpenSize, value: int) -> str:
-    most = LARGEST_SIZE if size.most is None else size.most
-    if value < size.least:
-        return f"at least {size.least}"
-    if value > most:
-        return f"at most {most}"
-    return f"only multiples of {size.multiple}" if value % size.multiple else ""

@@ -11,6 +11,7 @@ from ..ir.core import Op, Value
 from ..ir.registry import OPS
 from ..ir.shapes import root_of
 from ..ir.simplify import simplify
+from ..ir.sizes import require_at_launch
 
 
 def _arguments(op: Op, role: str) -> list[Value]:
@@ -73,6 +74,8 @@ def _launch(traced: Op, ops: list[Op]) -> Op:
                 stale[copy] = op
     Builder(function.body, traced.loc).op("func.return")
     simplify(function)
+    if any(list(map(require_at_launch, function.find("cf.assert")))):
+        simplify(function)
     foreign = [op for op in function.body.walk() if not all(map(function.contains, op.operands))]
     if culprits := foreign + [op for op in stale if op.parent]:
         raise CompileError(

@@ -13,7 +13,18 @@ import numpy as np
 from ..errors import CompileError
 from ..ir.builders.hfusion import TensorBuilder
 from ..ir.core import Op, Value
-from ..ir.index import Expr, Index, Shape, expr_of, formula_of, is_too_deep, product, upper
+from ..ir.index import (
+    Expr,
+    Index,
+    Shape,
+    expr_of,
+    formula_of,
+    is_too_deep,
+    lower,
+    open_sizes,
+    product,
+    upper,
+)
 from ..ir.numerics import DType, bits_of
 from ..ir.shapes import shape_of
 from ..ir.sizes import is_formula
@@ -26,6 +37,8 @@ _BIRTHS = itertools.count()
 
 class NeedsConstant(CompileError):
     """A run-time value where only a constant will do. Unrolling a loop around it may help."""
+
+    open_sizes: tuple[str, ...] = ()  # or fixing these
 
 
 @dataclass
@@ -105,6 +118,21 @@ class Int(Traced):
 
     def __init__(self, index: Expr) -> None:
         self.index = index
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        if not (is_formula(self.index) and (sizes := open_sizes(self.index))):
+            super()._refuse()
+        error = NeedsConstant(
+            f"a compile-time constant is needed here, but `{sizes[0].name}` is open. Give the Spec "
+            "a number for it, or use the tile.* function for this step."
+        )
+        error.open_sizes = tuple(size.name for size in sizes)
+        raise error
+
+    def __bool__(self) -> bool:  # type: ignore[override]
+        return lower(self.index) > 0 or upper(self.index) < 0 or self._refuse()
+
+    __index__ = __int__ = __float__ = __array__ = _refuse
 
 
 def integer(index: Index) -> int | Int:

@@ -9,12 +9,16 @@ from typing import Any
 from ...errors import CompileError, TileError
 from ...ir import abi, tile
 from ...ir.attributes import UNIT, Enum
+from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Op, Value
+from ...ir.index import Index, size_arguments
+from ...ir.ops import HFUSION_ELEMENTWISE
 from ...ir.shapes import root_of, shape_of
 from ...ir.simplify import simplify
+from ...ir.sizes import as_attribute, declaration, grid_of, is_formula, require_at_launch, sizes_in
 from ...ir.types import I1, I8, I32, MemRef, Scalar
 from .in_place import keep_in_gm, launches
-from .translator import Translator, signless, tile_element
+from .translator import Translator, agree, signless, tile_element
 
 MAX_BLOCKS = 2**31 - 1
 _HIDDEN = {"SyncBlockLockArgIdx": "sync_block_lock", "WorkspaceArgIdx": "workspace"}
@@ -56,7 +60,7 @@ def roles_of(function: Op) -> list[str]:
 def _declared(function: Op, position: int) -> dict[str, Any]:
     attrs = abi.argument_attrs(function)[position]
     ours = tile.own_attributes(attrs)
-    return {tile.NAME: f"%arg{position}", **ours}
+    return ours if tile.SIZE in ours else {tile.NAME: f"%arg{position}", **ours}
 
 
 def _scalar(t: Translator, type_: Scalar, attrs: dict[str, Any]) -> Value:
@@ -70,7 +74,7 @@ def _array(t: Translator, old: Value, shape: Sequence[Any], attrs: dict[str, Any
     return t.add_array(tuple(shape), old.element, attrs, None if None in strides else strides)  # type: ignore[arg-type]
 
 
-def _start(module: Op, function: Op, grid: Sequence[int]) -> Translator:
+def _start(module: Op, function: Op, grid: Sequence[int | str]) -> Translator:
     if len(function.blocks) != 1:
         raise CompileError("a function of several blocks is not supported; use scf", function.loc)
     new = abi.new_kernel(function.attrs["sym_name"], [], grid, function.loc)
@@ -115,9 +119,10 @@ def _is_only_written(root: Value, function: Op) -> bool:
     )
 
 
-def tile_function(module: Op, function: Op, grid: Sequence[int]) -> Op:
+def tile_function(module: Op, function: Op, grid: Sequence[Index]) -> Op:
     """`function` is one block's program, in Triton-Ascend's form or with `get_block_idx`."""
-    t = _start(module, function, checked_grid(grid))
+    opened = sizes_in(grid)
+    t = _start(module, function, as_attribute(grid) if opened else checked_grid(grid))
     signature, args = abi.KernelSignature(t.function), []
     hidden = {"sync_block_lock": signature.lock, "workspace": signature.workspace}
     ends = {"grid": iter(signature.grid_sizes), "block": iter(signature.block_ids)}
@@ -141,18 +146,23 @@ def tile_function(module: Op, function: Op, grid: Sequence[int]) -> Op:
                 t.truth_buffers |= {args[-1]} if arg.element is I1 else set()
             else:
                 args.append(_array(t, arg, arg.shaped.shape, attrs))
+        for size in opened:
+            if size not in size_arguments(t.function):
+                t.add_argument(*declaration(size))
         if t.block(function.body, args):
             raise CompileError("a function that runs on a grid cannot return values")
         t.b.op("func.return")
         return _finish(t)
 
 
-def tile_module(module: Op, grid: Sequence[int] | None = None, functions: Sequence[Op] = ()) -> Op:
+def tile_module(
+    module: Op, grid: Sequence[Index] | None = None, functions: Sequence[Op] = ()
+) -> Op:
     """Tile-level HFusion for `compile_hfusion`. Without `grid`, each function states its own."""
     return abi.new_module(
         module.loc,
         [
-            tile_function(module, function, function.attrs[tile.GRID] if grid is None else grid)
+            tile_function(module, function, grid_of(function) if grid is None else grid)
             for function in functions or entries_of(module)
         ],
     )
@@ -166,12 +176,18 @@ def whole_module(
 ) -> Op:
     """A function over whole tensors, for `compile_hfusion`. Results become trailing arguments.
 
-    `known` gives, by position, the shape of each dynamic argument and the value of each `index`.
+    `known` gives, by position, the shape of each dynamic argument and the value of each `index`,
+    as numbers or open sizes.
     With `grid`, the function tiles itself by `get_block_idx`.
     """
     t, known = _start(module, function, grid or (1, 1, 1)), known or {}
     t.function.attrs[tile.WHOLE] = UNIT
     args, outputs = [], {}
+    forms = [
+        x for given in known.values() for x in (given if isinstance(given, tuple) else [given])
+    ]
+    for size in sizes_in(forms):
+        t.add_argument(*declaration(size))
     with t.at(function):
         for position, (arg, given) in enumerate(
             zip(function.body.args, abi.argument_attrs(function))
@@ -181,7 +197,7 @@ def whole_module(
                 args.append(t.b.constant(0, arg.element))
             elif isinstance(arg.type, Scalar):
                 scalar = _scalar(t, arg.type, attrs)
-                args.append(t.b.constant(known[position]) if position in known else scalar)
+                args.append(t.b.index(known[position]) if position in known else scalar)
             else:
                 view = _array(t, arg, known.get(position, arg.shaped.shape), attrs)
                 args.append(t.read(view) if arg.is_tensor else view)
@@ -193,11 +209,13 @@ def whole_module(
             value = t.read(new)
             if not value.is_tensor:
                 value = t.b.fill(t.b.cast(value, tile_element(value.type)), ())
-            if None in value.shaped.shape:
+            if not all(map(is_formula, shape_of(value))):
                 raise CompileError("the size of this result depends on the data")
             attrs = {tile.NAME: f"result {number}" if len(results) > 1 else "the result"}
             t.write(value, outputs.get(number) or t.add_array(shape_of(value), old.element, attrs))
         t.b.op("func.return")
+        if sizes_in(forms):
+            _state_requirements(t.function)
         on_tensors = not any(op.is_memref for inner in function.walk() for op in inner.operands)
         tiled = on_tensors and keep_in_gm(t, always=bool(grid))
         if grid:
@@ -205,6 +223,16 @@ def whole_module(
         return abi.new_module(
             function.loc, launches(_finish(t)) if tiled and not grid else [_finish(t)]
         )
+
+
+def _state_requirements(function: Op) -> None:
+    """What the file asserts of its sizes, and what its elementwise ops take for granted."""
+    simplify(function)
+    for op in function.find(*HFUSION_ELEMENTWISE):
+        for source in (value for value in op.group("src") if value.is_tensor):
+            agree(TensorBuilder.before(op), shape_of(op["dst"]), shape_of(source))
+    for op in function.find("cf.assert"):
+        require_at_launch(op)
 
 
 def entries_of(module: Op) -> list[Op]:

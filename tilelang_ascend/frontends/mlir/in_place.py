@@ -11,10 +11,11 @@ from __future__ import annotations
 from ...ir import abi, tile
 from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Op, Value
-from ...ir.index import ceil_div, expr_of, product
+from ...ir.index import Index, ceil_div, expr_of, maximum, product, upper
 from ...ir.ops import ForLoop
 from ...ir.shapes import index_list, root_of, shape_of
 from ...ir.simplify import simplify
+from ...ir.sizes import as_attribute, is_formula
 from ...ir.types import I1
 from .translator import Translator
 
@@ -44,7 +45,7 @@ def keep_in_gm(t: Translator, always: bool) -> bool:
 
 def _is_large(value: Value) -> bool:
     size = product(shape_of(value))
-    return isinstance(size, int) and size * value.element.bits > 8 * _MOST_ON_CHIP
+    return is_formula(size) and upper(size) * value.element.bits > 8 * _MOST_ON_CHIP
 
 
 def _view_read_by(value: Value) -> Value | None:
@@ -178,16 +179,16 @@ def launches(function: Op) -> list[Op]:
 
 def _spread_over_blocks(function: Op, loop: Op | None) -> None:
     """Up to three nested parallel loops become the grid."""
-    grid = [1, 1, 1]
+    grid: list[Index] = [1, 1, 1]
     for axis, block in enumerate(abi.KernelSignature(function).block_ids):
         if not loop or tile.PARALLEL not in loop.attrs or loop.results:
             break
         start, stop, step = map(expr_of, ForLoop.of(loop).bounds)
         trips = ceil_div(stop - start, step)
-        if not isinstance(trips, int):
+        if not is_formula(trips):
             break
-        grid[axis], b = max(trips, 0), TensorBuilder.before(loop)
-        function.attrs[tile.GRID] = tuple(grid)
+        grid[axis], b = maximum(trips, 0), TensorBuilder.before(loop)
+        function.attrs[tile.GRID] = as_attribute(grid)
         loop.body.args[0].replace_with(b.index(start + expr_of(block) * step))
         inner = loop.body.ops[:-1]
         for op in inner:

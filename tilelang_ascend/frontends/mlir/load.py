@@ -6,9 +6,8 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Sequence
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from ...diagnostics import collecting
 from ...driver.compile import compile_buffered
@@ -26,7 +25,7 @@ from ...ir.verifier.parsed import check
 from ...ir.verifier.stages import LEGAL_OPS
 from ...options import Options, checked_options
 from ...runtime.blame import blaming_file
-from ...runtime.cache import Specializer, announced, build_program
+from ...runtime.cache import announced, build_program
 from ...runtime.program import Program
 from ...runtime.session import default_target
 from ...target.chips import Chip, chip_named
@@ -34,6 +33,7 @@ from . import entries_of, tile_module, whole_module
 from .doubles import narrow_doubles
 from .entries import checked_grid, roles_of
 from .loaded import DynamicProgram
+from .open_dims import OpenDims
 from .torch_dialect import is_torch, to_linalg
 from .upgrade import upgrade
 
@@ -144,10 +144,6 @@ def _program(
         with blaming_file(module.loc):
             return Source(name, translate(), from_file=True)
 
-    def specialise(programs: Specializer, known: dict[int, Any]) -> Program:
-        translate = partial(whole_module, module, function, known, grid)
-        return programs.program(tuple(known.items()), chip, options, lambda: source(translate))
-
     if all(map(_is_buffered, functions)):
         return _from_buffers(name, module, functions, grid, chip, options)
     if tile.FORMAT in module.attrs and tile.TARGET in module.attrs:
@@ -181,7 +177,11 @@ def _program(
     sized = [arg for arg in function.body.args if arg.is_tensor or arg.is_memref]
     if not any(None in arg.shaped.shape for arg in sized) and not _sizes_a_tensor(function):
         return build(lambda: whole_module(module, function, None, grid))
-    return DynamicProgram(name, function, specialise)
+    dims = OpenDims(module, function, grid)
+    if all(axis is not None for _, axis in dims.sizes):  # an `index` may be negative
+        with suppress(CompileError):  # then a call shows which sizes to fix, or the error
+            return build(lambda: dims.translate({s.name: s.index for s in dims.sizes.values()}))
+    return DynamicProgram(name, dims, chip, options)
 
 
 def _sizes_a_tensor(function: Op) -> bool:

@@ -22,7 +22,7 @@ from .gathers import gather
 from .iteration import Field, Space, whole
 from .reductions import position_of, with_initial
 from .structured import Nest, run_nest
-from .translator import Translator, rule, tile_element
+from .translator import Translator, agree, rule, tile_element
 
 
 def _inputs(t: Translator, op: Op) -> list[Value]:
@@ -109,13 +109,12 @@ def _broadcast(t: Translator, op: Op) -> list[Value]:
     space, source = Space(t.b, shape_of(t[op["dst"]])), _inputs(t, op)[0]
     every = range(len(space.sizes))
     axes = tuple(axis for axis in every if axis not in op.attrs["dimensions"])
-    _require_shape(source, space.shape(axes))
+    _require_shape(t, source, space.shape(axes))
     return t.deliver(op, [space.over(Field(source, axes), every)])
 
 
-def _require_shape(value: Value, shape: Sequence[Index]) -> None:
-    pairs = zip(shape_of(value), shape, strict=True)
-    if any(isinstance(a - b, int) and a != b for a, b in pairs):
+def _require_shape(t: Translator, value: Value, shape: Sequence[Index]) -> None:
+    if not agree(t.b, shape_of(value), shape):
         wanted = "x".join(str(size) if isinstance(size, int) else "?" for size in shape)
         raise CompileError(f"an operand is {value.type} where the others need it to be {wanted}")
 
@@ -142,7 +141,7 @@ def _contraction(t: Translator, op: Op) -> list[Value]:
         values[:2] = [cast(t.b, value, to, unsigned=True) for value in values[:2]]
     left, right, initial = (Field(x, tuple(map(letters.index, k))) for x, k in zip(values, terms))
     for field in (left, right, initial):
-        _require_shape(field.value, space.shape(field.axes))
+        _require_shape(t, field.value, space.shape(field.axes))
     summed = [axis for axis in range(len(letters)) if axis not in initial.axes]
     total = with_initial(space, space.contract(left, right, summed, to), initial, "add")
     return t.deliver(op, [space.over(total, initial.axes)])

@@ -10,10 +10,11 @@ from ...ir.attributes import Dense
 from ...ir.builders.decompose import bitcast, cast
 from ...ir.core import Op, Value
 from ...ir.dense import array_of
-from ...ir.index import Index, Shape, product
-from ...ir.shapes import kept_axes, shape_of
+from ...ir.index import Index, Shape, minimum, product
+from ...ir.shapes import SizeIsOpen, kept_axes, shape_of
+from ...ir.sizes import require_in, sizes_in
 from ...ir.types import Scalar
-from .translator import Translator, rule, signless, tile_element
+from .translator import Translator, agree, rule, signless, tile_element
 
 
 @rule("arith.constant")
@@ -80,7 +81,8 @@ def concatenate(t: Translator, parts: list[Value], axis: int) -> Value:
     shape[axis] = sum(shape_of(part)[axis] for part in parts)
     result = t.b.empty(tuple(shape), parts[0].element)
     for part in parts:
-        _require_inside(result, tuple(at), shape_of(part), (1,) * len(at))
+        agree(t.b, [*shape[:axis], shape_of(part)[axis], *shape[axis + 1 :]], shape_of(part))
+        _require_inside(t, result, tuple(at), shape_of(part), (1,) * len(at))
         result = part if len(parts) == 1 else t.b.update(result, part, at)
         at[axis] += shape_of(part)[axis]
     return result
@@ -127,8 +129,10 @@ def _dim(t: Translator, op: Op) -> Value:
 
 def reshaped(t: Translator, value: Value, shape: Shape) -> Value:
     old, new = product(shape_of(value)), product(shape)
-    if isinstance(old, int) and isinstance(new, int) and old != new:
+    if isinstance(old - new, int) and old != new:
         raise CompileError(f"{value.type} cannot be reshaped into {new} elements")
+    if old != new and (sizes := sizes_in([old, new])):
+        raise SizeIsOpen.of(sizes, "a reshape needs it to divide evenly")
     return t.b.reshape(value, shape)
 
 
@@ -158,9 +162,13 @@ def _reshape(t: Translator, op: Op) -> Value:
     raise CompileError("tensor.reshape needs a shape that is constant or from tensor.from_elements")
 
 
-def _require_inside(value: Value, offsets: Shape, sizes: Shape, steps: Shape) -> None:
+def _require_inside(
+    t: Translator, value: Value, offsets: Shape, sizes: Shape, steps: Shape
+) -> None:
     for start, size, step, limit in zip(offsets, sizes, steps, shape_of(value), strict=True):
         last = start + (size - 1) * step
+        require_in(t.b.block, 0, "<=", minimum(start, size))
+        require_in(t.b.block, last + 1, "<=", limit)
         numbers = isinstance(start, int) and isinstance(size, int) and isinstance(last - limit, int)
         if numbers and size and (start < 0 or size < 0 or last - limit >= 0):  # type: ignore[operator]
             raise CompileError(f"elements {start} to {last} lie outside {value.type}")
@@ -173,7 +181,7 @@ def window(t: Translator, op: Op, of: Value) -> tuple[Shape, Shape, list[int]]:
     if len(steps) != len(given):
         raise CompileError(f"the strides of {op.name} must be positive constants")
     if of.is_tensor:
-        _require_inside(of, offsets, sizes, given)
+        _require_inside(t, of, offsets, sizes, given)
     return offsets, sizes, steps
 
 
@@ -198,7 +206,7 @@ def inserted(t: Translator, op: Op, target: Value) -> Value:
 @rule("tensor.extract")
 def _extract(t: Translator, op: Op) -> Value:
     source, at = t[op["src"]], t.indices(op.group("indices"))
-    _require_inside(source, at, (1,) * len(at), (1,) * len(at))
+    _require_inside(t, source, at, (1,) * len(at), (1,) * len(at))
     return t.b.cast(t.b.extract(source, at), signless(op.result.element))
 
 
@@ -206,5 +214,5 @@ def _extract(t: Translator, op: Op) -> Value:
 def _insert(t: Translator, op: Op) -> Value:
     target, at = t[op["dst"]], t.indices(op.group("indices"))
     one = t.b.fill(cast(t.b, t[op["value"]], target.element), (1,) * len(at))
-    _require_inside(target, at, shape_of(one), shape_of(one))
+    _require_inside(t, target, at, shape_of(one), shape_of(one))
     return one if shape_of(one) == shape_of(target) else t.b.update(target, one, at)

@@ -20,12 +20,13 @@ from ...ir.builders.decompose import filler
 from ...ir.core import Block, Op, Value
 from ...ir.index import Index, Shape, expr_of
 from ...ir.shapes import shape_of
+from ...ir.sizes import require_in
 from ...ir.types import I64
 from .arithmetic import OPERATIONS, evaluate
 from .gathers import gather
 from .iteration import Field, Space
 from .reductions import dependents, reduce_at_once
-from .translator import Translator, rule
+from .translator import Translator, agree, rule
 
 _MOST_UNROLLED = 64
 _VECTORISED = OPERATIONS | {"arith.constant", "linalg.index", "tensor.extract", "tensor.dim"}
@@ -60,14 +61,14 @@ def _is_linear(node: Any) -> bool:
     return node[0] in "+-*" and _is_linear(node[1]) and _is_linear(node[2])
 
 
-def _sizes(nest: Nest) -> Shape:
+def _sizes(t: Translator, nest: Nest) -> Shape:
     found: dict[int, Index] = {}
     for value, map_ in zip((*nest.inputs, *nest.outputs), nest.maps, strict=True):
         shape = shape_of(value) if value.is_tensor or value.is_memref else ()
         for node, size in zip(map_.results, shape, strict=True):
             if not isinstance(node, int) and len(node) == 2:
                 other = found.setdefault(node[1], size)
-                if isinstance(size, int) and isinstance(other, int) and size != other:
+                if not agree(t.b, [other], [size]):
                     raise CompileError(
                         f"the operands disagree about dimension d{node[1]}: {other} and {size}"
                     )
@@ -88,6 +89,7 @@ def _window(space: Space, value: Value, map_: AffineMap, fixed: Fixed) -> Field:
         axes += free
     for start, size, step, limit in zip(offsets, sizes, steps, shape_of(value)):
         last = start + (size - 1) * step
+        require_in(space.b.block, last + 1, "<=", limit)
         if isinstance(last - limit, int) and size and last - limit >= 0:
             raise CompileError(f"an indexing map reaches element {last} of a dimension of {limit}")
     part = space.b.slice(value, offsets, sizes, steps)
@@ -182,7 +184,7 @@ def _by_elements(t: Translator, nest: Nest, sizes: Shape) -> list[Value]:
 
 
 def run_nest(t: Translator, nest: Nest) -> list[Value]:
-    space, body, count = Space(t.b, _sizes(nest)), nest.body, len(nest.inputs)
+    space, body, count = Space(t.b, _sizes(t, nest)), nest.body, len(nest.inputs)
     if len(body.args) != len(nest.maps) or len(body.terminator.operands) != len(nest.outputs):
         raise CompileError(
             "the body needs an argument for each operand, and a value for each output"

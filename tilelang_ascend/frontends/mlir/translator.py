@@ -21,6 +21,7 @@ from ...ir.index import Index, Shape, expr_of
 from ...ir.numerics import Array
 from ...ir.registry import OPS, Registry
 from ...ir.shapes import root_of, shape_of
+from ...ir.sizes import as_attribute, require_in
 from ...ir.text.formats import mixed
 from ...ir.types import (
     F64,
@@ -55,6 +56,14 @@ def tile_element(type_: Type) -> Scalar:
     if element is F64:
         raise CompileError("the chips have no float64; pass and return f32")
     return I64 if element is INDEX else element
+
+
+def agree(b: TensorBuilder, shape: Sequence[Index], other: Sequence[Index]) -> bool:
+    """Whether two shapes can be equal. Where open sizes decide that, the launch checks it."""
+    for size, wanted in zip(shape, other):
+        require_in(b.block, size, "==", wanted)
+    gaps = [size - wanted for size, wanted in zip(shape, other)]
+    return len(shape) == len(other) and not any(isinstance(gap, int) and gap for gap in gaps)
 
 
 @dataclass
@@ -151,7 +160,7 @@ class Translator:
                 results = self.copy(op).results
             results = [results] if isinstance(results, Value) else results
             for old, new in zip(op.results, results, strict=True):
-                _check_shape(op, old, new)
+                _check_shape(self.b, op, old, new)
                 self.values[old] = new
 
     def forget_writes(self) -> None:
@@ -190,7 +199,7 @@ class Translator:
     def deliver(self, op: Op, results: Sequence[Value]) -> list[Value]:
         """The results of an op in destination style, which on memrefs are written instead."""
         for result, target in zip(results, self.all(op.group("dst")), strict=True):
-            if shape_of(result) != shape_of(target) and None not in target.shaped.shape:
+            if not agree(self.b, shape_of(result), shape_of(target)):
                 raise CompileError(
                     f"{op.name} gives {result.type}, but its output is {target.type}"
                 )
@@ -206,7 +215,7 @@ class Translator:
     ) -> Value:
         """A new argument in GM, and a view of all of it."""
         strides = strides or row_major(shape)
-        attrs = attrs | {tile.SHAPE: tuple(shape), tile.STRIDES: tuple(strides)}
+        attrs = attrs | {tile.SHAPE: as_attribute(shape), tile.STRIDES: as_attribute(strides)}
         if element.numpy.kind in "ub":
             attrs[tile.DTYPE] = element.numpy.name
         stored = I8 if element is I1 else tile_element(element)
@@ -226,10 +235,12 @@ class Translator:
         return self.add_array(data.shape, element, attrs)
 
 
-def _check_shape(op: Op, old: Value, new: Value) -> None:
+def _check_shape(b: TensorBuilder, op: Op, old: Value, new: Value) -> None:
     if old.is_tensor or old.is_memref:
         wanted, found = old.shaped.shape, new.shaped.shape
-        fits = all(a == b or None in (a, b) for a, b in zip(wanted, found))
+        fits = all(x == y or None in (x, y) for x, y in zip(wanted, found))
+        if fits and None in found and tile.WHOLE in b.block.op.attrs:
+            agree(b, shape_of(new), [x if n is None else n for n, x in zip(wanted, shape_of(new))])
         if not fits or len(wanted) != len(found):
             given = replace(old.shaped, shape=found)
             raise CompileError(f"{op.name} gives {given} here, but is declared to give {old.type}")

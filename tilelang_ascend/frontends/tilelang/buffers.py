@@ -13,7 +13,8 @@ from ...ir import tile
 from ...ir.attributes import UNIT
 from ...ir.core import Value
 from ...ir.index import Index, Shape, maximum, minimum, product
-from ...ir.shapes import largest, placement_of, root_of
+from ...ir.shapes import SizeIsOpen, largest, placement_of, root_of
+from ...ir.sizes import sizes_in
 from ...ir.types import CUBE_MEMORIES, MemRef, Scalar, row_major, scalar_for
 from ...lang import dtypes
 from ...tracer.coercion import as_index, fit, scalar_of, to_dtype
@@ -176,6 +177,8 @@ def _inferred(uses: set[str], dtype: Any) -> str:
 def allocate(shape: Any, dtype: Any, memory: str | None) -> Store:
     """With no `memory`, the buffer's uses decide."""
     b, state, dims = builder(), current(), indices(shape) or (1,)
+    if opened := sizes_in(dims):  # its rows are packed, so even a bound would not do
+        raise SizeIsOpen.of(opened, "it is the size of a buffer")
     facts, uses = state.facts, state.facts.uses[b.loc]
     state.needs_survey |= memory is None
     store = Store(dims, dtype, memory or _inferred(uses, dtype), b.loc)

@@ -1,21 +1,24 @@
-"""`tilelang.compile` and `tilelang.jit`. A kernel is compiled for the sizes of each launch."""
+"""`tilelang.compile` and `tilelang.jit`. Symbolic sizes and integer scalars stay open."""
 
 from __future__ import annotations
 
 import functools
 import math
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from ...driver.compiled import Source
 from ...emulator.report.report import Report
 from ...errors import NeedsData, TileError, entry_point
+from ...ir.index import Index, OpenSize
 from ...lang.markers import Spec
 from ...options import Options
 from ...runtime.cache import Specializer
+from ...runtime.open_sizes import open_program
 from ...runtime.program import Program
 from ...runtime.session import session
 from ...target.chips import chip_named
@@ -98,10 +101,24 @@ class JITKernel:
         pointers: dict[str, Pointer],
     ) -> Program:
         chip = chip_named(session().target or self._platform)
-        call = Call(sizes, owners, pointers)
-        return self._programs.program(
-            repr(call), chip, self._options, lambda: translate(self.prim_func, self._settings, call)
+        declared = {name: shape_for(p, sizes) for name, p in self.prim_func.tensors.items()}
+        opened = {
+            OpenSize(name, typical=value): value
+            for name, value in sizes.items()
+            if type(value) is int and name.isascii() and name.isidentifier()
+        }
+        call = Call(
+            sizes | dict.fromkeys(size.name for size in opened),
+            {name: None if shape == declared[name] else shape for name, shape in owners.items()},
+            {n: p._replace(shape=()) if p.shape == declared[n] else p for n, p in pointers.items()},
         )
+
+        def source(forms: Mapping[str, Index]) -> Source:
+            return translate(
+                self.prim_func, self._settings, call._replace(sizes={**sizes, **forms})
+            )
+
+        return open_program(self._programs, repr(call), opened, chip, self._options, source)
 
     def _shape(self, declared: tuple[int, ...], value: Any) -> tuple[int, ...]:
         """An npuir copy does not stop at the declared edge, so it can reach all the rows given."""

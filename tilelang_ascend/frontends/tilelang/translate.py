@@ -1,4 +1,4 @@
-"""From a `T.prim_func` and the sizes of one launch to HFusion."""
+"""From a `T.prim_func` and what a launch gives it to HFusion."""
 
 from __future__ import annotations
 
@@ -16,13 +16,15 @@ from ...ir.abi import SyncPolicy
 from ...ir.attributes import UNIT
 from ...ir.core import Op
 from ...ir.effects import uses_both_vector_cores
+from ...ir.index import Expr, Shape
 from ...ir.parameters import Layout
+from ...ir.sizes import sizes_in
 from ...ir.types import row_major
 from ...tracer.expressions import Frame
 from ...tracer.outline import outline
 from ...tracer.source import source_of
 from ...tracer.trace import tracing
-from ...tracer.values import builder
+from ...tracer.values import Int, builder
 from .arguments import Pointer
 from .buffers import Store
 from .dialects import TABLES
@@ -62,8 +64,8 @@ class PrimFunc:
 class Call(NamedTuple):
     """What a kernel is compiled for."""
 
-    sizes: Mapping[str, Any]  # symbolic sizes and scalar parameters
-    arrays: Mapping[str, tuple[int, ...]]
+    sizes: Mapping[str, Any]  # symbolic sizes and scalar parameters: numbers, or open sizes
+    arrays: Mapping[str, Shape | None]  # `None` for one that is as it is declared
     pointers: Mapping[str, Pointer]
 
 
@@ -78,18 +80,25 @@ def shape_for(declared: Tensor, sizes: Mapping[str, Any]) -> tuple[int, ...]:
 
 
 def _trace(kernel: PrimFunc, state: Translation, call: Call) -> Op:
+    def shape_of(name: str, given: Shape | None) -> Shape:
+        declared = (settled(size, call.sizes) for size in kernel.tensors[name].shape)
+        return given or tuple(x if isinstance(x, Expr) else int(x) for x in declared) or (1,)
+
+    arrays = {name: shape_of(name, shape) for name, shape in call.arrays.items()}
     kinds = {
         name: Layout(shape, row_major(shape), element_type(kernel.tensors[name].dtype))
-        for name, shape in call.arrays.items()
+        for name, shape in arrays.items()
     }
+    sizes = sizes_in(size for size in call.sizes.values() if isinstance(size, Expr))
     source, token = kernel.source, CURRENT.set(state)
     try:
-        with tracing(kernel.name, kinds, source.location(source.tree)) as (trace, given):
-            variables = {name: call.sizes.get(name) for name in kernel.parameters}
-            for name, (shape, owner, offset) in call.pointers.items():
+        with tracing(kernel.name, kinds, source.location(source.tree), sizes) as (trace, given):
+            variables = {name: state.sizes.get(name) for name in kernel.parameters}
+            for name, (seen, owner, offset) in call.pointers.items():
+                shape = shape_of(name, seen)
                 variables[name] = store = Store(shape, kernel.tensors[name].dtype, "GM")
                 store.value = given[owner].value
-                if offset or shape != call.arrays[owner]:
+                if offset or shape != arrays[owner]:
                     store.value = builder().reinterpret(
                         store.value, offset, shape, row_major(shape)
                     )
@@ -102,8 +111,9 @@ def _trace(kernel: PrimFunc, state: Translation, call: Call) -> Op:
 
 
 def _settled_trace(kernel: PrimFunc, settings: Settings, call: Call, facts: InferredFacts) -> Op:
+    sizes = {name: Int(x) if isinstance(x, Expr) else x for name, x in call.sizes.items()}
     while True:
-        state = Translation(settings, TABLES[settings.dialect], call.sizes, facts)
+        state = Translation(settings, TABLES[settings.dialect], sizes, facts)
         try:
             with attempt():
                 function = _trace(kernel, state, call)

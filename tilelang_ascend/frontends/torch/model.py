@@ -19,6 +19,7 @@ from ...target.chips import chip_named
 from .aten import TABLE
 from .nodes import is_on_numbers, location_of, name_of
 from .segment import Segment
+from .sizes import shown_by
 
 _TORCH_OWN = ("aten", "prims")
 
@@ -31,7 +32,7 @@ def _custom_op(node: Node) -> Any:
 
 
 class CompiledGraph:
-    """Compiles when it is called, once for each set of shapes."""
+    """Compiles when it is called, once: the sizes that Torch has made symbolic stay open."""
 
     _boxed_call = True  # Torch passes the arguments as one list
 
@@ -52,6 +53,7 @@ class CompiledGraph:
             assert isinstance(stretch, list)
             stretch.append(node)
         compiler = GraphCompiler()
+        self.sizes = shown_by([node for node in self.nodes if node.op == "placeholder"])
         self.steps = [Segment(s, compiler) if isinstance(s, list) else s for s in stretches]
         self.missing = [
             node
@@ -81,9 +83,10 @@ class CompiledGraph:
         values = dict(zip((node for node in self.nodes if node.op == "placeholder"), arguments))
         for node in (node for node in self.nodes if node.op == "get_attr"):
             values[node] = operator.attrgetter(str(node.target))(self.module)
+        sizes = {size: read(values) for size, read in self.sizes.items()}
         for step in self.steps:
             if isinstance(step, Segment):
-                values |= step.run(values, chip_named(target), options)
+                values |= step.run(values, sizes, chip_named(target), options)
             else:
                 values[step] = _call(step, values, target)
         return map_arg(self.nodes[-1].args[0], values.__getitem__)

@@ -22,7 +22,7 @@ def name_of(node: Node) -> str:
 
 
 def is_on_numbers(node: Node) -> bool:
-    """Python arithmetic on sizes, which are plain numbers by the time a graph is compiled."""
+    """Python arithmetic on sizes."""
     plain = not isinstance(node.target, torch._ops.OperatorBase)
     return plain and isinstance(node.meta.get("val"), _NUMBERS)
 

@@ -2,26 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.fx import Node
 from torch.fx.node import map_arg
 
-from ...errors import CompileError, Location, TileError, amend, locate, message_of
+from ...errors import CompileError, Location, TileError, amend, in_stage, locate, message_of
 from ...ir.core import Op
+from ...ir.index import Expr, Index, OpenSize, evaluate
+from ...ir.numerics import DType
 from ...ir.parameters import Layout
+from ...ir.sizes import sizes_in
 from ...ir.types import row_major
 from ...options import Options, compile_switches
 from ...runtime.arguments import as_array, element_type
 from ...runtime.graph import GraphCompiler, GraphProgram
+from ...runtime.open_sizes import Opening, with_open_sizes
 from ...target.chips import Chip
 from ...tracer.outline import outline
 from ...tracer.trace import tracing
-from ...tracer.values import Array
+from ...tracer.values import Array, Int, Tile, builder, integer
 from .aten import translate
 from .nodes import is_on_numbers, location_of, name_of
+from .sizes import form_of
+
+Forms = Mapping[str, Index]
 
 
 class Segment:
@@ -32,42 +39,71 @@ class Segment:
         self.inputs = [node for node in dict.fromkeys(sources) if node not in inside]
         self.outputs = [node for node in nodes if not inside.issuperset(node.users)]
 
-    def run(self, values: Mapping[Node, Any], chip: Chip, options: Options) -> dict[Node, Any]:
+    def run(
+        self,
+        values: Mapping[Node, Any],
+        sizes: Mapping[OpenSize, int],
+        chip: Chip,
+        options: Options,
+    ) -> dict[Node, Any]:
         given = {node: _on_device(values[node]) for node in self.inputs}
-        kinds = {node: _kind(value, node) for node, value in given.items()}
+        numbers = {size.name: value for size, value in sizes.items()}
+        actual = {node: _kind(value, node) for node, value in given.items()}
+        # Where the graph says what an input is, the key need not.
+        symbolic = {
+            node
+            for node, kind in actual.items()
+            if sizes and _declared(node, kind, numbers) == kind
+        }
+        shapes = [
+            getattr(kind, "dtype", None) if n in symbolic else kind for n, kind in actual.items()
+        ]
         switches = compile_switches(options)
-        key = (self.nodes[0], chip.name, switches, repr([*kinds.values()]))
-        program, outputs = self.compiler.cached(key, lambda: self.compile(kinds, chip, switches))
-        results = {node: _allocate(kind) for node, kind in outputs.items()}
+
+        def compiled(opening: Opening) -> tuple[GraphProgram, dict[Node, Any]]:
+            def make() -> tuple[GraphProgram, dict[Node, Any]]:
+                opened = {n: _declared(n, actual[n], opening.forms) for n in symbolic}
+                with in_stage("the front end"):
+                    return self.compile(actual | opened, opening.forms, chip, switches)
+
+            return self.compiler.cached(opening.key, make)
+
+        key = (self.nodes[0], chip.name, switches, repr(shapes))
+        program, outputs = with_open_sizes(self.compiler, key, sizes, compiled)
+        results = {node: _allocate(kind, numbers) for node, kind in outputs.items()}
         tensors = {node.name: value for node, value in (given | results).items()}
 
         def storage(name: str, size: int) -> Any:
             return as_array(tensors[name].detach().as_strided((size,), (1,)), name)
 
-        program.run(storage, options)
+        program.run(storage, options, numbers)
         return results
 
     def compile(
-        self, inputs: dict[Node, Any], chip: Chip, options: Options
+        self, inputs: dict[Node, Any], forms: Forms, chip: Chip, options: Options
     ) -> tuple[GraphProgram, dict[Node, Any]]:
         """Also gives, for each output, the layout of its tensor or else its value."""
-        # Sizes may be symbolic in the graph, so a first trace finds those of the outputs.
-        outputs = self.trace(inputs, {})[1]
-        module = outline(self.trace(inputs, outputs)[0])
+        # The outputs are arguments of the function, so a first trace finds their sizes.
+        outputs = self.trace(inputs, {}, forms)[1]
+        module = outline(self.trace(inputs, outputs, forms)[0])
         return self.compiler.compile(module, chip, options), outputs
 
     def trace(
-        self, inputs: dict[Node, Any], outputs: dict[Node, Any]
+        self, inputs: dict[Node, Any], outputs: dict[Node, Any], forms: Forms
     ) -> tuple[Op, dict[Node, Any]]:
         both = inputs | outputs
         arrays = {node.name: kind for node, kind in both.items() if isinstance(kind, Layout)}
-        with tracing("model", arrays, Location("<model>", 0)) as (trace, buffers):
-            values = {node: buffers.get(node.name, kind) for node, kind in inputs.items()}
+        sizes = sizes_in(forms.values())
+        with tracing("model", arrays, Location("<model>", 0), sizes) as (trace, buffers):
+            values: dict[Node, Any] = {
+                node: Int(kind) if isinstance(kind, Expr) else buffers.get(node.name, kind)
+                for node, kind in inputs.items()
+            }
             for node in self.nodes:
                 trace.builder.loc = location_of(node)
                 args, keywords = map_arg((node.args, node.kwargs), values.__getitem__)
                 try:
-                    values[node] = _evaluate(node, args, keywords)
+                    values[node] = _evaluate(node, args, keywords, forms)
                 except TileError as error:
                     raise locate(
                         amend(error, before=f"{node.target}: "), trace.builder.loc
@@ -78,11 +114,38 @@ class Segment:
         return trace.function, {node: _result_kind(values[node], node) for node in self.outputs}
 
 
-def _evaluate(node: Node, args: Any, keywords: Any) -> Any:
-    if is_on_numbers(node):
-        assert callable(node.target)
-        return node.target(*args, **keywords)
-    return translate(name_of(node), args, keywords, node.meta.get("val"))
+def _evaluate(node: Node, args: Any, keywords: Any, forms: Forms) -> Any:
+    example = node.meta.get("val")
+    if not is_on_numbers(node):
+        return _as_inferred(translate(name_of(node), args, keywords, example), example, forms)
+    if (form := form_of(example, forms)) is not None and any(isinstance(x, Int) for x in args):
+        return integer(form)
+    assert callable(node.target)
+    return node.target(*(int(x) if isinstance(x, Int) else x for x in args), **keywords)
+
+
+def _as_inferred(value: Any, example: Any, forms: Forms) -> Any:
+    """Torch's guards may know `min(n, 1024)` to be `n`. Later ops need it written their way."""
+    if isinstance(value, list):
+        return [_as_inferred(*pair, forms) for pair in zip(value, example)]
+    if not isinstance(value, Tile) or not value.value.is_tensor or not sizes_in(value.dims):
+        return value
+    inferred = [form_of(size, forms) for size in example.shape]
+    shape = tuple(own if size is None else size for size, own in zip(inferred, value.dims))
+    if shape == value.dims:
+        return value
+    return Tile(builder().slice(value.value, [0] * len(shape), shape), value.dtype)
+
+
+def _declared(node: Node, kind: Any, forms: Forms) -> Any:
+    """The `kind` of an input, as the graph states it over the `forms` of its symbols."""
+    example = node.meta.get("val")
+    if not isinstance(kind, Layout):
+        return form_of(example, forms)
+    if not isinstance(example, torch.Tensor):
+        return None
+    shape = tuple(form_of(size, forms) for size in example.shape)
+    return _layout(shape, [form_of(step, forms) for step in example.stride()], kind.dtype)
 
 
 def _on_device(value: Any) -> Any:
@@ -98,21 +161,28 @@ def _kind(value: Any, node: Node) -> Any:
         dtype = element_type(value.dtype, node.name)
     except TileError as error:
         raise CompileError(message_of(error), location_of(next(iter(node.users)))) from None
-    return Layout(tuple(value.shape), tuple(value.stride()), dtype)
+    return _layout(tuple(value.shape), value.stride(), dtype)
+
+
+def _layout(shape: tuple[Any, ...], strides: Sequence[Any], dtype: DType) -> Layout:
+    """The step along an axis of one element means nothing, and Torch's accounts of it differ."""
+    plain = row_major(shape)
+    return Layout(shape, tuple(p if n == 1 else s for n, s, p in zip(shape, strides, plain)), dtype)
 
 
 def _result_kind(value: Any, node: Node) -> Any:
     """An output's axes lie in memory in the order that eager Torch would give them."""
     if not isinstance(value, Array):
-        return value
-    shape, example = tuple(int(size) for size in value.shape), node.meta["val"]
-    known = all(isinstance(stride, int) and stride for stride in example.stride())
-    order = sorted(range(len(shape)), key=lambda axis: -example.stride(axis) if known else axis)
+        return value.index if isinstance(value, Int) else value
+    shape = value.dims
+    steps = [x if isinstance(x, int) else x.node.hint for x in node.meta["val"].stride()]
+    order = sorted(range(len(shape)), key=lambda axis: -steps[axis] if all(steps) else axis)
     strides = row_major(tuple(shape[axis] for axis in order))
     return Layout(shape, tuple(strides[order.index(a)] for a in range(len(shape))), value.dtype)
 
 
-def _allocate(kind: Any) -> Any:
+def _allocate(kind: Any, sizes: Mapping[str, int]) -> Any:
     if not isinstance(kind, Layout):
-        return kind
+        return evaluate(kind, sizes) if isinstance(kind, Expr) else kind
+    kind = kind.at(sizes)
     return torch.empty_strided(kind.shape, kind.strides, dtype=getattr(torch, kind.dtype.name))

@@ -10,10 +10,12 @@ from typing import Any
 from ...errors import CompileError
 from ...ir.core import Value
 from ...ir.numerics import DType
+from ...ir.sizes import LARGEST_SIZE
 from ...ir.types import scalar_for
 from ...tracer import functions
-from ...tracer.coercion import as_dims, fit, to_dtype
-from ...tracer.values import Tile, builder
+from ...tracer.coercion import as_dims, as_index, fit, to_dtype
+from ...tracer.subscripts import select
+from ...tracer.values import Int, Tile, builder, integer
 from .table import aten, axes_of
 
 aten("getitem")(lambda results, at: operator.getitem(results, at))
@@ -76,14 +78,19 @@ def _along(x: Any, dim: int, subscript: Any) -> tuple[Any, ...]:
     return (*[slice(None)] * (dim % x.ndim), subscript)
 
 
+def _is_the_end(end: Any) -> bool:
+    """ATen writes an open end as the largest int64."""
+    return isinstance(end, int) and end > LARGEST_SIZE
+
+
 @aten("slice")
 def _slice(x: Any, dim: int = 0, start: Any = None, end: Any = None, step: int = 1) -> Any:
-    return x[_along(x, dim, slice(*slice(start, end, step).indices(x.shape[dim])))]
+    return x[_along(x, dim, slice(start, None if _is_the_end(end) else end, step))]
 
 
 @aten("select", "index_select")
 def _select(x: Any, dim: int, index: Any) -> Any:
-    return x[_along(x, dim, index if isinstance(index, int) else index.reshape(-1))]
+    return x[_along(x, dim, index if isinstance(index, int | Int) else index.reshape(-1))]
 
 
 @aten("split_with_sizes")
@@ -110,7 +117,7 @@ def _gather(x: Any, dim: int, index: Any, sparse_grad: bool = False) -> Any:
 
 def _placed(whole: Value, part: Any, dtype: DType, starts: list[int], steps: Any = ()) -> Value:
     value = fit(to_dtype(part, dtype), part.dims)
-    return builder().update(whole, value, starts, steps) if part.size else whole
+    return builder().update(whole, value, [*map(as_index, starts)], steps) if part.size else whole
 
 
 @aten("cat")
@@ -131,8 +138,10 @@ def _concatenate(parts: Sequence[Any], dim: int = 0, *, result: DType) -> Any:
 def _replace_slice(
     x: Any, part: Any, dim: int = 0, start: Any = None, end: Any = None, step: int = 1
 ) -> Any:
-    starts, steps = [0] * x.ndim, [1] * x.ndim
-    starts[dim], _, steps[dim] = slice(start, end, step).indices(x.shape[dim])
+    starts: list[Any] = [0] * x.ndim
+    steps = [1] * x.ndim
+    (selection,) = select(x.dims[dim:][:1], slice(start, None, step))
+    starts[dim], steps[dim] = integer(selection.start if selection else 0), step
     return Tile(_placed(to_dtype(x, x.dtype), part, x.dtype, starts, steps), x.dtype)
 
 

@@ -183,6 +183,10 @@ class Builder:
         """
         if lower(index) >= 0 and upper(index - limit) < 0:
             return index
+        return self.named(index, limit)
+
+    def named(self, index: Index, limit: Index) -> Index:
+        """As `below`, but always one value, whose making later forms do not repeat."""
         attrs = {tile.BELOW: formula_of(limit)}
         return expr_of(self.op("arith.index_cast", [I64], attrs, src=self.index(index)).result)
 

@@ -30,11 +30,13 @@ class Facts:
     def __init__(
         self, value: Value, limits: tuple[Index | None, Index | None] = (None, None)
     ) -> None:
-        least, most = self.limits = limits
+        least, most = limits
+        self.is_limited = None not in limits
         self.interval = _clamped(
             -math.inf if least is None else lower(least), math.inf if most is None else upper(most)
         )
-        symbolic = [limit for limit in limits if isinstance(limit, Expr)]
+        self.limits = [x if x is not None and depth_of(x) < _REPLACEMENTS else None for x in limits]
+        symbolic = [limit for limit in self.limits if isinstance(limit, Expr)]
         self.depth: int = max((depth_of(limit) + 1 for limit in symbolic), default=0)
         self.variables: frozenset[Variable] = frozenset([value]).union(*map(_variables, symbolic))
         self.order = (1, value.serial)
@@ -358,7 +360,7 @@ def leaves(index: Index) -> list[Value]:
 def follows_sizes(index: Index) -> bool:
     """Whether bounds on the open sizes would bound `index`, as they do a counter's."""
     return all(
-        isinstance(variable, OpenSize) or None not in variable.facts.limits
+        isinstance(variable, OpenSize) or variable.facts.is_limited
         for variable in _variables(index)
     )
 

@@ -13,6 +13,7 @@ from ...ir.abi import Declaration
 from ...ir.attributes import UNIT
 from ...ir.builders.base import Builder
 from ...ir.core import Op
+from ...ir.index import Index, maximum, typical
 from ...target.chips import Chip
 from .cuts import cut_graph
 from .emit import emit
@@ -83,7 +84,7 @@ def auto_schedule(module: Op, chip: Chip, cost: CostFunction) -> tuple[Op, str]:
         if not kernels:
             result.body.append(_unchanged(source, scratch, empty=source in schedules))
             lines.append(notes[source])
-    return result, "\n".join(lines)
+    return abi.with_format(result), "\n".join(lines)
 
 
 def _plan_workspace(kernels: list[Kernel]) -> tuple[list[Buffer], dict[Buffer, int]]:
@@ -96,21 +97,32 @@ def _plan_workspace(kernels: list[Kernel]) -> tuple[list[Buffer], dict[Buffer, i
         for buffer in (buffer for buffer in buffers if buffer not in slot_of):
             taken = {slot for other, slot in slot_of.items() if last[other] >= at}
             free = [
-                n for n, s in enumerate(slots) if n not in taken and s.element is buffer.element
+                n
+                for n, s in enumerate(slots)
+                if n not in taken and s.element is buffer.element and _compare(s.size, buffer.size)
             ]
             if not free:
                 free = [len(slots)]
                 slots.append(Buffer("", buffer.element, 0))
-            slot = slot_of[buffer] = min(free, key=lambda n: abs(slots[n].size - buffer.size))
-            slots[slot].size = max(slots[slot].size, buffer.size)
+            slot = slot_of[buffer] = min(
+                free, key=lambda n: abs(typical(slots[n].size - buffer.size))
+            )
+            slots[slot].size = maximum(slots[slot].size, buffer.size)
     return slots, slot_of
+
+
+def _compare(a: Index, b: Index) -> bool:
+    """Whether the same one is the larger at all sizes, so that a slot's formula stays short."""
+    return maximum(a, b) in (a, b)
 
 
 def _like(source: Op, name: str, scratch: list[Declaration]) -> Op:
     """An empty function that takes the arguments of `source`, and then the workspace's slots."""
     arguments = abi.KernelSignature(source).declarations
     arguments += [(type_, extra | {tile.SCRATCH: UNIT}) for type_, extra in scratch]
-    return abi.new_kernel(name, arguments, source.attrs[tile.GRID], source.loc)
+    function = abi.new_kernel(name, arguments, source.attrs[tile.GRID], source.loc)
+    function.attrs |= {key: source.attrs[key] for key in source.attrs.keys() & {tile.REQUIRES}}
+    return function
 
 
 def _unchanged(source: Op, scratch: list[Declaration], empty: bool) -> Op:

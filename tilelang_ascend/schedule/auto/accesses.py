@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 
 from ...ir import abi, tile
 from ...ir.core import Op, Value
 from ...ir.effects import is_pure
-from ...ir.index import constant_of, expr_of
+from ...ir.index import Index, expr_of, lower, maximum, product
 from ...ir.shapes import index_list, placement_of, root_of, shape_of
+from ...ir.sizes import from_attribute, is_formula
 from .graph import Buffer, Node, Store, Window, dense
 from .values import Values
 
@@ -19,29 +19,36 @@ class Accesses(Values):
         super().__init__(function)
         self.stores: list[Store] = []
         self.buffers: dict[Value, Buffer] = {}
+        self.sized: set[Buffer] = set()  # the others grow to hold each window
         for at, (value, attrs) in enumerate(zip(function.body.args, abi.argument_attrs(function))):
             if value.is_memref:
                 self.buffers[value] = Buffer(
                     attrs.get(tile.NAME, f"%{at}"), value.element, 0, value
                 )
+            if isinstance(attrs.get(tile.SHAPE), list) and tile.STRIDES in attrs:
+                layout = (
+                    from_attribute(attrs[key], function) for key in (tile.SHAPE, tile.STRIDES)
+                )
+                self.buffers[value].size = Window(self.buffers[value], 0, *layout).end
+                self.sized.add(self.buffers[value])
 
     def window(self, view: Value) -> Window:
         place, shape = placement_of(view), self.static(shape_of(view))
         offset, *strides = self.static([place.offset, *place.strides])
         buffer = self.buffers[root_of(view)]
-        if min(strides, default=0) < 0:
+        if any(lower(stride) < 0 for stride in strides):
             raise self.refuse("a negative stride")
-        if math.prod(shape):
-            last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides))
-            buffer.size = max(buffer.size, last + 1)
-        return Window(buffer, offset, shape, tuple(strides))
+        window = Window(buffer, offset, shape, tuple(strides))
+        if buffer.argument and buffer not in self.sized and product(shape):
+            buffer.size = maximum(buffer.size, window.end)
+        return window
 
     def load(self, window: Window) -> Node:
         last = next((s for s in reversed(self.stores) if s.window.buffer is window.buffer), None)
         if last and last.window == window and not last.atomic:
             return last.value
         alike = last and not last.atomic and last.window.is_dense and window.is_dense
-        extent = window.offset, math.prod(window.shape)
+        extent = window.offset, product(window.shape)
         if last and alike and (last.window.offset, last.value.size) == extent:
             return self.reshape(last.value, window.shape)
         return self.new("load", window.shape, window.buffer.element, [], self.original(window))
@@ -65,28 +72,29 @@ class Accesses(Values):
             return window
         return replace(window, buffer=source.buffer, offset=source.offset + window.offset)
 
-    def fetch(self, op: Op, counters: dict[Value, int]) -> Node:
+    def fetch(self, op: Op, counters: dict[Value, Index]) -> Node:
         """What a copy or a load reads; its position may depend on data and on the `counters`."""
         view, outer = op["src"], tuple(counters.values())
         slicer = view.defined_by("memref.subview")
         if op.name == "memref.load":
             offsets = [expr_of(index) for index in op.group("indices")]
-            base, sizes, steps = self.window(view), (1,) * len(offsets), (1,) * len(offsets)
-            dynamic = [i for i in op.group("indices") if not isinstance(expr_of(i), int)]
-        elif slicer and not isinstance(placement_of(view).offset, int):
+            base, sizes = self.window(view), self.static([1] * len(offsets))
+            steps = sizes
+            dynamic = [i for i in op.group("indices") if not is_formula(expr_of(i))]
+        elif slicer and not is_formula(placement_of(view).offset):
             base, offsets = self.window(slicer["src"]), list(index_list(slicer, "offsets"))
             sizes, steps = (self.static(index_list(slicer, key)) for key in ("sizes", "strides"))
-            dynamic = [i for i in slicer.group("offsets") if not isinstance(expr_of(i), int)]
+            dynamic = [i for i in slicer.group("offsets") if not is_formula(expr_of(i))]
         else:
             whole = self.load(self.window(view))
             return self.spread(
                 whole, outer + whole.shape, range(len(outer), len(outer + whole.shape))
             )
         base, moving = self.original(base), iter(dynamic)
-        indices = tuple(None if isinstance(at, int) else next(moving) for at in offsets)
+        indices = tuple(None if is_formula(at) else next(moving) for at in offsets)
         if any(index and size != 1 for index, size in zip(indices, sizes)):
             raise self.refuse("a slice whose start is only known at run time")
-        start = sum(at * step for at, step in zip(offsets, base.strides) if isinstance(at, int))
+        start = sum(at * step for at, step in zip(offsets, base.strides) if is_formula(at))
         shape = tuple(n if index else size for index, size, n in zip(indices, sizes, base.shape))
         strides = tuple(a * b for a, b in zip(base.strides, steps))
         window = Window(base.buffer, base.offset + start, shape, strides)
@@ -100,13 +108,13 @@ class Accesses(Values):
 
     def loop(self, op: Op) -> None:
         """Loops that fill a buffer in order, a row or an element at a time, are a gather."""
-        counters: dict[Value, int] = {}
+        counters: dict[Value, Index] = {}
         while op.name == "scf.for":
-            start, stop, step = (constant_of(bound) for bound in op.operands[:3])
+            start, stop, step = map(expr_of, op.operands[:3])
             acts = [o for o in op.body.ops[:-1] if not is_pure(o) and o.name != "memref.load"]
-            if (start, step) != (0, 1) or stop is None or op.results or len(acts) != 1:
+            if (start, step) != (0, 1) or not is_formula(stop) or op.results or len(acts) != 1:
                 raise self.refuse("a loop")
-            counters[op.body.args[0]], op = int(stop), acts[0]
+            counters[op.body.args[0]], op = stop, acts[0]
         source = op["value"].defined_by("memref.load") if op.name == "memref.store" else op
         if source is None or source.name not in ("memref.copy", "memref.load"):
             raise self.refuse("a loop")
@@ -115,6 +123,6 @@ class Accesses(Values):
         at = sum(expr_of(i) * stride for i, stride in zip(op.group("indices"), place.strides))
         wanted = sum(expr_of(i) * stride for i, stride in zip(counters, dense(value.shape)))
         window = self.window(target) if target.op else None
-        if not window or place.offset + at != wanted or math.prod(window.shape) != value.size:
+        if not window or place.offset + at != wanted or product(window.shape) != value.size:
             raise self.refuse("a scatter")
         self.store(self.reshape(value, window.shape), window)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import math
+import functools
 from collections.abc import Mapping, Sequence
 
 from ...ir import abi, tile
 from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Op, Value
-from ...ir.index import expr_of, minimum
+from ...ir.index import Index, ceil_div, expr_of, maximum, minimum, product
 from ...ir.simplify import simplify
+from ...ir.sizes import as_attribute
 from ...ir.types import I1, I8
-from .footprint import Tiling, grid_loops, strip
+from .footprint import Tiling, grid_loops, reused_loops, shortened, strip
 from .frame import Tile
 from .graph import Buffer
 from .nest import Loop, Nest, Output, Term, cube_loops
@@ -29,28 +30,52 @@ def emit(
     """Fill the empty `function`. `scalars` maps the source's scalar arguments to its own."""
     emitter = _Emitter(TensorBuilder(function.body, function.loc), sizes, buffers, scalars)
     grid, strips = grid_loops(nest), strip(nest, sizes, cores)
-    lengths = {**sizes, **strips}
-    counts = {loop: -(-loop.extent // lengths[loop]) for loop in grid}
-    tiled = [loop for loop in grid if counts[loop] > 1]
+    most = {**sizes, **strips}
+    short = {} if strips else shortened(nest, most, cores)
+    lengths: dict[Loop, Index] = {**most, **short}
+    counts = {loop: ceil_div(loop.extent, lengths[loop]) for loop in grid}
+    tiled = [loop for loop in grid if loop in short or not loop.fits(most[loop])]
     axes = [tiled[:-2], tiled[-2:-1], tiled[-1:]] if len(tiled) > 2 else [[x] for x in tiled]
-    extents = [math.prod(counts[loop] for loop in axis) for axis in axes]
-    function.attrs[tile.GRID] = (*extents, 1, 1, 1)[:3]
-    emitter.spans = {x: (0, x.extent) for x in nest.all_loops if sizes[x] >= x.extent}
+    extents = [product(counts[loop] for loop in axis) for axis in axes]
+    function.attrs[tile.GRID] = as_attribute((*extents, 1, 1, 1)[:3])
+    emitter.spans = {x: (0, x.extent) for x in nest.all_loops if x.fits(sizes[x])}
+    lengths |= {loop: emitter.b.named(length, most[loop] + 1) for loop, length in short.items()}
     for axis, block in zip(axes, abi.KernelSignature(function).block_ids):
         number = expr_of(block)
         for loop in reversed(axis):
             start = (number if loop is axis[0] else number % counts[loop]) * lengths[loop]
-            if loop in strips:
+            if loop in short:
+                size = minimum(lengths[loop], loop.extent - start)
+                emitter.spans[loop] = start, emitter.b.named(size - 1, most[loop]) + 1
+            elif loop in strips:
                 emitter.strips[loop] = start, minimum(lengths[loop], loop.extent - start)
             else:
                 emitter.spans[loop] = start, emitter.size_at(loop, start, loop.extent)
             number = number // counts[loop]
-    emitter.write(nest.outputs)
+    emitter.write_in_one_pass_if_short(nest)
     emitter.b.op("func.return")
     simplify(function)
 
 
 class _Emitter(Terms):
+    def write_in_one_pass_if_short(self, nest: Nest) -> None:
+        """An open row is walked once for each use of it, unless a launch finds that it fits."""
+        rows = [x for x in reused_loops(nest) if x not in self.spans and x not in self.strips]
+        usually = all(
+            not isinstance(x.extent, int) and self.sizes[x] >= x.typical > 1 for x in rows
+        )
+        if not rows or not usually:
+            self.write(nest.outputs)
+            return
+        excess = functools.reduce(maximum, (x.extent - self.sizes[x] for x in rows))
+        choice = self.b.branch(self.b.compare("sle", excess, 0), otherwise=True)
+        outside = self.spans
+        for side, whole in zip(choice.blocks, (rows, [])):
+            self.spans = outside | {x: (0, minimum(x.extent, self.sizes[x])) for x in whole}
+            self.tiles, self.held = {}, {*whole}
+            with self.b.inside(side):
+                self.write(nest.outputs)
+
     def write(self, outputs: Sequence[Output]) -> None:
         """Values come before stores, since a store may overwrite what another value reads."""
         ready = [out for out in outputs if all(loop in self.spans for loop in out.form.loops)]

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from ...ir.index import round_up
-from ...target.chips import ROW_BYTES, Chip
+from ...ir import abi
+from ...ir.index import Index, ceil_div, maximum, minimum, product, round_up, typical
+from ...target.chips import FRACTAL_ROWS, ROW_BYTES, Chip
 from .nest import Loop, Loops, Nest, Term, points
 
 Tiling = Mapping[Loop, int]
@@ -25,9 +26,15 @@ def grid_loops(nest: Nest) -> Loops:
     return tuple(loop for loop in nest.loops if loop not in inner)
 
 
+def reused_loops(nest: Nest) -> list[Loop]:
+    """Loops that are walked more than once."""
+    walks = [*nest.loops, *(loop for term in nest.find("reduce") for loop in term.over)]
+    return [loop for loop in nest.all_loops if walks.count(loop) > 1]
+
+
 def strip(nest: Nest, sizes: Tiling, cores: int) -> dict[Loop, int]:
     """A grid loop along which a block takes several tiles, so as to repeat a reduction less."""
-    counts = {loop: -(-loop.extent // sizes[loop]) for loop in grid_loops(nest)}
+    counts = {loop: -(-loop.typical // sizes[loop]) for loop in grid_loops(nest)}
     repeats = [x for x in counts if any(x not in term.loops for term in nest.find("reduce"))]
     loop = max(repeats, key=counts.__getitem__, default=None)
     if loop is None or nest.find("matmul", "scan") or len(nest.outputs) > 1:
@@ -36,16 +43,35 @@ def strip(nest: Nest, sizes: Tiling, cores: int) -> dict[Loop, int]:
     return {loop: sizes[loop] * -(-counts[loop] // strips)} if counts[loop] > strips else {}
 
 
+def shortened(nest: Nest, lengths: Tiling, cores: int) -> dict[Loop, Index]:
+    """A length for the outermost open tile, which each launch works out, so that its blocks come to
+    whole rounds of the cores. The buffers stay as long as `lengths` says."""
+    grid, products = grid_loops(nest), nest.find("matmul")
+    walked = [x for x in grid if not isinstance(x.extent, int) and lengths[x] > 1]
+    along = unit_loops(nest)
+    loop = min(walked, key=lambda loop: loop in along, default=None)
+    unit = FRACTAL_ROWS if products else 32 if loop in along else 1
+    if loop is None or lengths[loop] <= unit:
+        return {}
+    cores //= abi.SUB_BLOCKS if products else 1
+    others = product(ceil_div(x.extent, lengths[x]) for x in grid if x is not loop)
+    rounds = ceil_div(others * ceil_div(loop.extent, lengths[loop]), cores)
+    tiles = maximum(rounds * cores // maximum(others, 1), 1)
+    units = (maximum(loop.extent, 1) - 1) // (tiles * unit) + 1
+    return {loop: minimum(units * unit, lengths[loop])}
+
+
 def single_loops(nest: Nest) -> set[Loop]:
     """Loops that are taken one point at a time: those that count shares of a reduction."""
     return {loop for term in nest.terms for loop in term.share}
 
 
-def share_length(reduction: Term) -> tuple[Loop, int]:
+def share_length(reduction: Term) -> tuple[Loop, Index]:
     """The loop that a partial reduction divides between cores, and the length of a share."""
-    loop = max(reduction.over, key=lambda loop: loop.extent)
-    length = -(-loop.extent // points(reduction.share))
-    return loop, round_up(length, 64) if length >= 512 else length
+    loop = max(reduction.over, key=lambda loop: loop.typical)
+    shares = points(reduction.share)
+    unit = 64 if -(-loop.typical // shares) >= 512 else 1
+    return loop, ceil_div(loop.extent, shares * unit) * unit
 
 
 def unit_loops(nest: Nest) -> list[Loop]:
@@ -53,7 +79,9 @@ def unit_loops(nest: Nest) -> list[Loop]:
     forms = [term.form for term in nest.reads] + [output.form for output in nest.outputs]
     most = max(points(form.loops) for form in forms)
     large = [form for form in forms if form.steps and 4 * points(form.loops) > most]
-    return list(dict.fromkeys(min(form.steps, key=lambda step: step[1])[0] for form in large))
+    return list(
+        dict.fromkeys(min(form.steps, key=lambda step: typical(step[1]))[0] for form in large)
+    )
 
 
 def tile_bytes(term: Term, sizes: Tiling, unit: list[Loop]) -> int:
@@ -88,7 +116,7 @@ def rows_fit(nest: Nest, chip: Chip) -> bool:
     """Whether one block can hold all that it reduces, so that nothing is loaded twice."""
     grid, unit = grid_loops(nest), unit_loops(nest)
     sizes = {
-        loop: min(loop.extent, 8 if loop in unit else 1) if loop in grid else loop.extent
+        loop: loop.at_most(8 if loop in unit else 1) if loop in grid else loop.typical
         for loop in nest.all_loops
     }
     return ub_bytes(nest, sizes)[0] <= chip.capacity["UB"]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Op, Value
-from ...ir.index import Index, Shape, expr_of, minimum
+from ...ir.index import Index, Shape, expr_of, is_multiple, minimum, typical
 from .footprint import Tiling
 from .graph import Buffer
 from .nest import Form, Loop, Loops, Term
@@ -36,6 +36,7 @@ class Frame(abc.ABC):
         self.b, self.sizes, self.buffers, self.scalars = b, sizes, buffers, scalars
         self.spans: dict[Loop, Span] = {}
         self.strips: dict[Loop, Span] = {}
+        self.held: set[Loop] = set()  # open loops that one tile is known to hold here
         self.tiles: dict[Term, Tile] = {}
 
     @abc.abstractmethod
@@ -44,7 +45,7 @@ class Frame(abc.ABC):
 
     def size_at(self, loop: Loop, start: Index, stop: Index) -> Index:
         size = self.sizes[loop]
-        even = size == 1 or (stop == loop.extent and loop.extent % size == 0)
+        even = size == 1 or (stop == loop.extent and is_multiple(loop.extent, size))
         return size if even else minimum(size, stop - start)
 
     def axes(self, loops: Sequence[Loop | None]) -> Loops:
@@ -58,7 +59,7 @@ class Frame(abc.ABC):
         return form.constant + sum(self.spans[loop][0] * step for loop, step in form.steps)
 
     def in_memory_order(self, form: Form) -> Loops:
-        return tuple(sorted(self.axes(form.loops), key=lambda loop: -form.step(loop)))
+        return tuple(sorted(self.axes(form.loops), key=lambda loop: -typical(form.step(loop))))
 
     def view(self, buffer: Buffer, form: Form, axes: Sequence[Loop | None]) -> Value:
         strides = [form.step(loop) if loop else 1 for loop in axes] or [1]

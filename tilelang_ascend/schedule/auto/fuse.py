@@ -9,10 +9,10 @@ its own length where there is one, so a row that is reduced and then used again 
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ...ir.index import Index, product, quotient, typical, upper
 from .graph import COSTLY, VIEWS, Node, Sizes, Store, Window, dense, worth_storing
 from .nest import Form, Loop, Loops, Nest, Output, Term, coalesce, combine, loops_of, ordered
 
@@ -33,12 +33,12 @@ class Cut(Exception):
 
 
 class _Split(Exception):
-    def __init__(self, loop: Loop, inner: int) -> None:
+    def __init__(self, loop: Loop, inner: Index) -> None:
         self.loop, self.inner = loop, inner
 
 
 def fuse(stores: Sequence[Store], lookup: Lookup) -> Nest:
-    factors: dict[Any, list[int]] = {}
+    factors: dict[Any, list[Index]] = {}
     while True:
         try:
             nest = _Fuser(lookup, factors).nest(stores)
@@ -51,7 +51,7 @@ def fuse(stores: Sequence[Store], lookup: Lookup) -> Nest:
 
 
 class _Fuser:
-    def __init__(self, lookup: Lookup, factors: dict[Any, list[int]]) -> None:
+    def __init__(self, lookup: Lookup, factors: dict[Any, list[Index]]) -> None:
         self.lookup, self.factors = lookup, factors
         self.numbers = itertools.count()
         self.shared: list[Loop] = []
@@ -60,7 +60,7 @@ class _Fuser:
         self.fused: dict[Node, None] = {}
 
     def nest(self, stores: Sequence[Store]) -> Nest:
-        main = max(reversed(stores), key=lambda store: store.value.size)
+        main = max(reversed(stores), key=lambda store: typical(store.value.size))
         whole = tuple(self.walk((main, a), size) for a, size in enumerate(main.value.shape))
         self.shared += loops_of(whole[main.value.kind == "partial" :])
         terms = {main: (self.term(main.value, whole, 0), whole)}
@@ -78,21 +78,23 @@ class _Fuser:
         node = store.value
         for at in self.known.get(node, ()):
             mine = loops_of(at)
-            if {*mine} <= {*loops} and math.prod(loop.extent for loop in mine) == node.size:
+            if {*mine} <= {*loops} and product(loop.extent for loop in mine) == node.size:
                 return at
         found, left = [], list(loops)
         for size in node.shape:
-            run = _run(left, size, first=True) if size > 1 else []
+            run = _run(left, size, first=True) if size != 1 else []
             if run is None:
                 raise Cut(node, "its shape differs")
             found.append(_mixed_radix(run))
             left = [loop for loop in left if loop not in run]
         return tuple(found)
 
-    def walk(self, axis: Any, size: int, reusable: list[Loop] | None = None) -> Form:
+    def walk(self, axis: Any, size: Index, reusable: list[Loop] | None = None) -> Form:
         """Loops over an axis: some of `reusable`, which lose them, or else new ones."""
         loops: list[Loop] = []
-        for at, extent in enumerate(self.factors.setdefault(axis, [size] if size > 1 else [])):
+        for at, extent in enumerate(
+            self.factors.setdefault(axis, [] if size in (0, 1) else [size])
+        ):
             run = _run(reusable or [], extent, first=False)
             if run and reusable:
                 reusable[:] = [loop for loop in reusable if loop not in run]
@@ -162,15 +164,15 @@ class _Fuser:
             return self.read(source, place, at, dense(node.shape))
         flat, inner = combine(0, zip(at, dense(node.shape))), []
         for size in reversed(source.shape):
-            low = tuple((loop, step) for loop, step in flat.steps if step % size)
-            if flat.constant % size + sum((loop.extent - 1) * step for loop, step in low) >= size:
+            low = tuple((loop, step) for loop, step in flat.steps if quotient(step, size) is None)
+            if not _stays_below(Form(flat.constant % size, low), size):
                 for loop, step in low:
-                    part = size // step
-                    if size % step == 0 and 1 < part < loop.extent and loop.extent % part == 0:
+                    part = quotient(size, step)
+                    if part and part != 1 and quotient(loop.extent, part) not in (None, 1):
                         raise _Split(loop, part)
                 raise Cut(source, "a reshape regroups its axes in a way that tiles cannot follow")
             inner.append(Form(flat.constant % size, low))
-            high = tuple((loop, step // size) for loop, step in flat.steps if step % size == 0)
+            high = tuple((x, step // size) for x, step in flat.steps if (x, step) not in low)
             flat = Form(flat.constant // size, high)
         return self.term(source, tuple(reversed(inner)), depth)
 
@@ -230,6 +232,18 @@ class _Fuser:
         return self.add((node, form, *inputs), term)
 
 
+def _stays_below(form: Form, size: Index) -> bool:
+    """Open sizes make the last position a product, so steps are also taken as digits."""
+    if upper(form.constant + sum((x.extent - 1) * step for x, step in form.steps) - size) < 0:
+        return True
+    reach = form.constant + 1
+    for loop, step in sorted(form.steps, key=lambda pair: typical(pair[1])):
+        if upper(reach - step) > 0:
+            return False
+        reach = step * loop.extent
+    return upper(reach - size) <= 0
+
+
 def _loops(terms: Sequence[Term]) -> Loops:
     return ordered(loop for term in terms for loop in term.loops)
 
@@ -239,8 +253,8 @@ def _mixed_radix(loops: Sequence[Loop]) -> Form:
     return combine(0, [(Form(0, ((loop, 1),)), step) for loop, step in zip(loops, steps)])
 
 
-def _run(loops: list[Loop], size: int, first: bool) -> list[Loop] | None:
+def _run(loops: list[Loop], size: Index, first: bool) -> list[Loop] | None:
     """The first or the last run of neighbouring loops that has `size` points."""
     runs = [loops[a:b] for a, b in itertools.combinations(range(len(loops) + 1), 2)]
-    fitting = [run for run in runs if math.prod(loop.extent for loop in run) == size]
+    fitting = [run for run in runs if product(loop.extent for loop in run) == size]
     return fitting[0 if first else -1] if fitting else None

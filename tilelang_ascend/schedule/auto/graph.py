@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...errors import Location
 from ...ir.core import Op, Value
+from ...ir.index import Index, Shape, maximum, product, typical
 from ...ir.types import Scalar
 
-Sizes = tuple[int, ...]
+Sizes = Shape  # numbers, or forms of open sizes
 # One source axis of an iteration map: `start + step * position` along a result axis, if any.
-AxisMap = tuple[int, int, int | None]
+AxisMap = tuple[Index, Index, int | None]
 
 VIEWS = ("view", "reshape")
 COSTLY = ("reduce", "matmul", "scan", "gather")
 
 
 def dense(shape: Sizes) -> Sizes:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    return tuple(product(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 @dataclass(eq=False)
@@ -28,7 +28,7 @@ class Buffer:
 
     name: str
     element: Scalar
-    size: int
+    size: Index
     argument: Value | None = None
 
 
@@ -37,7 +37,7 @@ class Window:
     """A strided part of a buffer, in elements."""
 
     buffer: Buffer
-    offset: int
+    offset: Index
     shape: Sizes
     strides: Sizes
 
@@ -45,6 +45,14 @@ class Window:
     def is_dense(self) -> bool:
         axes = zip(self.shape, self.strides, dense(self.shape))
         return all(size == 1 or stride == plain for size, stride, plain in axes)
+
+    @property
+    def end(self) -> Index:
+        """The position after its last element."""
+        axes = sorted(zip(self.shape, self.strides), key=lambda axis: -typical(axis[1]))
+        if Window(self.buffer, 0, *(tuple(axis[at] for axis in axes) for at in (0, 1))).is_dense:
+            return self.offset + product(self.shape)
+        return maximum(self.offset + 1 + sum((size - 1) * stride for size, stride in axes), 0)
 
 
 @dataclass(eq=False)
@@ -76,8 +84,8 @@ class Node:
     position: float
 
     @property
-    def size(self) -> int:
-        return math.prod(self.shape)
+    def size(self) -> Index:
+        return product(self.shape)
 
 
 @dataclass(eq=False)

@@ -11,6 +11,7 @@ from ...ir import abi, tile
 from ...ir.abi import Declaration
 from ...ir.core import Op, Value
 from ...ir.mlir import print_mlir
+from ...ir.sizes import as_attribute
 from ...ir.types import MemRef
 from ...target.chips import Chip
 from .emit import emit
@@ -44,7 +45,7 @@ class Kernel:
 
 
 def declare(buffer: Buffer, name: str) -> Declaration:
-    attrs = {tile.NAME: name, tile.SHAPE: (buffer.size,), tile.STRIDES: (1,)}
+    attrs = {tile.NAME: name, tile.SHAPE: as_attribute([buffer.size]), tile.STRIDES: (1,)}
     return MemRef((None,), buffer.element), attrs
 
 
@@ -52,12 +53,18 @@ def scalar_arguments(source: Op) -> list[Value]:
     return [value for value in abi.KernelSignature(source).arguments if not value.is_memref]
 
 
+def _undeclared(scalar: Value) -> Declaration:
+    """Without its name, which would tell equal kernels apart. An open size stays one."""
+    attrs = abi.argument_attrs(scalar.block.op)[scalar.block.args.index(scalar)]
+    return scalar.type, {key: attrs[key] for key in attrs.keys() & {tile.SIZE}}
+
+
 def standalone(kernel: Kernel, source: Op, name: str, names: Sequence[str] = ()) -> Op:
     """A module whose one function takes the nest's buffers, flat, and then the scalars."""
     nest = kernel.nest
     buffers, scalars = nest.buffers, scalar_arguments(source)
     names = names or [f"buffer{at}" for at in range(len(buffers))]
-    arguments = [*map(declare, buffers, names), *((value.type, {}) for value in scalars)]
+    arguments = [*map(declare, buffers, names), *map(_undeclared, scalars)]
     function = abi.new_kernel(name, arguments, (1, 1, 1), nest.outputs[-1].store.loc)
     own = abi.KernelSignature(function).arguments
     emit(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from ...ir.index import typical
 from ...target.chips import Chip
 from .footprint import grid_loops, rows_fit, unit_loops
 from .fuse import Cut
@@ -40,7 +41,7 @@ def _check_products(nest: Nest) -> None:
     across = {loop for term in nest.find("reduce", "scan") for loop in term.over}
     for product in products:
         row, column, _ = cube_loops(product)
-        narrow = {column} if column and column.extent <= _WIDEST_PRODUCT else set()
+        narrow = {column} if column and column.most <= _WIDEST_PRODUCT else set()
         if not {*nest.loops} <= {*product.loops}:
             reason = "its user broadcasts it, so the product would be repeated"
         elif not across | ({*product.loops} - {*nest.loops}) <= narrow:
@@ -57,8 +58,8 @@ def _check_depth(nest: Nest, chip: Chip) -> None:
     for term in (term for term in nest.find("matmul") if not term.share):
         sides = [loop for loop in cube_loops(term)[:2] if loop]
         tiles = points(term.loops) // points(sides)
-        tiles *= math.prod(-(-loop.extent // _THINNEST_TILE) for loop in sides)
-        depth = max((loop.extent for loop in term.over), default=1)
+        tiles *= math.prod(-(-loop.typical // _THINNEST_TILE) for loop in sides)
+        depth = max((loop.typical for loop in term.over), default=1)
         shares = min(chip.cube_cores // tiles, depth // _LEAST_DEPTH)
         if shares >= _FEWEST_SHARES and term.node.element.bits == 32:
             reason = f"the result has too few tiles, so {shares} cores divide the inner axis"
@@ -69,13 +70,13 @@ def _check_reductions(nest: Nest, chip: Chip, may_share: bool) -> None:
     results = [output.store.value for output in nest.outputs]
     for scan in nest.find("scan"):
         alone = results == [scan.node] and scan is nest.outputs[0].term
-        if points(scan.over) > _LONGEST_FUSED_SCAN and not alone:
+        if scan.over[0].most > _LONGEST_FUSED_SCAN and not alone:
             raise Cut(scan.node, "the scan is too long for one tile")
     reductions = [term for term in nest.find("reduce") if not finishes(term.node)]
     if not reductions or nest.find("matmul") or rows_fit(nest, chip):
         return
     grid, unit = grid_loops(nest), unit_loops(nest)
-    blocks = math.prod(-(-loop.extent // (_BURST if loop in unit else 1)) for loop in grid)
+    blocks = math.prod(-(-loop.typical // (_BURST if loop in unit else 1)) for loop in grid)
     if 2 * blocks > chip.vector_cores:
         return
     reason = f"its rows do not fit UB, and whole rows would keep only {blocks} core"
@@ -85,9 +86,9 @@ def _check_reductions(nest: Nest, chip: Chip, may_share: bool) -> None:
     term = (spread or inner or reductions)[0]
     if term.node.kind == "partial":
         return
-    wide = math.prod(-(-loop.extent // (_BURST if loop in unit else 1)) for loop in term.loops)
+    wide = math.prod(-(-loop.typical // (_BURST if loop in unit else 1)) for loop in term.loops)
     work = points(term.loops + term.over) // _LEAST_SHARE
-    longest = max(loop.extent for loop in term.over)
+    longest = max(loop.typical for loop in term.over)
     shares = min(chip.vector_cores // wide, work // wide, longest)
     if shares > 1 and may_share:
         raise Cut(_share_out(term.node, shares), reason)
@@ -115,13 +116,14 @@ def _check_prologues(product: Term) -> None:
     for node, term, across in zip(product.node.inputs, product.inputs, (column, row)):
         ops = sum(other.kind == "map" for other in beneath(term))
         others = [loop for loop in product.loops if loop not in term.loops and loop is not across]
-        repeats = points(others) * -(-(across.extent if across else 1) // _WIDEST_PRODUCT)
+        repeats = points(others) * -(-(across.typical if across else 1) // _WIDEST_PRODUCT)
         if ops and points(term.loops) * (ops + 2) * (repeats - 1) > _CHEAP_PROLOGUE:
             raise Cut(worth_storing(node), f"the product's tiles would compute it {repeats} times")
-        if len(product.over) > 1 and depth and depth.extent < 16 and _is_scattered(term, product):
+        if len(product.over) > 1 and depth and depth.typical < 16 and _is_scattered(term, product):
             raise Cut(node, "the product's inner axis is scattered in memory")
 
 
 def _is_scattered(term: Term, product: Term) -> bool:
-    steps = sorted((term.form.step(loop), loop.extent) for loop in product.over)
+    steps = [(term.form.step(loop), loop.extent) for loop in product.over]
+    steps.sort(key=lambda pair: (typical(pair[0]), typical(pair[1])))
     return any(a * extent != b for (a, extent), (b, _) in zip(steps, steps[1:]))

@@ -8,16 +8,36 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...ir.index import Index, typical, upper
 from .graph import Buffer, Node, Store
 
 
 @dataclass(eq=False)
 class Loop:
-    """`origin` names the tensor axis that this loop walks, or walks a factor of."""
+    """`origin` names the tensor axis that this loop walks, or walks a factor of.
 
-    extent: int
+    An `extent` may follow open sizes. What is right is then judged by its `most`, and what is fast
+    by its `typical` value.
+    """
+
+    extent: Index
     origin: Any
     number: int
+
+    @property
+    def typical(self) -> int:
+        return max(typical(self.extent), 1)
+
+    @property
+    def most(self) -> float:
+        return upper(self.extent)
+
+    def fits(self, size: int) -> bool:
+        """Whether one tile holds it all. A tile of one point cannot be empty, as the loop can."""
+        return size >= self.most and (size > 1 or isinstance(self.extent, int))
+
+    def at_most(self, size: int) -> int:
+        return int(max(min(size, self.most), 1))
 
 
 Loops = tuple[Loop, ...]
@@ -28,26 +48,26 @@ def ordered(loops: Iterable[Loop]) -> Loops:
 
 
 def points(loops: Iterable[Loop]) -> int:
-    return math.prod(loop.extent for loop in loops)
+    return math.prod(loop.typical for loop in loops)
 
 
 @dataclass(frozen=True)
 class Form:
     """A position: a constant plus multiples of loop counters."""
 
-    constant: int = 0
-    steps: tuple[tuple[Loop, int], ...] = ()
+    constant: Index = 0
+    steps: tuple[tuple[Loop, Index], ...] = ()
 
     @property
     def loops(self) -> Loops:
         return tuple(loop for loop, _ in self.steps)
 
-    def step(self, loop: Loop) -> int:
+    def step(self, loop: Loop) -> Index:
         return dict(self.steps).get(loop, 0)
 
 
-def combine(constant: int, parts: Iterable[tuple[Form, int]]) -> Form:
-    steps: dict[Loop, int] = {}
+def combine(constant: Index, parts: Iterable[tuple[Form, Index]]) -> Form:
+    steps: dict[Loop, Index] = {}
     for form, factor in parts:
         constant += form.constant * factor
         for loop, step in form.steps:
@@ -160,6 +180,6 @@ def cube_loops(product: Term) -> tuple[Loop | None, Loop | None, Loop | None]:
     """The loops that the Cube tiles: rows, columns and depth. It takes the others one by one."""
 
     def best(loops: Loops) -> Loop | None:
-        return max(reversed(loops), key=lambda loop: min(loop.extent, 64), default=None)
+        return max(reversed(loops), key=lambda loop: min(loop.typical, 64), default=None)
 
     return best(product.rows), best(product.columns), best(product.over)

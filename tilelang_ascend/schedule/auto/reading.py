@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
-
 from ...ir import tile
 from ...ir.abi import SyncPolicy
 from ...ir.builders.hfusion import identity_of
 from ...ir.core import Op, Value
 from ...ir.effects import is_pure
-from ...ir.index import constant_of, expr_of
+from ...ir.index import constant_of, expr_of, product, upper
 from ...ir.ops import VIEWS as MEMREF_VIEWS
 from ...ir.shapes import index_list, kept_axes, shape_of
+from ...ir.sizes import LARGEST_SIZE
 from ...ir.types import I1, I8, I32
 from ..tensor.convert_to_hivm import combiner_of
 from .accesses import Accesses
@@ -71,7 +70,7 @@ class _Reader(Accesses):
         if op.attrs.keys() & {tile.BY_HAND, tile.CORE}:
             raise self.refuse("a by-hand op")
         if op.name == "memref.alloc":
-            size = math.prod(self.static(shape_of(op.result)))
+            size = product(self.static(shape_of(op.result)))
             self.buffers[op.result] = Buffer("", op.result.element, size)
         elif op.name == "scf.for":
             self.loop(op)
@@ -132,8 +131,8 @@ class _Reader(Accesses):
             return self.onto(op, combiner, self.reduce(first, combiner, op.attrs["dimensions"]))
         if name in ("linalg.matmul", "linalg.batch_matmul"):
             empty = not first.shape[-1]
-            product = self.new("matmul", shape, element, sources)
-            return self.onto(op, "add", self.number(0, element, shape) if empty else product)
+            result = self.new("matmul", shape, element, sources)
+            return self.onto(op, "add", self.number(0, element, shape) if empty else result)
         raise self.refuse(f"the op `{name}`")
 
     def onto(self, op: Op, combiner: str, result: Node) -> Node:
@@ -156,7 +155,8 @@ class _Reader(Accesses):
         if source.element.is_float:
             hit = self.binary("or", hit, self.compare("ne", source, source))
         places = self.spread(self.new("iota", (shape[axes[0]],), I32, [], (0, 1)), shape, axes)
-        never = self.number(shape[axes[0]] if first else -1, I32, shape)
+        beyond = min(upper(shape[axes[0]]), LARGEST_SIZE)
+        never = self.number(beyond if first else -1, I32, shape)
         found = self.apply("hfusion.select", I32, [hit, places, never], {})
         return [best, self.reduce(found, "min" if first else "max", axes)]
 
@@ -165,7 +165,7 @@ class _Reader(Accesses):
         whole, element = op["dst"], op.result.element
         window = self.assembled.get(whole) if len(whole.users) == 1 else None
         if window is None:
-            buffer = Buffer("", I8 if element is I1 else element, math.prod(shape))
+            buffer = Buffer("", I8 if element is I1 else element, product(shape))
             window = Window(buffer, 0, shape, dense(shape))
             if not whole.defined_by("tensor.empty"):
                 self.store(self.node(whole), window)

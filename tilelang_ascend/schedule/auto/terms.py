@@ -109,7 +109,8 @@ class Terms(Frame):
             loop, length = share_length(term)
             first = self.spans[share][0] * length
             parts[loop] = first, minimum(length, loop.extent - first)
-        walked = [x for x in term.over if self.sizes[x] < x.extent or x in parts]
+        long = [x for x in term.over if not x.fits(self.sizes[x]) and x not in self.held]
+        walked = [x for x in term.over if x in long or x in parts]
         if not walked:
             return step()
         total, ops, outside = start(), [], (self.spans, self.tiles)

@@ -10,9 +10,17 @@ import itertools
 import math
 from collections.abc import Iterator
 
-from ...ir.index import round_up
+from ...ir.index import round_up, typical
 from ...target.chips import FRACTAL_ROWS, Chip
-from .footprint import Tiling, grid_loops, share_length, single_loops, ub_bytes, unit_loops
+from .footprint import (
+    Tiling,
+    grid_loops,
+    reused_loops,
+    share_length,
+    single_loops,
+    ub_bytes,
+    unit_loops,
+)
 from .nest import Form, Loop, Nest, Term, cube_loops, points
 
 _CORE_BYTES = 40  # a cycle, between GM and one core
@@ -37,10 +45,10 @@ def tilings(nest: Nest, chip: Chip) -> list[Tiling]:
         room *= 2  # an epilogue's temporaries stay in registers
     proposed = _cube_tilings(nest, chip) if nest.find("matmul") else _vector_tilings(nest, chip)
     unique = list({tuple(s[loop] for loop in nest.all_loops): s for s in proposed}.values())
-    reused = _reused_loops(nest)
+    reused = reused_loops(nest)
 
     def rank(sizes: Tiling) -> tuple[float, bool, float]:
-        walks = any(sizes[loop] < loop.extent for loop in reused if loop not in grid)
+        walks = any(sizes[loop] < loop.typical for loop in reused if loop not in grid)
         return max(ub_bytes(nest, sizes)[0], room), walks, _cycles(nest, sizes, chip)
 
     # Tilings that differ only in depth are near rivals, so the best of each kind go first.
@@ -51,13 +59,7 @@ def tilings(nest: Nest, chip: Chip) -> list[Tiling]:
 
 
 def reloads(nest: Nest, sizes: Tiling) -> bool:
-    return any(sizes[loop] < loop.extent for loop in _reused_loops(nest))
-
-
-def _reused_loops(nest: Nest) -> list[Loop]:
-    """Loops that are walked more than once."""
-    walks = [*nest.loops, *(loop for term in nest.find("reduce") for loop in term.over)]
-    return [loop for loop in nest.all_loops if walks.count(loop) > 1]
+    return any(sizes[loop] < loop.typical for loop in reused_loops(nest))
 
 
 def _whole_loops(nest: Nest) -> list[Loop]:
@@ -66,18 +68,25 @@ def _whole_loops(nest: Nest) -> list[Loop]:
     return [loop for term in nest.find("scan") if term is not alone for loop in term.over]
 
 
+def _all_of(loop: Loop) -> int:
+    """The tile that holds a loop whole: at all its sizes, or else at the usual ones."""
+    if loop.most == math.inf:
+        return round_up(loop.typical, 32)
+    return int(loop.most if isinstance(loop.extent, int) else max(loop.most, 2))
+
+
 def _vector_tilings(nest: Nest, chip: Chip) -> Iterator[Tiling]:
     grid, unit, single = grid_loops(nest), unit_loops(nest), single_loops(nest)
     forms = [term.form for term in nest.reads] + [output.form for output in nest.outputs]
     widest = max(forms, key=lambda form: points(form.loops))
     free = [loop for loop in reversed(nest.all_loops) if loop not in single]
-    along_memory = sorted(free, key=lambda loop: widest.step(loop) or math.inf)
+    along_memory = sorted(free, key=lambda loop: typical(widest.step(loop)) or math.inf)
     inner = [loop for loop in free if loop not in grid]
     limits = [base << shift for shift in range(14, 3, -1) for base in (4, 3)]
     for whole, burst, limit in itertools.product((inner, _whole_loops(nest)), (8, 64, 256), limits):
         sizes = dict.fromkeys(nest.all_loops, 1)
-        sizes |= {loop: min(loop.extent, burst) for loop in unit if loop not in single}
-        sizes |= {loop: loop.extent for loop in whole}
+        sizes |= {loop: loop.at_most(burst) for loop in unit if loop not in single}
+        sizes |= {loop: _all_of(loop) for loop in whole}
         for loop in along_memory:
             if loop not in whole and (burst == 8 or loop not in unit or loop not in grid):
                 _grow(nest, sizes, loop, limit, loop in unit)
@@ -97,9 +106,9 @@ def _grow(nest: Nest, sizes: dict[Loop, int], loop: Loop, limit: int, is_unit: b
     )
     most = max(limit // others, sizes[loop])
     shares = dict(share_length(term) for term in nest.terms if term.share)
-    extent = shares.get(loop, loop.extent)
+    extent = max(typical(shares.get(loop, loop.extent)), 1)
     even = _ceil(extent, _ceil(extent, most))
-    sizes[loop] = min(round_up(even, 32 if is_unit and even > 32 else 1), loop.extent)
+    sizes[loop] = loop.at_most(round_up(even, 32 if is_unit and even > 32 else 1))
 
 
 def _balanced(
@@ -107,9 +116,9 @@ def _balanced(
 ) -> Tiling:
     """Shrink the outermost tile until the blocks come to whole rounds of the cores."""
     loop = next((loop for loop in reversed(grid) if sizes[loop] > 1), None)
-    if loop and (count := blocks(nest, sizes)) > cores // 2:
-        others = count // _ceil(loop.extent, sizes[loop])
-        size = _ceil(loop.extent, max(round_up(count, cores) // others, 1))
+    if loop and isinstance(loop.extent, int) and (count := blocks(nest, sizes)) > cores // 2:
+        others = count // _ceil(loop.typical, sizes[loop])
+        size = _ceil(loop.typical, max(round_up(count, cores) // others, 1))
         sizes[loop] = min(round_up(size, 32 if loop in unit else 1), sizes[loop])
     return sizes
 
@@ -121,9 +130,9 @@ def _cube_tilings(nest: Nest, chip: Chip) -> Iterator[Tiling]:
 
     def choices(loop: Loop | None) -> list[int]:
         if loop is None or loop not in grid:
-            return [loop.extent if loop else 1]
-        even = (_ceil(loop.extent, _ceil(loop.extent, side)) for side in _CUBE_SIDES)
-        return sorted({min(round_up(size, FRACTAL_ROWS), loop.extent) for size in even})
+            return [_all_of(loop) if loop else 1]
+        even = (_ceil(loop.typical, _ceil(loop.typical, side)) for side in _CUBE_SIDES)
+        return sorted({loop.at_most(round_up(size, FRACTAL_ROWS)) for size in even})
 
     for m, n, most in itertools.product(choices(row), choices(column), (1024, 256, 64)):
         tall, wide = round_up(m, FRACTAL_ROWS), round_up(n, FRACTAL_ROWS)
@@ -135,12 +144,12 @@ def _cube_tilings(nest: Nest, chip: Chip) -> Iterator[Tiling]:
         sizes |= {loop: size for loop, size in ((row, m), (column, n)) if loop}
         for product in products:
             if depth := cube_loops(product)[2]:
-                sizes[depth] = min(deepest, depth.extent)
+                sizes[depth] = depth.at_most(deepest)
         yield sizes
 
 
 def blocks(nest: Nest, sizes: Tiling) -> int:
-    return math.prod(_ceil(loop.extent, sizes[loop]) for loop in grid_loops(nest))
+    return math.prod(_ceil(loop.typical, sizes[loop]) for loop in grid_loops(nest))
 
 
 def _cycles(nest: Nest, sizes: Tiling, chip: Chip) -> float:
@@ -149,7 +158,7 @@ def _cycles(nest: Nest, sizes: Tiling, chip: Chip) -> float:
     shares = points(single_loops(nest))
 
     def trips(loops: tuple[Loop, ...]) -> float:
-        inner = math.prod(_ceil(x.extent, sizes[x]) for x in loops if x not in grid)
+        inner = math.prod(_ceil(x.typical, sizes[x]) for x in loops if x not in grid)
         return max(inner / shares, 1)
 
     def transfer(form: Form, term: Term) -> tuple[float, float]:

@@ -8,6 +8,7 @@ from ...ir.effects import has_effect
 from ...ir.index import expr_of
 from ...ir.shapes import index_list
 from ...ir.simplify import simplify
+from ...ir.sizes import is_formula
 
 _MOST_TRIPS = 64
 _MOST_OPS = 20_000
@@ -48,6 +49,6 @@ def _is_tiling(op: Op) -> bool:
     """Whether `op` shows that the author has tiled the loop, which then stays as it is."""
     if op.name in ("memref.subview", "tensor.extract_slice", "tensor.insert_slice"):
         axes = zip(index_list(op, "offsets"), index_list(op, "sizes"))
-        moves = [size for start, size in axes if not isinstance(start, int)]
+        moves = [size for start, size in axes if not is_formula(start)]
         return any(size != 1 for size in moves) or bool(moves and "insert" in op.name)
     return has_effect(op) and op.name != "memref.copy"

@@ -13,6 +13,7 @@ from ...ir.builders.hfusion import identity_of
 from ...ir.core import Block, Op, Value
 from ...ir.index import Index, expr_of
 from ...ir.shapes import shape_of
+from ...ir.sizes import is_formula
 from ...ir.types import I1, I32, Scalar
 from .graph import AxisMap, Node, Sizes
 
@@ -38,10 +39,10 @@ class Values:
         return NotAGraph(what, self.loc)
 
     def static(self, indices: Sequence[Index]) -> Sizes:
-        known = tuple(index for index in indices if isinstance(index, int))
-        if len(known) != len(indices):
+        """Known before the launch: numbers, or forms of open sizes."""
+        if not all(map(is_formula, indices)):
             raise self.refuse("a size or a position that is only known at run time")
-        return known
+        return tuple(indices)
 
     def new(
         self, kind: str, shape: Sizes, element: Scalar, inputs: Sequence[Node], detail: Any = None,
@@ -55,8 +56,10 @@ class Values:
 
     def spread(self, source: Node, shape: Sizes, axes: Sequence[int] = ()) -> Node:
         """`source`, whose axes become `axes` of `shape`."""
-        same = source.shape == shape
-        return source if same else self.view(source, shape, [(0, 1, a) for a in axes], "broadcast")
+        if source.shape == shape:
+            return source
+        axes = axes or range(len(source.shape))  # equal sizes may be written differently
+        return self.view(source, shape, [(0, 1, a) for a in axes], "broadcast")
 
     def reshape(self, source: Node, shape: Sizes) -> Node:
         while source.kind == "reshape":
@@ -97,7 +100,7 @@ class Values:
             self.nodes[value] = self.new("scalar", (), value.element, [*leaves.values()], detail)
         return self.nodes[value]
 
-    def leaves(self, values: Sequence[Value], counters: dict[Value, int]) -> dict[Value, Node]:
+    def leaves(self, values: Sequence[Value], counters: dict[Value, Index]) -> dict[Value, Node]:
         """The elements of tensors that scalars are computed from, for each trip of the loops."""
         found: dict[Value, Node] = {}
         pending, shape = list(values), tuple(counters.values())

@@ -10,18 +10,22 @@ the first product to overwrite instead of adding.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 
 from ...ir import tile
 from ...ir.builders.hivm import HivmBuilder, is_zero
 from ...ir.core import Op, Value
+from ...ir.index import upper
 from ...ir.ops import COPY, MATMULS, PIN, memory_of
 from ...ir.shapes import root_of, shape_of
 from ...ir.simplify import incoming_values, simplify
+from ...ir.sizes import is_formula
 from ...ir.types import I1
 from ..analysis.liveness import Liveness
 from ..analysis.loops import always_runs, carry
 from ..context import Context
+from .unswitch import length_of, unswitch
 
 
 @dataclass
@@ -34,6 +38,8 @@ class _Web:
 
 
 def accumulate(function: Op, context: Context) -> None:
+    if crowded := [loop for loop in function.find("scf.for") if _has_no_room(loop, context)]:
+        unswitch(function, crowded)
     for pin in function.find(PIN):
         if (
             pin["copy"].defined_by(*MATMULS)
@@ -48,6 +54,18 @@ def accumulate(function: Op, context: Context) -> None:
             if len(web.starts) == 1:
                 _rewrite(function, web)
     simplify(function)
+
+
+def _has_no_room(loop: Op, context: Context) -> bool:
+    """Whether open sizes may leave this sum without terms, and L0 has no room for the product of
+    zeros that must then come before it. Launches in which it has terms get code without that."""
+    if always_runs(loop) or isinstance(length := length_of(loop), int) or not is_formula(length):
+        return False
+    addends = filter(None, map(_addend, loop.body.ops))
+    products = [op for total, op in addends if total in loop.body.args]
+    operands = [value for op in products for value in (op["a"], op["b"])]
+    bits = [math.prod(map(upper, shape_of(value))) * value.element.bits for value in operands]
+    return max(bits, default=0) > context.chip.capacity["L0A"] * 8 // 4
 
 
 def _addend(op: Op) -> tuple[Value, Op] | None:
