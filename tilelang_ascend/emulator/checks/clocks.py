@@ -118,6 +118,7 @@ class Timeline:
         self.cores, self.findings = cores, findings
         self.known: list[Clock] = [0] * len(UNITS)  # what is complete when each unit goes on
         self.times = [0] * len(UNITS)
+        self.drained = [0] * len(UNITS)  # the times when their core last waited for all its pipes
         self.stamps: list[int] = []
         self.arrivals: list[list[Clock]] = [[] for _ in range(MEETINGS)]
         self.tokens: dict[Any, list[tuple[Clock, Event]]] = defaultdict(list)
@@ -133,7 +134,7 @@ class Timeline:
         """A copy with no stamps, of a timeline that is not waiting."""
         twin = copy.copy(self)
         twin.known, twin.times, twin.taken = list(self.known), list(self.times), dict(self.taken)
-        twin.stamps, twin.queues, twin.stalled = [], {}, {}
+        twin.drained, twin.stamps, twin.queues, twin.stalled = list(self.drained), [], {}, {}
         twin.arrivals = list(map(list, self.arrivals))
         twin.tokens = defaultdict(list, {flag: list(held) for flag, held in self.tokens.items()})
         return twin
@@ -217,7 +218,9 @@ class Timeline:
             if known[unit] is not first:
                 everything = _join(everything, known[unit])
         for unit in units:
-            everything = _with(everything, unit, self.times[unit])
+            if self.times[unit] != self.drained[unit]:
+                everything = _with(everything, unit, self.times[unit])
+                self.drained[unit] = self.times[unit]
         for unit in units:
             known[unit] = everything
         kind = step.event.instruction.kind

@@ -15,6 +15,7 @@ from .log import Event
 from .refs import Access, BlockBatch, Matrix, Operand, Space, memory_name, progression
 
 POISON = 0xFF  # NaN in every float type
+_MOST_VIEWS = 2**14
 
 
 class Placement(NamedTuple):
@@ -61,6 +62,7 @@ class Memories:
         self.bytes: dict[Space, Array] = dict(arguments.items())
         self.sizes = sizes
         self.lanes = lanes
+        self._views: dict[tuple[Access, BlockBatch], tuple[Array, Any]] = {}
 
     def storage(self, space: Space) -> Array:
         if space not in self.bytes:
@@ -78,13 +80,23 @@ class Memories:
     def _locate(self, access: Access, lanes: BlockBatch) -> tuple[Array, Any]:
         """A view of the access for every lane; or one to pick the lanes from, and the picks."""
         space, start, sizes, strides, _, _ = access
-        if lanes.count == 1 and type(start) is int and 0 not in sizes:
+        if type(start) is not int or 0 in sizes:
+            placement = self.place(access, lanes)
+            return placement.view(self.storage(space)), placement.picks
+        if lanes.count == 1:
             start += 0 if type(space) is int else lanes.first * self.sizes[memory_name(space)]
             dtype = self.dtype(access)
             steps = (0, *[stride * dtype.itemsize for stride in strides])
             return np.ndarray((1, *sizes), dtype, self.storage(space), start, steps), None
-        placement = self.place(access, lanes)
-        return placement.view(self.storage(access.space)), placement.picks
+        if (found := self._views.get((access, lanes))) is None:
+            if len(self._views) == _MOST_VIEWS:
+                self._views.clear()
+            placement = self.place(access, lanes)
+            found = self._views[access, lanes] = (
+                placement.view(self.storage(space)),
+                placement.picks,
+            )
+        return found
 
     def place(self, access: Access, lanes: BlockBatch) -> Placement:
         space = access.space

@@ -120,7 +120,7 @@ class Forwarder:
 
     def _needs_bytes(self, event: Event) -> bool:
         instruction = event.instruction
-        if instruction.atomic or (instruction.pipe == "S" and event.outs):
+        if instruction.atomic or instruction.pipe == "S":
             return True
         for operand in (*event.ins, *event.outs):
             if isinstance(operand, Access | Matrix) and (

@@ -110,8 +110,9 @@ class Pending:
             while self.writes:
                 self._write_back(self.writes[0])
             return
-        due = {write for write, _ in self._overlapping(region, dead_too=True)}
-        for at in range(len(self.writes) - 1 if due else 0, 0, -1):
+        if not (due := {write for write, _ in self._overlapping(region, dead_too=True)}):
+            return
+        for at in range(len(self.writes) - 1, 0, -1):
             if self.writes[at] in due:  # what it overwrites must be written before it
                 under = self._overlapping(self.writes[at].region, dead_too=True)
                 due.update(write for write, _ in under if self.writes.index(write) < at)
