@@ -367,7 +367,8 @@ class Program:
             try:
                 runs.append((launch, run(launch, binding, settings, written, restore, earlier)))
             except TileError:
-                found += [x for _, done in runs for x in (*done.findings, *done.warnings)]
+                for _, done in runs:
+                    found += [*done.findings, *done.warnings]
                 found += [*settings.findings.kept, *settings.findings.warnings]
                 raise
             self._earlier[key] = runs[-1][1]
