@@ -9,9 +9,11 @@ from ..errors import TileError, in_stage
 from .export import Export
 from .hfusion import export_hfusion
 from .hivm import export_hivm
+from .pto import export_pto
 
 # Those that keep more come first.
 ROUTES: dict[str, Callable[[Compiled, Estimator], Export]] = {
+    "pto": export_pto,
     "hivm": export_hivm,
     "hfusion": export_hfusion,
 }

@@ -63,6 +63,7 @@ REQUIRES = _declare("requires", _FUNCTION, _ALL, list)  # conditions on sizes, w
 WHOLE = _declare("whole_tensors", _FUNCTION, _ALL)  # not tiled: there was no grid
 BLOCKS = _declare("blocks", _FUNCTION, _LOWERED, _FORMULA)  # how many blocks to launch
 WORKSPACE_BYTES = _declare("workspace_bytes", _FUNCTION, _BUFFERED, int)  # for each block
+SCALAR_EVENT_TAKEN = _declare("scalar_event_taken", _FUNCTION, _BUFFERED)  # id 0 between V and S
 BOTH_VECTOR_CORES = _declare("both_vector_cores", _FUNCTION, _ALL)  # both run the code as written
 
 # On functions: who synchronises what. Read them through `abi.SyncPolicy`, which explains each.

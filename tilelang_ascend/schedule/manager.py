@@ -12,6 +12,7 @@ from ..ir.tile import Stage
 from ..ir.verifier.stages import verify_stage
 from .context import Context
 
+Step = Callable[[Op, Context], None]
 VERIFY_VARIABLE = "TILE_ASCEND_VERIFY"  # set it to verify the IR after every pass
 
 
@@ -19,7 +20,7 @@ VERIFY_VARIABLE = "TILE_ASCEND_VERIFY"  # set it to verify the IR after every pa
 class Pass:
     """It takes IR of the stage `needs`, and leaves IR of the stage `gives`."""
 
-    run: Callable[[Op, Context], None]
+    run: Step
     needs: Stage
     gives: Stage
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,7 +24,7 @@ from .hfusion.expand_ops import expand_ops
 from .hfusion.flatten import flatten
 from .hfusion.pair_copies import pair_copies
 from .hfusion.sink_allocations import sink_allocations
-from .manager import Pass, run_passes
+from .manager import Pass, Step, run_passes
 from .memory.bufferize import bufferize
 from .memory.cv_pipeline import cv_pipeline
 from .memory.multibuffer import multibuffer
@@ -48,7 +48,7 @@ from .vector.simt import simt
 from .vector.vectorize import vectorize
 
 
-def _within(stage: Stage, *steps: Callable[[Op, Context], None]) -> list[Pass]:
+def _within(stage: Stage, *steps: Step) -> list[Pass]:
     return [Pass(step, stage, stage) for step in steps]
 
 
@@ -120,6 +120,14 @@ class Lowering:
             for function, options in self.options.items():
                 parts += run_passes(function.clone(), Context(self.chip, options), passes)
         return module_for(self.chip, self.source.loc, parts)
+
+
+def lowering_with(before: Mapping[str, Sequence[Step]]) -> list[Pass]:
+    """`LOWERING` with a route's own steps before the passes of those names."""
+    passes = []
+    for step in LOWERING:
+        passes += [*_within(step.needs, *before.get(step.name, ())), step]
+    return passes
 
 
 def module_for(chip: Chip, loc: Location, functions: Sequence[Op]) -> Op:

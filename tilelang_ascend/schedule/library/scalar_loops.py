@@ -8,12 +8,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...errors import CompileError
+from ...ir import tile
 from ...ir.builders.hfusion import TensorBuilder, identity_of
 from ...ir.core import Op, Value
 from ...ir.elementwise import of_hivm
-from ...ir.index import Index, Shape, expr_of
+from ...ir.index import Index, Shape, expr_of, maximum, minimum
+from ...ir.ops import COPY
 from ...ir.shapes import shape_of
 from ...ir.types import I1, I32
+from .scalar_sort import merge_sort
 
 COMBINERS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", "any": "or", "all": "and"}
 COMBINERS |= {"andi": "and", "ori": "or", "xori": "xor"}
@@ -29,14 +32,21 @@ def open_loops(b: TensorBuilder, shape: Shape, axes: Sequence[int]) -> list[Inde
     return at
 
 
-def to_scalar_loops(op: Op) -> None:
-    if any(value.is_memref and value.element is I1 for value in op.operands):
+def to_scalar_loops(op: Op, masks: bool = False) -> None:
+    """`masks` says whether the scalar unit can load and store their bits."""
+    if not masks and any(value.is_memref and value.element is I1 for value in op.operands):
         raise CompileError(f"Huawei's library has no routine for `{op.name}` on this mask", op.loc)
     b = TensorBuilder.before(op)
     if op.name == "hivm.hir.vreduce":
         _reduce(b, op)
     elif op.name in ("hivm.hir.vcumsum", "hivm.hir.vcumprod"):
         _scan(b, op)
+    elif op.name == "hivm.hir.vsort":
+        shape = shape_of(op["src"])
+        axis = op.attrs["sort_axis"] % len(shape)
+        merge_sort(b, op, axis, open_loops(b, shape, [a for a in range(len(shape)) if a != axis]))
+    elif tile.custom_op(op) is tile.HISTOGRAM:
+        _histogram(b, op)
     else:
         shape = shape_of(op["dst"])
         at = open_loops(b, shape, range(len(shape)))
@@ -53,6 +63,8 @@ def _load(b: TensorBuilder, source: Value, at: Sequence[Index]) -> Value:
 def _element(b: TensorBuilder, op: Op, at: list[Index]) -> Value:
     if entry := of_hivm(op):
         name = "absi" if entry.name == "abs" and not op["src"].element.is_float else entry.name
+        if order := op.attrs.get("transpose"):
+            at = [at[order.index(axis)] for axis in range(len(at))]
         return b.apply(name, *(_load(b, source, at) for source in op.group("src")))
     if op.name == "hivm.hir.varange":
         offset = sum(map(expr_of, op.group("offset")))
@@ -63,10 +75,40 @@ def _element(b: TensorBuilder, op: Op, at: list[Index]) -> Value:
         axis = op.attrs["flip_axis"]
         at[axis] = shape_of(source)[axis] - 1 - at[axis]
     elif op.name == "hivm.hir.vgather":
-        at[-1] = expr_of(_load(b, op["indices"], at))
-    elif op.name != "hivm.hir.vbrc":
-        raise CompileError(f"Huawei's library has no routine for this `{op.name}`", op.loc)
+        axis, position = op.attrs.get("gather_axis", -1), expr_of(_load(b, op["indices"], at))
+        at[axis] = maximum(
+            minimum(position, shape_of(source)[axis] - 1), 0
+        )  # masked ones may stray
+    elif op.name == "hivm.hir.vtranspose":
+        at = [at[op.attrs["permutation"].index(axis)] for axis in range(len(at))]
+    elif op.name == "hivm.hir.vcast":
+        return _cast(b, op, _load(b, source, at))
+    elif op.name not in ("hivm.hir.vbrc", COPY):
+        name = op.attrs.get("name", op.name)
+        raise CompileError(f"this route has neither a routine nor a loop for `{name}`", op.loc)
     return _load(b, source, at)
+
+
+def _cast(b: TensorBuilder, op: Op, value: Value) -> Value:
+    to, mode = op["dst"].element, op.case("round_mode", "rint")
+    if value.element is to:
+        return b.round(value, mode) if to.is_float else value
+    if to.is_float and mode != "rint":
+        raise CompileError(f"the scalar unit cannot round by `{mode}`", op.loc)
+    return b.cast(value, to, mode, op.case("cast") == "cast_unsigned")
+
+
+def _histogram(b: TensorBuilder, op: Op) -> None:
+    counts, shape = op["dst"], shape_of(op["src"])
+    (bins,), clearing = shape_of(counts), TensorBuilder.before(op)
+    zero = clearing.constant(0, counts.element)
+    clearing.store(zero, counts, open_loops(clearing, (bins,), [0]))
+    number = expr_of(b.load(op["src"], open_loops(b, shape, range(len(shape)))))
+    inside = b.apply("and", b.compare("sge", number, 0), b.compare("slt", number, bins))
+    with b.inside(b.branch(inside).body):
+        b.store(
+            b.apply("add", b.load(counts, [number]), b.constant(1, zero.element)), counts, [number]
+        )
 
 
 def _along(b: TensorBuilder, op: Op, axis: int, inits: list[Value]) -> tuple[Op, list[Index]]:
@@ -101,6 +143,9 @@ def _reduce(b: TensorBuilder, op: Op) -> None:
         if outputs[1:]:
             last = kind.endswith("right") or op.attrs.get("tie_break_left") is False
             better = b.apply({"max": "g", "min": "l"}[name] + "te"[last], value, so_far)
+            if element.is_float:  # the first NaN wins, as in NumPy
+                is_new = b.apply("and", b.apply("ne", value, value), b.apply("eq", so_far, so_far))
+                better = b.apply("or", better, is_new)
             found.append(b.choose(better, b.index(at[axis], I32), loop.body.args[2]))
     loop.body.terminator.set_group("values", found)
     at[axis] = 0

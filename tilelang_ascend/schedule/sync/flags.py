@@ -79,6 +79,8 @@ def _free_ids(function: Op, pair: tuple[Unit, Unit] | None) -> list[int]:
     if any(op.operands for op in ops):  # ids computed at run time could be any but the reserved
         return [EVENT_IDS - 2, EVENT_IDS - 1]
     taken = {op.case("static_event_id") for op in ops}
+    if tile.SCALAR_EVENT_TAKEN in function.attrs and {pair[0][1], pair[1][1]} == {"V", "S"}:
+        taken.add("EVENT_ID0")  # a routine uses it inside itself
     return [number for number in range(_USABLE_EVENTS) if f"EVENT_ID{number}" not in taken]
 
 
