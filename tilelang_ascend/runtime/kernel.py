@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .program import Program
 
 _RESERVED = ("target", "options")
+SPLIT_K = "split_k"  # a keyword of every launch, unless the kernel has a parameter of that name
 
 
 def _is_const(parameter: inspect.Parameter) -> bool:
@@ -67,6 +68,7 @@ class Kernel:
         self, args: tuple[Any, ...], keywords: dict[str, Any]
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """The run-time arguments and the constants, by name."""
+        keywords, shares = self._without_shares(keywords)
         try:
             bound = self._signature.bind(*args, **keywords)
         except TypeError as error:
@@ -79,7 +81,16 @@ class Kernel:
             for n, v in bound.arguments.items()
             if n in fixed
         }
-        return arguments, consts
+        return arguments, consts | ({SPLIT_K: shares} if shares > 1 else {})
+
+    def _without_shares(self, keywords: dict[str, Any]) -> tuple[dict[str, Any], int]:
+        """The kernel's own keywords, and between how many blocks each long loop is divided."""
+        if SPLIT_K not in keywords or SPLIT_K in self._signature.parameters:
+            return keywords, 1
+        shares = keywords[SPLIT_K]
+        if isinstance(shares, bool) or not isinstance(shares, int | np.integer) or shares < 1:
+            raise TileError(f"split_k must be a whole number from 1 up, not {shares!r}")
+        return {name: x for name, x in keywords.items() if name != SPLIT_K}, int(shares)
 
     @entry_point
     def __call__(
@@ -101,7 +112,7 @@ class Kernel:
 
     def eager(self, *args: Any, **consts: Any) -> None:
         """Run the function as plain Python on NumPy, where `print` and `breakpoint()` work."""
-        arguments, consts = self._split(args, consts)
+        arguments, consts = self._split(args, self._without_shares(consts)[0])
         for name, value in arguments.items():
             kind = kind_of(value, name)
             arguments[name] = value if isinstance(kind, type) else array_in_gm(value)
@@ -137,12 +148,17 @@ class Kernel:
 
     def _trace(self, kinds: dict[str, Any], consts: dict[str, Any]) -> Source:
         from ..driver.compiled import Source
+        from ..ir import abi
+        from ..schedule.hfusion.split_k import split_k
         from ..tracer.specialise import specialised_source
         from ..tracer.trace import trace_kernel
         from .retiling import retilings
 
-        function = self._traced_function
+        function, given = self._traced_function, consts
+        consts, shares = self._without_shares(given)
         module, captured = trace_kernel(function, kinds, consts, self._manual)
+        for launch in abi.functions(module) if shares > 1 else ():
+            split_k(launch, shares)
 
         def is_current() -> bool:
             return all(now() is value or _key(now()) == _key(value) for now, value in captured)
@@ -154,8 +170,8 @@ class Kernel:
             module,
             is_current=is_current,
             python=functools.partial(specialised_source, function, consts),
-            constants=consts,
-            retilings=lambda: retilings(function, consts, again) if is_current() else (),
+            constants=given,
+            retilings=lambda: retilings(function, given, again) if is_current() else (),
         )
 
     def _build(

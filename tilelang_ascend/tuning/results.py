@@ -22,6 +22,7 @@ class Trial:
     bottleneck: str = ""
     error: str = ""
     _cause: type | None = field(default=None, repr=False, compare=False)
+    _room: int = field(default=0, repr=False, compare=False)  # how often its blocks fit the chip
 
 
 @dataclass(frozen=True, repr=False)

@@ -16,7 +16,7 @@ from ..errors import CapacityError, CheckError, NeedsData, TileError, entry_poin
 from ..ir.parameters import Layout
 from ..options import Options, checked_options
 from ..runtime.arguments import kind_of
-from ..runtime.kernel import Kernel
+from ..runtime.kernel import SPLIT_K, Kernel
 from ..runtime.program import Program
 from ..runtime.session import default_target
 from ..support.jobs import Lost, results
@@ -27,6 +27,8 @@ from .space import proposed_space
 from .verify import verify
 
 _MOST_VERIFIED = 3
+_SHORTEST_SPLIT = 12e-6  # seconds; a quicker kernel cannot win back a second launch
+_LEAST_GAIN = 0.9  # of the time, below which a split is worth its other order of summation
 Space = Mapping[str, Iterable[Any]] | Sequence[Mapping[str, Any]]
 
 
@@ -59,6 +61,7 @@ def tune(
 
     Those whose values steer the kernel, such as lengths and offsets, must be real arrays.
     `space` maps names to values, of which every combination is tried, or lists the combinations.
+    Where blocks are too few for the cores, `split_k` is tried too, and joins `best` if it wins.
     `progress` shows a count while it works and the ranked table at the end; by default it does
     so on a terminal or in a notebook. No argument is written.
     """
@@ -88,6 +91,10 @@ def tune(
     if held_back and any(trial._cause is NeedsData for trial in trials):
         problem = replace(problem, values=list(arguments.values()))
         trials = _search(kernel, problem, given, executor, shown)
+    if splits := _splits(kernel, problem, trials):
+        worthwhile = _LEAST_GAIN * (trials[0].seconds or 0)
+        tried = _search(kernel, problem, splits, executor, shown)
+        trials = [t for t in tried if t.seconds is not None and t.seconds < worthwhile] + trials
     for _ in range(_MOST_VERIFIED):
         best = trials[0]
         if best.seconds is None:
@@ -102,6 +109,15 @@ def tune(
             print(tuning)
         return tuning
     raise _no_winner(title, trials)
+
+
+def _splits(kernel: Kernel, problem: _Problem, trials: list[Trial]) -> list[dict[str, Any]]:
+    """The trials that leave half the cores idle, each with enough shares to fill them."""
+    named = {*kernel._signature.parameters, *problem.fixed, *trials[0].consts}
+    if SPLIT_K in named or (trials[0].seconds or 0) < _SHORTEST_SPLIT:
+        return []
+    best_by_room = {trial._room: trial for trial in reversed(trials) if trial._room > 1}
+    return [trial.consts | {SPLIT_K: room} for room, trial in sorted(best_by_room.items())]
 
 
 def _may_steer(value: Any) -> bool:
@@ -120,7 +136,7 @@ def _combinations(kernel: Kernel, space: Space, fixed: Mapping[str, Any]) -> lis
     if not found:
         raise TileError("the space is empty")
     for name in (name for consts in found for name in consts):
-        if name not in kernel._consts:
+        if name not in (*kernel._consts, SPLIT_K):
             known = ", ".join(sorted(kernel._consts)) or "none"
             raise TileError(f"`{name}` is not one of the kernel's tile.Const parameters: {known}")
         if name in fixed:
@@ -139,7 +155,8 @@ def _fits(kernel: Kernel, problem: _Problem, consts: dict[str, Any]) -> bool:
 def _trial(kernel: Kernel, problem: _Problem, consts: dict[str, Any]) -> Trial:
     try:
         report = problem.program(kernel, consts).estimate(*problem.values)
-        return Trial(consts, report.seconds, report._estimate()["limit"])
+        room = min(time.resident // max(time.launch.blocks, 1) for time in report._times)
+        return Trial(consts, report.seconds, report._estimate()["limit"], _room=room)
     except TileError as error:
         cause = CapacityError if isinstance(error, CapacityError) else type(error)
         shown = TileError if cause is NeedsData else cause

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import ml_dtypes
+
 from .. import numerics, tile
 from ..attributes import UNIT, Enum
 from ..core import Block, Op, Value
@@ -23,6 +25,11 @@ def identity_of(combiner: str, element: Scalar) -> int | float:
     if combiner in ("max", "min"):
         return numerics.extreme(element.numpy, combiner == "min")
     return {"mul": 1, "and": -1}.get(combiner, 0)
+
+
+def lowest_of(element: Scalar) -> float:
+    """The least float that is finite."""
+    return float(ml_dtypes.finfo(element.numpy).min)
 
 
 class TensorBuilder(Builder):
