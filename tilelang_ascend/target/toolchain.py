@@ -94,6 +94,12 @@ def lower(text: str, chip: Chip, flags: Sequence[str] = TILE_LEVEL, locations: b
     return dumps[-1][: dumps[-1].rfind("\n}") + 3]  # notes about retries may follow the module
 
 
+def retries(text: str, chip: Chip, flags: Sequence[str]) -> list[str]:
+    """The options that the driver turned off by itself, to make `text` fit."""
+    printed = _without_back_end(text, chip, flags)[0]
+    return list(dict.fromkeys(re.findall(r"automatically set ([\w-]+) to false", printed)))
+
+
 def handed_on(text: str, chip: Chip, flags: Sequence[str]) -> str:
     """What `hivmc` would be given."""
     return _without_back_end(text, chip, flags)[1]

@@ -12,6 +12,7 @@ from triton.runtime.autotuner import Autotuner
 from ...errors import CapacityError, CheckError
 from ...runtime.session import overriding
 from ..host.bench import do_bench
+from .vendor_check import VendorRefusal
 
 
 def install() -> None:
@@ -27,7 +28,7 @@ def install() -> None:
         try:
             with overriding(estimate_only=True, listeners=(), size_advice=False):
                 times: list[float] = time_config(tuner, *args, **keywords)
-        except (CapacityError, CheckError):
+        except (CapacityError, CheckError, VendorRefusal):
             return [math.inf] * 3
         return [0.0 if math.isnan(time) else time for time in times]  # NaN is an empty grid
 

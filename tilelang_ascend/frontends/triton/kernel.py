@@ -11,24 +11,26 @@ from typing import Any
 import numpy as np
 from triton.compiler.compiler import ASTSource
 
-from ...diagnostics import collecting, repeat, warn
+from ...diagnostics import Diagnostics, collecting, repeat, warn
 from ...driver.compiled import Fallback, Source
 from ...errors import TileError, entry_point
 from ...ir import abi, tile
 from ...ir.attributes import UNIT
 from ...ir.core import Op
+from ...ir.mlir import print_mlir
 from ...ir.types import I1, Scalar
 from ...runtime.cache import Specializer
 from ...runtime.program import Program
 from ...runtime.session import session
-from ...target.chips import chip_named
+from ...target.chips import Chip, chip_named
 from .addresses import Addresses
 from .driver import Driver
 from .front_end import definition_of, in_generic_form, to_ttir, to_vendor_linalg
 from .lowering import keep_nan_in_reductions, reductions_that_skip_nan, to_hfusion
-from .options import Backend, effective, ignored, schedule_options
+from .options import Backend, effective, ignored, schedule_options, vendor_flags
 from .pointers import Aliases, memory_behind, share_storage
 from .ttir import to_linalg
+from .vendor_check import check_with_vendor
 
 
 class CompiledKernel:
@@ -47,7 +49,8 @@ class CompiledKernel:
                 text = f"ignored here, though a device's compiler obeys it: {', '.join(names)}"
                 warn(text, definition_of(source))
         self.metadata = SimpleNamespace(target=target)
-        self._options = schedule_options(options)
+        self._options, self._vendor_flags = schedule_options(options), vendor_flags(options)
+        self._verdicts: dict[tuple[str, bool], Diagnostics] = {}
         # The launch is also given the arguments that Triton has made constants of.
         self._names = [name for name in source.signature if name not in source.constants]
         self._addresses = Addresses(abi.functions(self._module)[0])
@@ -107,13 +110,26 @@ class CompiledKernel:
 
         def source() -> Source:
             repeat(self._said)
+            repeat(self._vendor_verdict(chip))
             lean = Fallback("reductions do not skip NaN", lambda: hfusion(lean=True))
             flat = Fallback("tiles were flattened", lambda: hfusion(True, True), recognisable=False)
             fallbacks = [lean, flat] if reductions_that_skip_nan(self._module) else [flat]
             return Source(self.name, hfusion(), fallbacks, constants=self.src.constants)
 
         chip = chip_named(session().target or self.metadata.target.arch)
-        return self._programs.program((grid, aliases), chip, self._options, source)
+        key = grid, aliases, session().vendor_check
+        return self._programs.program(key, chip, self._options, source)
+
+    def _vendor_verdict(self, chip: Chip) -> Diagnostics:
+        key, where = (chip.name, session().vendor_check), definition_of(self.src)
+        if key not in self._verdicts:
+            with collecting() as said:
+                if session().vendor_check:
+                    # Where the wheel's front end failed, ours stands in for a later release's.
+                    linalg = self.asm.get("ttadapter") or print_mlir(self._module, locations=True)
+                    check_with_vendor(linalg, chip, self._vendor_flags, where)
+            self._verdicts[key] = said
+        return self._verdicts[key]
 
 
 def _narrowed(number: Any, element: Scalar) -> Any:
