@@ -14,6 +14,7 @@ from .dispatch import PRIMITIVES
 from .tiles import Span as Span
 from .tiles import Tile
 
+_COMPARISONS = {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal}
 _ALWAYS_FLOAT = {np.divide, np.exp, np.log, np.sqrt, np.tanh, np.sin, np.cos}
 
 
@@ -61,6 +62,8 @@ def check_rounding(rounding: Any, dtype: numerics.DType) -> str:
 
 
 def cast(value: Any, dtype: numerics.DType, rounding: Any = None) -> numerics.Array:
+    if type(value) is int and dtype.kind in "iu":
+        return np.asarray(value, dtype)  # NumPy raises if it does not fit
     mode, array = check_rounding(rounding, dtype), np.asarray(value)
     with np.errstate(all="ignore"):
         return array if array.dtype == dtype else np.asarray(numerics.convert(array, dtype, mode))
@@ -83,6 +86,16 @@ def compute(function: Any, *operands: Any, floating: bool = False) -> Tile:
     with np.errstate(all="ignore"):
         result = np.asarray(function(*(numerics.widened(cast(x, dtype)) for x in operands)))
         return tile_of(result if result.dtype == dtypes.bool_ else cast(result, dtype))
+
+
+def _is_whole_and_number(operands: Any) -> bool:
+    """Then NumPy compares exactly, even with a number that is outside the integers' type."""
+    arrays = [x for x in operands if type(x) not in (int, float)]
+    return len(arrays) == 1 and np.asarray(arrays[0]).dtype.kind in "iub"
+
+
+def _as_int64(array: Any) -> numerics.Array:
+    return np.asarray(array, np.int64)
 
 
 def plain_index(index: Any) -> tuple[Any, ...]:
@@ -135,15 +148,24 @@ class EagerTile(np.ndarray[Any, Any]):
             a, b = map(np.asarray, inputs)
             dtypes.matmul_type(a.dtype, b.dtype)
             result = tile_of(numerics.matmul(a, b))
+        elif ufunc in _COMPARISONS and _is_whole_and_number(inputs):
+            result = tile_of(
+                ufunc(*(x if type(x) in (int, float) else _as_int64(x) for x in inputs))
+            )
         else:
             result = compute(ufunc, *inputs, floating=ufunc in _ALWAYS_FLOAT)
-        if out is None or not out.ndim:  # like NumPy's scalars, a tile of no axes is immutable
+        if out is None or not (
+            out.ndim or getattr(out, "in_gm", True)
+        ):  # a scalar is immutable, as NumPy's are
             return result
         out[...] = result
         return out
 
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(np.asarray(self)[()])  # of a scalar; an array has none
+
     def __pow__(self, other: Any) -> Any:  # type: ignore[override]
-        return compute(numerics.power, self, other)
+        return compute(np.power, self, other)
 
     def astype(self, dtype: Any, rounding: Any = None) -> Any:  # type: ignore[override]
         return tile_of(cast(self, dtypes.as_dtype(dtype), rounding).copy())

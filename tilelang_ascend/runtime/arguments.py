@@ -70,6 +70,8 @@ def kind_of(value: Any, name: str) -> Any:
         raise TileError(f"argument `{name}` leaves a size open, which only compile() allows")
     if isinstance(value, Spec):
         return packing.dense_layout(value.shape, value.dtype)
+    if isinstance(value, np.float64):  # a `float` too, but it does not adapt to a tile as they do
+        return dtypes.float32
     for kind in (bool, int, float):
         if isinstance(value, kind):
             return kind

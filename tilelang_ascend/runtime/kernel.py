@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable
+from types import MethodType
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from ..errors import CapacityError, TileError, amend, entry_point
-from ..lang.eager import array_in_gm
-from ..lang.markers import Const
+from ..lang.eager import array_in_gm, tile_of
+from ..lang.markers import Const, Spec
 from ..options import Options, checked_options
 from ..target.chips import chip_named
+from ..tracer.outside.keys import Identity, key_of
+from ..tracer.source import remember, signature_of
 from .arguments import as_array, kind_of
 from .session import default_target
 from .specs import open_kinds
@@ -26,6 +30,7 @@ if TYPE_CHECKING:
 
 _RESERVED = ("target", "options")
 SPLIT_K = "split_k"  # a keyword of every launch, unless the kernel has a parameter of that name
+_OWNERS = ("self", "cls")
 
 
 def _is_const(parameter: inspect.Parameter) -> bool:
@@ -35,13 +40,10 @@ def _is_const(parameter: inspect.Parameter) -> bool:
     )
 
 
-def _key(value: Any) -> Any:
-    """Tells apart what `==` does not: 1 from 1.0 and True, and 0.0 from -0.0."""
-    if isinstance(value, tuple | list):
-        return type(value), tuple(map(_key, value))
-    if isinstance(value, dict):
-        return dict, _key(list(value.items()))
-    return type(value), repr(value) if isinstance(value, float | np.dtype) else value
+def _is_data(value: Any) -> bool:
+    return (
+        isinstance(value, int | float) or hasattr(type(value), "__array__") or type(value) is Spec
+    )
 
 
 class Kernel:
@@ -50,11 +52,19 @@ class Kernel:
     def __init__(self, function: Callable[..., Any], sync: str) -> None:
         if sync not in ("auto", "manual"):
             raise TileError(f'sync must be "auto" or "manual", not {sync!r}')
-        if not inspect.isfunction(function):
+        if not inspect.isfunction(getattr(function, "__func__", function)):
             raise TileError(f"tile.kernel decorates a function, not a {type(function).__name__}")
+        function = function.__func__ if isinstance(function, staticmethod) else function
         functools.update_wrapper(self, function)
         self._traced_function, self._manual = function, sync == "manual"
-        self._signature = inspect.signature(function, follow_wrapped=False)
+        self._programs: Specializer | None = None
+        self._read_signature()
+        remember(getattr(inspect.unwrap(function), "__code__", function.__code__).co_filename)
+
+    def _read_signature(self) -> None:
+        function = self._traced_function
+        self._signature = signature_of(function)
+        self._definition = function.__code__, function.__defaults__, function.__kwdefaults__
         for name, parameter in self._signature.parameters.items():
             if name in _RESERVED or parameter.kind in (
                 parameter.VAR_POSITIONAL,
@@ -62,19 +72,45 @@ class Kernel:
             ):
                 raise TileError(f"a kernel cannot have the parameter `{parameter}`")
         self._consts = {name for name, p in self._signature.parameters.items() if _is_const(p)}
-        self._programs: Specializer | None = None
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Kernel:
+        """A kernel whose first parameter is `self` is a method, and `self` is a constant."""
+        if instance is None or next(iter(self._signature.parameters), "") not in _OWNERS:
+            return self
+        bound = object.__new__(type(self))
+        vars(bound).update(vars(self), _programs=self._specializer())
+        bound._traced_function = MethodType(self._traced_function, instance)
+        bound._read_signature()
+        return bound
+
+    def __reduce__(self) -> Any:
+        from .shipping import reduced
+
+        return reduced(self)
+
+    def _specializer(self) -> Specializer:
+        if self._programs is None:
+            from .cache import Specializer  # not at import, which would load the whole compiler
+
+            self._programs = Specializer()
+        return self._programs
 
     def _split(
         self, args: tuple[Any, ...], keywords: dict[str, Any]
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """The run-time arguments and the constants, by name."""
         keywords, shares = self._without_shares(keywords)
+        function = self._traced_function
+        now = function.__code__, function.__defaults__, function.__kwdefaults__
+        if not all(map(operator.is_, now, self._definition)):  # as IPython's autoreload does
+            self._read_signature()
         try:
             bound = self._signature.bind(*args, **keywords)
         except TypeError as error:
             raise TileError(f"{self._traced_function.__name__}: {error}") from None
         bound.apply_defaults()
         fixed = self._consts | {name for name, value in bound.arguments.items() if value is None}
+        fixed |= {n for n in _OWNERS if n in bound.arguments and not _is_data(bound.arguments[n])}
         arguments = {n: as_array(v, n) for n, v in bound.arguments.items() if n not in fixed}
         consts = {
             n: v.item() if isinstance(v, np.integer) else v
@@ -115,8 +151,11 @@ class Kernel:
         arguments, consts = self._split(args, self._without_shares(consts)[0])
         for name, value in arguments.items():
             kind = kind_of(value, name)
-            arguments[name] = value if isinstance(kind, type) else array_in_gm(value)
-        self._traced_function(**arguments, **consts)
+            wrap = tile_of if isinstance(value, np.generic) else array_in_gm
+            arguments[name] = value if isinstance(kind, type) else wrap(value)
+        bound = self._signature.bind_partial()
+        bound.arguments = arguments | consts
+        self._traced_function(*bound.args, **bound.kwargs)
 
     def _compiled(
         self,
@@ -125,20 +164,16 @@ class Kernel:
         target: str | None,
         options: Options | None,
     ) -> Program:
-        if self._programs is None:
-            from .cache import Specializer  # not at import, which would load the whole compiler
-
-            self._programs = Specializer()
         opened = open_kinds(arguments)
         kinds = {name: opened.get(name) or kind_of(x, name) for name, x in arguments.items()}
-        key, target = (_key(kinds), _key(consts)), default_target() if target is None else target
-        try:
-            hash(key)
-        except TypeError:
-            raise TileError("every tile.Const value must be hashable") from None
+        owner = Identity(getattr(self._traced_function, "__self__", None))
+        key = (*[(name, type(kind), kind) for name, kind in kinds.items()], key_of(consts), owner)
+        target = default_target() if target is None else target
         chip, options = chip_named(target), checked_options(options)
         try:
-            return self._programs.program(key, chip, options, lambda: self._trace(kinds, consts))
+            return self._specializer().program(
+                key, chip, options, lambda: self._trace(kinds, consts)
+            )
         except CapacityError as error:
             from .size_advice import size_advice
 
@@ -156,22 +191,18 @@ class Kernel:
 
         function, given = self._traced_function, consts
         consts, shares = self._without_shares(given)
-        module, captured = trace_kernel(function, kinds, consts, self._manual)
+        module, guards = trace_kernel(function, kinds, consts, self._manual)
         for launch in abi.functions(module) if shares > 1 else ():
             split_k(launch, shares)
-
-        def is_current() -> bool:
-            return all(now() is value or _key(now()) == _key(value) for now, value in captured)
-
         # Another `Kernel` traces the trials: the cache must not keep this one alive.
         again = functools.partial(_traced, function, "manual" if self._manual else "auto", kinds)
         return Source(
             function.__name__,
             module,
-            is_current=is_current,
+            is_current=guards.hold,
             python=functools.partial(specialised_source, function, consts),
             constants=given,
-            retilings=lambda: retilings(function, given, again) if is_current() else (),
+            retilings=lambda: retilings(function, given, again) if guards.hold() else (),
         )
 
     def _build(

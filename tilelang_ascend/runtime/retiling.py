@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import inspect
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -16,7 +17,7 @@ def retilings(
     function: Any, consts: dict[str, Any], trace: Callable[[dict[str, Any]], Source]
 ) -> Iterator[Retiling]:
     """Each constant that sets the size of a tile, halved and doubled."""
-    source, sizes = source_of(function), block_sources(function)
+    source, sizes = source_of(inspect.unwrap(function)), block_sources(function)
     for name, value in consts.items():
         if name in sizes and type(value) is int:
             uses = (n for n in ast.walk(source.tree) if isinstance(n, ast.Name) and n.id == name)

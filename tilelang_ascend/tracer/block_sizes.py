@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import TileError
+from .outside.guards import outside_variables
 from .source import source_of
 
 _DEEPEST_CALL = 4
@@ -16,12 +17,12 @@ _BLOCK_KEYWORDS = {"grid": "blocks", "steps": "block", "range": None}
 
 def block_sources(function: Any, depth: int = 0) -> set[str | int]:
     """Parameters by name, and other numbers by value."""
+    function = inspect.unwrap(function)
     try:
         tree = source_of(function).tree
     except TileError:
         return set()
-    cells = zip(function.__code__.co_freevars, function.__closure__ or ())
-    outside = function.__globals__ | {name: cell.cell_contents for name, cell in cells}
+    outside = outside_variables(function)
     nodes, parameters = list(ast.walk(tree)), inspect.signature(function).parameters
     work = [x for n in nodes if isinstance(n, ast.Call) for x in _blocks_of(n, outside, depth)]
     found: set[str | int] = set()

@@ -12,7 +12,7 @@ from ..ir import abi, tile
 from ..ir.attributes import UNIT
 from ..ir.builders import sync
 from ..ir.index import expr_of, minimum, product, upper
-from ..ir.shapes import largest
+from ..ir.shapes import largest, root_of
 from ..ir.sizes import as_attribute, grid_of, is_formula
 from ..ir.types import MemRef, row_major
 from ..lang import dtypes
@@ -48,7 +48,10 @@ def pin(value: Any, memory: Any, buffers: Any = None, address: Any = None) -> Ti
     given, name = as_tile(value), _memory(memory)
     if not given.value.is_tensor:
         raise CompileError(f"a scalar lives in a register, so it cannot be pinned to {name}")
-    return Tile(builder().pin(given.value, name, _placement(name, buffers, address)), given.dtype)
+    pinned = given.renamed(builder().pin(given.value, name, _placement(name, buffers, address)))
+    if isinstance(value, Buffer):
+        ACTIVE.get().pinned_buffers.append((root_of(value.value), pinned.storage))
+    return pinned
 
 
 def alloc(shape: Any, dtype: Any, memory: Any, address: Any = None) -> Buffer:
@@ -76,6 +79,7 @@ def copy(source: Any, destination: Any) -> None:
     b, target = builder(), _storage_of(destination)
     if target is None:
         raise CompileError("tile.copy writes to a tile.alloc or an argument, or a slice of one")
+    target.note_write()
     stored = _storage_of(source)
     origin: Array = as_tile(source) if stored is None else stored
     most = [[max(upper(size), 0) for size in side.dims] for side in (origin, target)]

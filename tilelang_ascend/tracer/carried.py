@@ -12,6 +12,8 @@ from ..ir.types import scalar_for
 from ..lang import dtypes
 from ..lang.eager import Span
 from .coercion import as_index, could_match, fit, is_number, kind_of, to_dtype
+from .outside import native
+from .outside.keys import key_of
 from .values import Int, Tile, Unset, builder, describe, integer
 
 
@@ -48,23 +50,28 @@ Form = Numeric | Group | Fixed | Unset
 
 
 def _parts(value: Any) -> list[Any]:
-    return [value.start, value.size, value.index] if isinstance(value, Span) else list(value)
+    if isinstance(value, Span):
+        return [value.start, value.size, value.index]
+    return list(native.as_is(value))
 
 
 def form_of(value: Any) -> Form:
     if isinstance(value, Tile):
-        return Numeric(kind_of(value), value.dims if value.value.is_tensor else None)
+        if value.storage.stale:
+            return Unset(value.storage.stale)
+        return Numeric(kind_of(value), value.dims if value.held.is_tensor else None)
     if isinstance(value, Int) or is_number(value):
         return Numeric(kind_of(value))
     if type(value) in (tuple, list, Span):
-        return Group(type(value), tuple(map(form_of, _parts(value))))
+        parts = tuple(map(form_of, _parts(value)))
+        return next((part for part in parts if isinstance(part, Unset)), Group(type(value), parts))
     return value if isinstance(value, Unset) else Fixed(value)
 
 
 def is_same(a: Any, b: Any) -> bool:
     if isinstance(a, Int) and isinstance(b, Int):
-        return a.index == b.index
-    return a is b or (type(a) is type(b) and type(a) in (int, float, bool, str) and a == b)
+        return type(a) is type(b) and a.index == b.index
+    return a is b or (type(a) is type(b) and key_of(a, False) == key_of(b, False))
 
 
 def join(old: Form, new: Form, may_grow: bool) -> Form:
@@ -133,4 +140,4 @@ def unpack(form: Form, values: Iterator[Value]) -> Any:
         return form.value if isinstance(form, Fixed) else form
     if form.kind is int:
         return integer(expr_of(next(values)))
-    return Tile(next(values), dtypes.promote(form.kind), weak=form.kind is float)
+    return Tile(next(values), dtypes.promote(form.kind), weak=isinstance(form.kind, type))

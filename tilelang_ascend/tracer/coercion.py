@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -11,15 +12,16 @@ import numpy as np
 from ..errors import CompileError
 from ..ir import numerics, tile
 from ..ir.core import Value
-from ..ir.index import Index, Shape, expr_of, lower, upper
+from ..ir.index import Index, Shape, expr_of, leaves, lower, upper
 from ..ir.numerics import DType
 from ..ir.shapes import shape_of
 from ..ir.sizes import Requirement, is_formula, require
-from ..ir.types import F32, I4, I32, I64, INDEX, scalar_for
+from ..ir.types import F32, I1, I4, I32, I64, INDEX, scalar_for
 from ..lang import dtypes, eager
 from . import narrow_types
 from .bounds import bounded
-from .values import ACTIVE, Array, Buffer, Int, Tile, Traced, builder, describe, storage
+from .outside import native
+from .values import ACTIVE, Array, Buffer, Int, Tile, Traced, TypedInt, builder, describe, storage
 
 
 def is_number(value: Any) -> bool:
@@ -28,9 +30,10 @@ def is_number(value: Any) -> bool:
 
 def kind_of(value: Any) -> dtypes.Kind:
     if isinstance(value, Array):
-        return float if isinstance(value, Tile) and value.weak else value.dtype
+        python = bool if value.dtype == dtypes.bool_ else float
+        return python if isinstance(value, Tile) and value.weak else value.dtype
     if isinstance(value, Int):
-        return int
+        return dtypes.int32 if isinstance(value, TypedInt) else int
     if isinstance(value, np.ndarray):
         raise CompileError("a kernel cannot use an outside NumPy array; pass it as an argument")
     if not is_number(value):
@@ -72,6 +75,8 @@ def to_dtype(value: Any, dtype: DType, rounding: str | None = None) -> Value:
     b, element = builder(), scalar_for(dtype)
     kind_of(value)
     stored_only = dtypes.is_coded(dtype) or numerics.is_int4(dtype)
+    if isinstance(value, Int) and dtype.kind in "iu" and kind_of(value) is int:
+        _require_fit(value, dtype)
     if isinstance(value, Int) and not stored_only:
         return b.cast(b.index(value.index), element)
     if not isinstance(value, Traced):
@@ -107,6 +112,29 @@ def _converted(tile: Tile, dtype: DType, mode: str) -> Value:
     return b.cast(value, element, mode)
 
 
+def _require_fit(value: Int, dtype: DType) -> None:
+    """NumPy refuses a Python int that its type cannot hold."""
+    limits = np.iinfo(dtype)
+    source = leaves(value.index)[:1]
+    if source and expr_of(source[0]) == value.index and source[0].type is scalar_for(dtype):
+        return  # as in `Out[i] = int(X[i])`
+    if ACTIVE.get().python and dtype != dtypes.int64:
+        fits = [test for test in (value >= limits.min, value <= limits.max) if test is not True]  # type: ignore[operator]
+        message = f"this int does not fit {dtype}; use a wider type, or keep its low bits with &"
+        fail_unless(functools.reduce(operator.and_, fits) if fits else True, message)
+
+
+def fail_unless(test: Any, message: str) -> None:
+    """Fail where Python or NumPy would raise: now if that is certain, else at run time."""
+    trace = ACTIVE.get()
+    condition = as_condition(test) if trace.python else True
+    if condition is False and trace.is_certain:
+        raise CompileError(message)
+    if condition is not True:
+        condition = trace.builder.constant(False, I1) if condition is False else condition
+        trace.builder.op("cf.assert", (), {"msg": message}, condition=condition)
+
+
 def scalar_of(value: Value) -> Value:
     """The one element of a tile."""
     if not value.is_tensor:
@@ -134,7 +162,7 @@ def as_index(value: Any) -> Index:
 
 def as_condition(value: Any) -> bool | Value:
     if not isinstance(value, Traced):
-        return bool(value)
+        return value if type(value) is bool else bool(native.read(bool, value))
     if isinstance(value, Int):
         return as_condition(operator.ne(value, 0))
     return scalar_of(to_dtype(value, dtypes.bool_))

@@ -11,43 +11,80 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from ..errors import CompileError
 from ..ir.core import Block, Op, Value
 from ..ir.index import Index, expr_of
 from ..ir.types import I1
-from . import carried
+from . import aliases, carried
 from .carried import Form, form_of, join, pack, unpack
 from .coercion import as_condition
-from .values import ACTIVE, Array, NeedsConstant, Region, Tile, Unset, builder, integer
+from .outside.keys import key_of
+from .outside.reachable import contents
+from .values import (
+    ACTIVE,
+    Array,
+    Buffer,
+    NeedsConstant,
+    Region,
+    Storage,
+    Tile,
+    Traced,
+    Unset,
+    builder,
+    integer,
+    now,
+)
 
 Variables = dict[str, Any]
 JUMPED = "<jumped>"  # whether a break, continue or return is skipping the statements after it
-_MOST_RETRACES = 8
+_MOST_RETRACES = 16
 
 
 @contextmanager
-def region(kind: str, block: Block, variables: Variables) -> Iterator[Region]:
+def region(kind: str, block: Block, repeats: bool = True, once: bool = False) -> Iterator[Region]:
     """Trace into `block`, and afterwards undo what that did to older tiles and containers."""
-    trace, opened = ACTIVE.get(), Region(kind)
-    containers = [(v, copy.copy(v)) for v in variables.values() if type(v) in (list, dict, set)]
+    trace, opened = ACTIVE.get(), Region(kind, repeats, once)
+    containers = []
+    for older in () if once else aliases.local_objects():
+        if isinstance(older, Iterator):
+            opened.iterators.add(id(older))
+        else:
+            containers.append((older, copy.copy(older)))
     trace.regions.append(opened)
     try:
         with trace.builder.inside(block):
             yield opened
     finally:
         trace.regions.pop()
-        for key, (tile, before) in opened.changed.items():
-            opened.changed[key], tile.value = (tile, tile.value), before
+        _exchange(opened.changed)
         edited = [pair for pair in containers if _contents(pair[0]) != _contents(pair[1])]
-        for container, contents in edited:
-            container.clear()
-            (container.extend if isinstance(container, list) else container.update)(contents)
+        for container, earlier in edited:
+            _restore(container, earlier)
     if edited:
-        raise NeedsConstant("a Python list, dict or set cannot change in a run-time loop or branch")
+        raise NeedsConstant(
+            "a Python list, dict, set or object cannot change in a run-time loop or branch"
+        )
 
 
-def _contents(container: Any) -> list[int]:
-    return list(map(id, container.values() if isinstance(container, dict) else container))
+def _exchange(changed: dict[int, tuple[Tile, Value]]) -> None:
+    """Give each tile the value that is listed for it, and list the one that it had."""
+    for key, (tile, value) in changed.items():
+        changed[key], tile.held = (tile, tile.held), value
+
+
+def _contents(container: Any) -> Any:
+    is_array = isinstance(container, np.ndarray)
+    return key_of(container) if is_array else key_of(contents(container), by_contents=False)
+
+
+def _restore(container: Any, earlier: Any) -> None:
+    if isinstance(container, list | np.ndarray):
+        container[:] = earlier
+    else:
+        container.clear()
+        container.update(earlier)
 
 
 def _yield(op: Op, block: Block, make: Callable[[], list[Value]]) -> None:
@@ -64,43 +101,47 @@ def branch(
     otherwise: Callable[[Variables], Variables],
 ) -> Variables:
     op = builder().branch(condition, otherwise=True)
-    sides, changes = [], []
+    sides, changes, lost, unknown = [], [], list[tuple[Storage, str]](), Variables()
+    stale_before = len(ACTIVE.get().stale)
     for block, body in zip(op.blocks, (then, otherwise)):
-        with region("branch", block, variables) as opened:
-            after = body(dict(variables))
-            # A variable bound on one side only must not see its tile's change undone.
-            sides.append(
-                {name: _snapshot(value, variables.get(name)) for name, value in after.items()}
-            )
+        with region("branch", block, repeats=False) as opened:
+            sides.append(body(dict(variables)))
         changes.append(opened.changed)
+        # What one side has made stale is still sound on the other.
+        for (name, *_), value in aliases.slots(sides[-1]).items():
+            if isinstance(value, Tile) and value.storage.stale:
+                unknown[name] = Unset(value.storage.stale)
+        lost += aliases.restore_stale(stale_before)
     merged, forms = {}, {}
     for name in sides[0] | sides[1]:
         bound = [side[name] for side in sides if name in side]
         if len(bound) == 2 and carried.is_same(*bound):
             merged[name] = bound[0]
+        elif name in unknown:
+            merged[name] = unknown[name]
         elif len(bound) == 2 or name[0] == "<" or sides[name in sides[0]].get(JUMPED) is True:
             forms[name] = carried.outside(join(form_of(bound[0]), form_of(bound[-1]), False), op)
         else:
             merged[name] = Unset("is only assigned in one branch of a run-time `if`")
     tiles = {key: tile for changed in changes for key, (tile, _) in changed.items()}
     for block, side, changed in zip(op.blocks, sides, changes):
-        values = [changed[key][1] if key in changed else tile.value for key, tile in tiles.items()]
-        for name, form in forms.items():
-            value = side.get(name)
-            if id(value) in changed:
-                value = Tile(changed[id(value)][1], value.dtype)  # type: ignore[union-attr]
-            with builder().inside(block):
-                values += pack(value, form)
+        _exchange(changed)
+        values = [tile.held for tile in tiles.values()]
+        with builder().inside(block):
+            values += [
+                value for name, form in forms.items() for value in pack(side.get(name), form)
+            ]
+        _exchange(changed)
         _yield(op, block, values.copy)
     results = iter(op.results)
     for tile in tiles.values():
-        tile.change(next(results))
-    return merged | {name: unpack(form, results) for name, form in forms.items()}
-
-
-def _snapshot(value: Any, before: Any) -> Any:
-    fresh = isinstance(value, Tile) and value is not before
-    return Tile(value.value, value.dtype, value.weak) if fresh else value
+        tile.rebind(next(results))
+    joined = {name: unpack(form, results) for name, form in forms.items()}
+    paths = [{name: side.get(name) for name in forms} for side in sides]
+    aliases.link(joined, set().union(*map(aliases.on_path, paths)), paths)
+    for storage, reason in lost:
+        storage.lose(reason)
+    return merged | joined
 
 
 class Loop:
@@ -112,20 +153,27 @@ class Loop:
 
     def __init__(self, variables: Variables, assigned: list[str], updated: list[str]) -> None:
         self.variables = variables
-        arrays = [n for n in updated if getattr(variables.get(n), "ndim", 0)]
-        self.tiles = {id(v): v for v in map(variables.get, arrays) if isinstance(v, Tile)}
+        arrays = [name for name in updated if changes_in_place(variables.get(name))]
+        tiles = [value for value in map(variables.get, arrays) if isinstance(value, Tile)]
+        self.tiles = {id(name): name for tile in tiles for name in tile.names()}
         names = [name for name in assigned + updated if name in variables and name not in arrays]
         self.forms: dict[str, Form] = {name: form_of(variables[name]) for name in names}
+        self.paths = [{name: variables[name] for name in names}]
+        self.aliases = aliases.on_path(self.paths[0])
+        self._start = now()
+        self._stale, self._changes = len(ACTIVE.get().stale), ACTIVE.get().changes
 
     def _pack(self, variables: Variables) -> list[Value]:
-        values = [tile.value for tile in self.tiles.values()]
+        values = [tile.held for tile in self.tiles.values()]
         return values + [v for n, form in self.forms.items() for v in pack(variables[n], form)]
 
     def _unpack(self, values: list[Value]) -> Variables:
         remaining = iter(values)
         for tile in self.tiles.values():
-            tile.change(next(remaining))
-        return self.variables | {n: unpack(form, remaining) for n, form in self.forms.items()}
+            tile.rebind(next(remaining))
+        joined = {name: unpack(form, remaining) for name, form in self.forms.items()}
+        aliases.link(joined, self.aliases, self.paths)
+        return self.variables | joined
 
     def _settled(self, op: Op, after: Variables, opened: Region) -> bool:
         forms = {
@@ -135,7 +183,23 @@ class Loop:
         tiles = self.tiles | {key: tile for key, (tile, _) in opened.changed.items()}
         settled = forms == self.forms and len(tiles) == len(self.tiles)
         self.forms, self.tiles = forms, tiles
-        return settled
+        self.paths[1:] = [{name: after[name] for name in forms}]
+        more = aliases.on_path(self.paths[1], born_before=self._start) - self.aliases
+        self.aliases |= more
+        return settled and not (more and ACTIVE.get().changes > self._changes)
+
+    def discard(self, op: Op) -> None:
+        """Forget an attempt at the loop."""
+        op.erase()
+        aliases.restore_stale(self._stale)
+
+    @contextmanager
+    def _discarded_on_error(self, op: Op) -> Iterator[None]:
+        try:
+            yield
+        except CompileError:
+            self.discard(op)
+            raise
 
     def _attempts(self) -> Iterator[None]:
         yield from [None] * _MOST_RETRACES
@@ -150,18 +214,23 @@ class Loop:
         b = builder()
         for _ in self._attempts():
             op = b.loop(*bounds, self._pack(self.variables))
-            with _discarded_on_error(op), region(kind, op.body, self.variables) as opened:
+            with self._discarded_on_error(op), region(kind, op.body) as opened:
                 counter = integer(expr_of(op.body.args[0]))
                 after = body(self._unpack(op.body.args[1:]), counter)
                 if settled := self._settled(op, after, opened):
                     op.body.terminator.set_group("values", self._pack(after))
             if settled:
                 break
-            op.erase()
-        variables = self._unpack(op.results)
-        return op, variables | self._last_values(op, after)
+            self.discard(op)
+        _exchange(opened.changed)  # the body's last values are those of its own tiles
+        last = self._last_values(op, after, bounds[1])
+        _exchange(opened.changed)
+        variables = self._unpack(op.results) | last
+        path = {name: after[name] for name in (*self.forms, *last)}
+        aliases.link({name: variables[name] for name in path}, aliases.on_path(path), [path])
+        return op, variables
 
-    def _last_values(self, op: Op, after: Variables) -> Variables:
+    def _last_values(self, op: Op, after: Variables, trips: Index) -> Variables:
         """Variables that the body introduces keep their last value; unused ones are removed."""
         found = {}
         bound = {name for name, value in self.variables.items() if not isinstance(value, Unset)}
@@ -178,6 +247,8 @@ class Loop:
             count, end = len(op.results), op.body.terminator
             _yield(op, op.body, lambda: [*end.operands, *pack(after[name], form)])  # noqa: B023
             found[name] = unpack(form, iter(op.results[count:]))
+            if isinstance(found[name], Traced):
+                found[name].trips = trips
         return found
 
     def repeated(
@@ -189,26 +260,23 @@ class Loop:
             types = [value.type for value in inits]
             before, during = Block(types), Block(types)
             op = b.op("scf.while", types, None, [[before], [during]], inits=inits)
-            with _discarded_on_error(op):
-                with region("branch", before, self.variables):
+            with self._discarded_on_error(op):
+                with region("branch", before):
                     going = as_condition(test(self._unpack(before.args)))
                     going = b.constant(going, I1) if isinstance(going, bool) else going
                     b.op("scf.condition", condition=going, values=before.args)
-                with region("branch", during, self.variables) as opened:
+                with region("branch", during) as opened:
                     after = body(self._unpack(during.args))
                     if settled := self._settled(op, after, opened):
                         b.op("scf.yield", values=self._pack(after))
             if settled:
                 break
-            op.erase()
+            self.discard(op)
         inner = dict.fromkeys(after, Unset("is only assigned inside a run-time `while`"))
         return inner | self._unpack(op.results)
 
 
-@contextmanager
-def _discarded_on_error(op: Op) -> Iterator[None]:
-    try:
-        yield
-    except CompileError:
-        op.erase()
-        raise
+def changes_in_place(value: Any) -> bool:
+    """Whether `value += x` keeps the object."""
+    is_tile = isinstance(value, Tile) and value.ndim > 0
+    return is_tile or isinstance(value, Buffer | list | dict | set | np.ndarray)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import builtins
 import operator
 import traceback
 from collections.abc import Callable, Iterator
@@ -13,11 +12,15 @@ from typing import Any
 
 from ..errors import CompileError, Location, TileError, internal_error, locate
 from ..lang import dtypes
-from . import control
-from .coercion import as_condition
+from . import control, scalars
+from .coercion import as_condition, fail_unless
 from .control import Variables
+from .outside import calls, native
+from .outside.guards import MISSING
+from .outside.keys import ATOMS
+from .python_builtins import has_traced, stand_in
 from .source import Source
-from .values import ACTIVE, NeedsConstant, Tile, Traced, Unset, builder
+from .values import ACTIVE, Array, NeedsConstant, Tile, Traced, Unset, builder, integer
 
 OPERATORS = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv",
@@ -26,13 +29,7 @@ OPERATORS = {
     ast.Invert: "invert", ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt",
     ast.GtE: "ge",
 }  # fmt: skip
-_TESTS: dict[type, Callable[[Any, Any], Any]] = {
-    ast.Is: operator.is_,
-    ast.IsNot: operator.is_not,
-    ast.In: lambda item, items: item in items,
-    ast.NotIn: lambda item, items: item not in items,
-}
-_MISSING = object()
+_CONVERSIONS = {ord("s"): str, ord("r"): repr, ord("a"): ascii}
 _MOST_ITEMS = 2**20
 
 
@@ -45,13 +42,17 @@ class Frame:
     outer: Any
     caller: Location | None = None
     statement: int = 0
+    is_comprehension: bool = False
+
+    def reachable(self) -> list[Any]:
+        return [*self.variables.values(), self.outer if isinstance(self.outer, Frame) else None]
 
 
 def negation(value: Any) -> Any:
     condition = as_condition(value)
     if isinstance(condition, bool):
         return not condition
-    return Tile(builder().apply("not", condition), dtypes.bool_)
+    return Tile(builder().apply("not", condition), dtypes.bool_, weak=True)
 
 
 def choice(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
@@ -115,19 +116,49 @@ class Evaluator:
         value = scope.variables[node.id] if isinstance(scope, Frame) else _outside(scope, node.id)
         if isinstance(value, Unset):
             raise NeedsConstant(f"`{node.id}` {value.reason}, so it cannot be used here")
+        if isinstance(value, Traced) and value.trips != 1:
+            fail_unless(
+                integer(value.trips) > 0, f"`{node.id}` is only assigned in a loop that did not run"
+            )
         return value
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
-        owner = self.visit(node.value)
-        if isinstance(owner, Traced) and not hasattr(owner, node.attr):
-            raise CompileError(f"a tile has no attribute `{node.attr}`")
-        value = getattr(owner, node.attr)
-        if type(value) in (int, float, bool, str) and not isinstance(owner, Traced):
-            ACTIVE.get().captured.append((lambda: getattr(owner, node.attr, _MISSING), value))
-        return value
+        return self.attribute(self.visit(node.value), node.attr)
+
+    def attribute(self, owner: Any, name: str, *default: Any) -> Any:
+        """`getattr`, which steps into a property."""
+        if isinstance(owner, Traced):
+            if isinstance(owner, Array) and hasattr(owner, name):
+                return getattr(owner, name)
+            if hasattr(stand_in(owner), name):
+                raise NeedsConstant(f"`.{name}` is not supported on a run-time value")
+            if not default:
+                what = "a tile" if isinstance(owner, Array) else "a number"
+                raise CompileError(f"{what} has no attribute `{name}`")
+            return default[0]
+        guards, getter = ACTIVE.get().guards, getattr(type(owner), name, None)
+        if type(getter) is property and not default and calls.inlines(getter.fget, False):
+            guards.watch(getattr, type(owner), name)
+            return self.call(guards.adopt(getter.fget), [owner], {})
+        if type(owner) is super:
+            return getattr(native.as_is(owner), name)
+        if not guards.is_outside(owner):  # its class was guarded when it was made
+            return getattr(owner, name, *default)
+        return native.read(getattr, owner, name, *default)
 
     def visit_Subscript(self, node: ast.Subscript) -> Any:
-        return self.visit(node.value)[self.visit(node.slice)]
+        return self.item(self.visit(node.value), self.visit(node.slice))
+
+    @staticmethod
+    def item(owner: Any, index: Any) -> Any:
+        if isinstance(owner, Traced):
+            return owner[native.as_is(index)]  # type: ignore[index]
+        return native.read(operator.getitem, owner, index)
+
+    def whole(self, node: ast.AST) -> Any:
+        """The value of `node`, of which any part may be read."""
+        with self.at(node):
+            return native.as_is(self.visit(node))
 
     def visit_Slice(self, node: ast.Slice) -> slice:
         return slice(*(part and self.visit(part) for part in (node.lower, node.upper, node.step)))
@@ -135,7 +166,7 @@ class Evaluator:
     def items(self, nodes: list[ast.expr]) -> list[Any]:
         found: list[Any] = []
         for node in nodes:
-            found += self.visit(node.value) if isinstance(node, ast.Starred) else [self.visit(node)]
+            found += self.whole(node.value) if isinstance(node, ast.Starred) else [self.visit(node)]
         return found
 
     def visit_Tuple(self, node: ast.Tuple) -> tuple[Any, ...]:
@@ -145,28 +176,51 @@ class Evaluator:
         return self.items(node.elts)
 
     def visit_Set(self, node: ast.Set) -> set[Any]:
-        return set(self.items(node.elts))
+        return set(native.as_is(self.items(node.elts)))
 
     def visit_Dict(self, node: ast.Dict) -> dict[Any, Any]:
         found: dict[Any, Any] = {}
         for key, value in zip(node.keys, node.values):
-            found.update({self.visit(key): self.visit(value)} if key else self.visit(value))
+            found.update({self.whole(key): self.visit(value)} if key else self.whole(value))
         return found
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> str:
         return "".join(self.visit(part) for part in node.values)
 
     def visit_FormattedValue(self, node: ast.FormattedValue) -> str:
-        value = self.visit(node.value)
-        if isinstance(value, Traced):
-            raise CompileError("an f-string cannot hold a run-time value; pass it to tile.print")
-        value = repr(value) if node.conversion == ord("r") else value
+        value = self.whole(node.value)
+        if has_traced(value):
+            raise NeedsConstant("an f-string cannot hold a run-time value; pass it to tile.print")
+        value = _CONVERSIONS[node.conversion](value) if node.conversion > 0 else value
         return format(value, self.visit(node.format_spec) if node.format_spec else "")
 
     def operate(self, symbol: ast.AST, *operands: Any) -> Any:
-        if type(symbol) in _TESTS:
-            return _TESTS[type(symbol)](*operands)
-        return getattr(operator, f"__{OPERATORS[type(symbol)]}__")(*operands)
+        if isinstance(symbol, ast.IsNot | ast.NotIn):
+            test = ast.Is() if isinstance(symbol, ast.IsNot) else ast.In()
+            return negation(self.operate(test, *operands))
+        if isinstance(symbol, ast.Is):
+            return scalars.identical(*operands)
+        if isinstance(symbol, ast.In):
+            if has_traced(operands):
+                return scalars.contains(operands[1], operands[0])
+            return native.read(operator.contains, operands[1], operands[0])
+        function = getattr(operator, f"__{OPERATORS[type(symbol)]}__")
+        if all(type(x) in ATOMS or isinstance(x, Traced) for x in operands):
+            return function(*operands)
+        sequences = all(isinstance(x, tuple | list) for x in operands)
+        if isinstance(symbol, ast.Eq | ast.NotEq) and sequences and has_traced(operands):
+            same = scalars.equal(*native.as_is(operands))
+            return same if isinstance(symbol, ast.Eq) else negation(same)
+        return native.natively(function, *operands)
+
+    def choose(self, test: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        """A `choice` whose sides may hold `:=`."""
+        before = dict(self.frame.variables) if isinstance(test, Traced) else self.frame.variables
+        result = choice(test, then, otherwise)
+        for name, value in self.frame.variables.items():
+            if name not in before or value is not before[name]:
+                self.frame.variables[name] = Unset("is assigned by `:=` on one run-time path only")
+        return result
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
         return self.operate(node.op, self.visit(node.left), self.visit(node.right))
@@ -181,7 +235,7 @@ class Evaluator:
             result = self.operate(node.ops[at], left, right)
             if at + 1 == len(node.ops):
                 return result
-            return choice(result, lambda: rest(right, at + 1), lambda: False)
+            return self.choose(result, lambda: rest(right, at + 1), lambda: result)
 
         return rest(self.visit(node.left), 0)
 
@@ -191,17 +245,20 @@ class Evaluator:
             if at + 1 == len(node.values):
                 return value
             sides = [lambda: rest(at + 1), lambda: value]
-            return choice(value, *(sides if isinstance(node.op, ast.And) else sides[::-1]))
+            return self.choose(value, *(sides if isinstance(node.op, ast.And) else sides[::-1]))
 
         return rest(0)
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
         test = self.visit(node.test)
-        return choice(test, lambda: self.visit(node.body), lambda: self.visit(node.orelse))
+        return self.choose(test, lambda: self.visit(node.body), lambda: self.visit(node.orelse))
 
     def visit_NamedExpr(self, node: ast.NamedExpr) -> Any:
         value = self.visit(node.value)
-        self.assign(node.target, value)
+        scope = self.frame
+        while scope.is_comprehension:
+            scope = scope.outer
+        type(self)(scope).assign(node.target, value)
         return value
 
     def visit_Lambda(self, node: ast.Lambda) -> Any:
@@ -212,33 +269,40 @@ class Evaluator:
         keywords: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.visit(keyword.value)
-            keywords.update({keyword.arg: value} if keyword.arg else value)
+            keywords.update({keyword.arg: value} if keyword.arg else native.as_is(value))
         return self.call(function, args, keywords)
 
-    def _comprehend(self, clauses: list[ast.comprehension], make: Callable[[], Any]) -> list[Any]:
-        if not clauses:
-            return [make()]
-        outer, found = self.frame, []
-        for number, item in enumerate(self.visit(clauses[0].iter)):
-            if number == _MOST_ITEMS:
-                raise CompileError(f"a comprehension has at most {_MOST_ITEMS:,} items")
-            self.frame = Frame(outer.source, {}, outer, outer.caller, outer.statement)
-            try:
-                self.assign(clauses[0].target, item)
-                if all(self.visit(test) for test in clauses[0].ifs):
-                    found += self._comprehend(clauses[1:], make)
-            finally:
-                self.frame = outer
-        return found
+    def _comprehend(self, node: Any, parts: list[ast.expr]) -> Iterator[list[Any]]:
+        """As in Python, the first iterable is evaluated now, and all else when it is asked for."""
+        outer, first = self.frame, iter(self.whole(node.generators[0].iter))
+        inner = type(self)(Frame(outer.source, {}, outer, outer.caller, outer.statement, True))
 
-    def visit_ListComp(self, node: ast.ListComp | ast.GeneratorExp) -> list[Any]:
-        return self._comprehend(node.generators, lambda: self.visit(node.elt))
+        def clause(at: int, items: Iterator[Any]) -> Iterator[list[Any]]:
+            for number, item in enumerate(items):
+                if number == _MOST_ITEMS:
+                    raise CompileError(f"a comprehension has at most {_MOST_ITEMS:,} items")
+                inner.assign(node.generators[at].target, item)
+                if not all(inner.whole(test) for test in node.generators[at].ifs):
+                    continue
+                if at + 1 == len(node.generators):
+                    yield inner.items(parts)
+                else:
+                    yield from clause(at + 1, inner.whole(node.generators[at + 1].iter))
 
-    visit_GeneratorExp = visit_ListComp
+        return clause(0, first)
+
+    def visit_GeneratorExp(self, node: ast.GeneratorExp | ast.ListComp | ast.SetComp) -> Any:
+        return (item for (item,) in self._comprehend(node, [node.elt]))
+
+    def visit_ListComp(self, node: ast.ListComp) -> list[Any]:
+        return list(self.visit_GeneratorExp(node))
+
+    def visit_SetComp(self, node: ast.SetComp) -> set[Any]:
+        return set(map(native.as_is, self.visit_GeneratorExp(node)))
 
     def visit_DictComp(self, node: ast.DictComp) -> dict[Any, Any]:
-        pairs = self._comprehend(node.generators, lambda: self.items([node.key, node.value]))
-        return dict(pairs)
+        pairs = self._comprehend(node, [node.key, node.value])
+        return {native.as_is(key): value for key, value in pairs}
 
 
 def _outside(function: Any, name: str) -> Any:
@@ -246,16 +310,9 @@ def _outside(function: Any, name: str) -> Any:
     code = function.__code__
     if name in code.co_varnames + code.co_cellvars:
         raise CompileError(f"`{name}` is used before it is assigned")
-
-    def current() -> Any:
-        if name in code.co_freevars:
-            return function.__closure__[code.co_freevars.index(name)].cell_contents
-        return function.__globals__.get(name, vars(builtins).get(name, _MISSING))
-
-    value = current()
-    if value is _MISSING:
+    value = ACTIVE.get().guards.variable(function, name)
+    if value is MISSING:
         raise CompileError(f"`{name}` is not defined")
-    ACTIVE.get().captured.append((current, value))
     return value
 
 

@@ -93,6 +93,8 @@ def getitem(array: Array, subscript: Any) -> Tile:
 def setitem(array: Array, subscript: Any, given: Any, atomic: str = "") -> None:
     b, selections = builder(), select(array.dims, subscript)
     value = to_dtype(given, array.dtype)
+    if isinstance(array, Buffer):
+        array.note_write()
     if _is_irregular(selections):
         _scatter(array, selections, value, atomic)
     elif isinstance(array, Buffer):

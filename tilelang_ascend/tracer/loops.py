@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import CompileError
+from ..errors import CompileError, amend
 from ..ir import tile
 from ..ir.attributes import UNIT
 from ..ir.core import Block, Op
@@ -16,9 +16,9 @@ from ..ir.types import I1, I32, I64
 from ..lang.eager import Span
 from ..lang.loops import check_block, grid_axes
 from . import by_hand, control
-from .coercion import as_index
+from .coercion import as_index, fail_unless
 from .control import Variables
-from .values import ACTIVE, NeedsConstant, Unset, builder, integer
+from .values import ACTIVE, Buffer, NeedsConstant, Unset, builder, integer
 
 MOST_UNROLLED = 4096
 MOST_BLOCKS = 2**31 - 1
@@ -91,6 +91,7 @@ def range_(*bounds: Any) -> Counted:
     if isinstance(step, int):
         count = ceil_div(stop - start, step) if step > 0 else ceil_div(start - stop, -step)
     else:
+        fail_unless(integer(step) != 0, "a range's step cannot be zero")
         count = -((start - stop) // step)
     return Counted(count, lambda at: integer(start + at * step))
 
@@ -109,6 +110,8 @@ def run(
     loop: Any, variables: Variables, assigned: list[str], updated: list[str], body: Body
 ) -> Variables:
     """Trace `for item in loop: body`, as a run-time loop where that is possible."""
+    # `Out += x` writes to a buffer, and leaves the variable alone.
+    updated = [name for name in updated if not isinstance(variables.get(name), Buffer)]
     if isinstance(loop, VectorCores):
         return _each_vector_core(variables, assigned + updated, body)
     if isinstance(loop, Grid):
@@ -125,6 +128,12 @@ def run(
         try:
             return _counted(loop, unrollable, variables, assigned, updated, body)
         except NeedsConstant as error:
+            if unrollable and len(loop) > MOST_UNROLLED:
+                amend(
+                    error,
+                    after=f"\nUnrolling the loop around it would cure that, but it has "
+                    f"{len(loop):,} iterations, and at most {MOST_UNROLLED:,} are unrolled.",
+                )
             if not unrollable or len(loop) > MOST_UNROLLED:
                 raise error from None
     for number, item in enumerate(loop):
@@ -150,7 +159,8 @@ def _counted(
     if loop.independent:
         private = Unset("is assigned in a tile.threads loop, whose iterations share no variables")
         variables = variables | {n: private for n in assigned + updated if n[0] != "<"}
-    op, after = control.Loop(variables, assigned, updated).counted(
+    carrier = control.Loop(variables, assigned, updated)
+    op, after = carrier.counted(
         "unrollable" if unrollable else "loop",
         (0, loop.count, 1),
         lambda inner, counter: body(inner, loop.item(as_index(counter))),
@@ -160,7 +170,7 @@ def _counted(
     if loop.stages > 1:
         op.attrs[tile.PIPELINED] = loop.stages
     if unrollable and len(loop) <= MOST_UNROLLED and _only_computes_constants(op):
-        op.erase()
+        carrier.discard(op)
         raise NeedsConstant("")
     return after
 
@@ -179,10 +189,11 @@ def _independent(
     variables: Variables,
     names: list[str],
     body: Callable[[Variables], Any],
+    once: bool = False,
 ) -> Variables:
     private = Unset(f"is assigned in a {kind} loop, whose iterations share no variables")
     variables = variables | {name: private for name in names if name[0] != "<"}
-    with control.region(kind, block, variables) as opened:
+    with control.region(kind, block, once=once) as opened:
         after = body(dict(variables))
     if opened.changed or after.get(STOPPED, False) is not False:
         raise CompileError(
@@ -215,7 +226,7 @@ def _launch(loop: Grid, variables: Variables, names: list[str], body: Body) -> V
         mine = Counted(share, lambda at: loop.item(at * extents[0] + ids[0]))
         return _counted(mine, False, variables, names, [], body)
 
-    return _independent(block, "tile.grid", variables, names, inner)
+    return _independent(block, "tile.grid", variables, names, inner, all(n == 1 for n in counts))
 
 
 def _each_vector_core(variables: Variables, names: list[str], body: Body) -> Variables:

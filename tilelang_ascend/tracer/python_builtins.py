@@ -5,68 +5,104 @@ from __future__ import annotations
 import builtins
 import functools
 import math
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from ..ir.numerics import is_float
 from ..lang import dtypes
-from . import by_hand, loops
+from . import by_hand, loops, scalars
 from .arithmetic import operate
-from .coercion import as_condition, as_index, to_dtype
-from .functions import TABLE, astype, float_function
-from .values import Array, Int, Tile, Traced, integer
-
-
-def _int(value: Any) -> Any:
-    if isinstance(value, Array) and is_float(value.dtype):
-        value = astype(value, dtypes.int64)
-    return integer(as_index(value))
-
-
-def _float(value: Any) -> Tile:
-    return Tile(to_dtype(value, dtypes.float32), dtypes.float32, weak=True)
-
-
-def _bool(value: Any) -> Any:
-    condition = as_condition(value)
-    return condition if isinstance(condition, bool) else Tile(condition, dtypes.bool_)
+from .coercion import as_index, fail_unless, kind_of
+from .functions import astype, float_function
+from .outside import native
+from .scalars import as_float, as_int
+from .values import ACTIVE, Array, Traced, integer
 
 
 def _extreme(name: str, *values: Any) -> Any:
-    values = tuple(values[0]) if len(values) == 1 else values
-    return functools.reduce(lambda a, b: operate(name, a, b), values)
+    pair = scalars.extreme if ACTIVE.get().python else operate
+    return functools.reduce(functools.partial(pair, name), values if values[1:] else values[0])
 
 
 def _math(name: str, value: Any) -> Any:
-    if name in ("floor", "ceil"):
-        return value if isinstance(value, Int) else _int(TABLE[name](value))
-    return float_function(name, _float(value))
+    value = as_float(value)
+    if name in _OUTSIDE_DOMAIN:
+        fail_unless(
+            _OUTSIDE_DOMAIN[name](value) ^ True, f"math.{name} is not defined for this number"
+        )
+    return float_function(name, value)
 
 
 def _enumerate(loop: Any, start: Any = 0) -> Any:
     if not isinstance(loop, loops.Counted):
-        return enumerate(loop, start)
+        return ((start + at, item) for at, item in enumerate(native.as_is(loop)))
     return loops.Counted(loop.count, lambda at: (start + integer(at), loop.item(at)))
 
 
-_ON_TRACED: dict[Any, Callable[..., Any]] = {
-    int: _int,
-    float: _float,
-    bool: _bool,
+def stand_in(value: Any) -> Any:
+    """A value of the type that Python would hold here, for questions about that type."""
+    if not isinstance(value, Traced):
+        return value
+    kind = kind_of(value)
+    if isinstance(kind, type):
+        return kind()
+    return np.zeros(1, kind) if getattr(value, "ndim", 0) else kind.type(0)
+
+
+def _length(value: Any) -> Any:
+    return value.shape[0] if isinstance(value, Array) and value.ndim else len(value)
+
+
+def _is_instance(value: Any, kinds: Any) -> bool:
+    return isinstance(stand_in(value), native.as_is(kinds))
+
+
+def _round(value: Any, digits: Any = None) -> Any:
+    return as_int(value, "rint") if digits is None else round(float(value), digits)
+
+
+_OUTSIDE_DOMAIN: dict[str, Callable[[Any], Any]] = {
+    "sqrt": lambda x: x < 0,
+    **dict.fromkeys(("log", "log2"), lambda x: x <= 0),
+    **dict.fromkeys(("sin", "cos"), lambda x: abs(x) == math.inf),
+}
+# For a run-time value itself, as any argument.
+_ON_SCALARS: dict[Any, Callable[..., Any]] = {
+    int: lambda value: as_int(value),
+    float: as_float,
+    bool: scalars.as_bool,
+    round: _round,
     range: loops.range_,
-    len: lambda array: array.shape[0] if isinstance(array, Traced) else len(array),  # type: ignore[attr-defined]
-    max: functools.partial(_extreme, "max"),
-    min: functools.partial(_extreme, "min"),
+    len: _length,
     divmod: lambda a, b: (a // b, a % b),
+    operator.index: lambda value: integer(as_index(value)),
+    isinstance: _is_instance,
+    type: lambda value: type(stand_in(value)),
+    **dict.fromkeys((repr, ascii, id), Traced._refuse),
     **{
         getattr(math, name): functools.partial(_math, name)
-        for name in ("sqrt", "exp", "log", "tanh", "erf", "sin", "cos", "floor", "ceil")
+        for name in ("sqrt", "exp", "log", "log2", "tanh", "erf", "sin", "cos")
     },
+    **{
+        getattr(math, name): functools.partial(as_int, rounding=name)
+        for name in ("floor", "ceil", "trunc")
+    },
+    math.fabs: lambda x: abs(as_float(x)),
+    math.isnan: lambda x: as_float(x) != as_float(x),
+    math.isinf: lambda x: abs(as_float(x)) == math.inf,
+    math.isfinite: lambda x: abs(as_float(x)) < math.inf,
+}
+# For a sequence that holds one, too.
+_ON_SEQUENCES: dict[Any, Callable[..., Any]] = {
+    max: functools.partial(_extreme, "max"),
+    min: functools.partial(_extreme, "min"),
+    any: scalars.any_of,
+    all: scalars.all_of,
 }
 _ALWAYS: dict[Any, Callable[..., Any]] = {
-    builtins.print: lambda *values: by_hand.show(values),
+    builtins.print: lambda *values: by_hand.show(native.as_is(values)),
     enumerate: _enumerate,
 }
 
@@ -76,9 +112,26 @@ def has_traced(value: Any) -> bool:
     return any(map(has_traced, value)) if nested else isinstance(value, Traced)
 
 
-def replacement(function: Any, args: list[Any]) -> Callable[..., Any] | None:
+def replacement(function: Any, args: list[Any], keywords: Any) -> Callable[..., Any] | None:
     if getattr(type(function), "__hash__", None) is None:
         return None
-    if isinstance(function, type) and issubclass(function, np.generic) and has_traced(args):
+    if function in _ON_SEQUENCES and not keywords:
+        if len(args) == 1 and isinstance(args[0], Iterator):
+            return functools.partial(_on_iterator, function)
+        return _on_items(function) if has_traced(args) else None
+    if not any(isinstance(arg, Traced) for arg in args):
+        return _ALWAYS.get(function)
+    if isinstance(function, type) and issubclass(function, np.generic):
         return functools.partial(astype, dtype=dtypes.as_dtype(function))
-    return _ALWAYS.get(function) or (_ON_TRACED.get(function) if has_traced(args) else None)
+    return _ALWAYS.get(function) or _ON_SCALARS.get(function)
+
+
+def _on_items(function: Any) -> Callable[..., Any]:
+    return lambda *args: _ON_SEQUENCES[function](*native.as_is(args))
+
+
+def _on_iterator(function: Any, items: Iterator[Any]) -> Any:
+    if function in (any, all):  # these stop as soon as they can
+        return _ON_SEQUENCES[function](native.as_is(items))
+    listed = native.natively(list, items)
+    return _on_items(function)(listed) if has_traced(listed) else native.natively(function, listed)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ast
 import copy
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
 import astunparse
 
+from .outside.guards import outside_variables
 from .source import source_of
 
 
@@ -33,10 +35,10 @@ class _Specialiser(ast.NodeTransformer):
 
 
 def specialised_source(function: Any, consts: Mapping[str, Any]) -> str:
+    function = inspect.unwrap(function)
     tree = copy.deepcopy(source_of(function).tree)
     code = function.__code__
-    cells = {n: cell.cell_contents for n, cell in zip(code.co_freevars, function.__closure__ or ())}
-    outside = {n: v for n, v in (function.__globals__ | cells).items() if n not in code.co_varnames}
+    outside = {n: v for n, v in outside_variables(function).items() if n not in code.co_varnames}
     names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
     assigned = {node.id for node in names if not isinstance(node.ctx, ast.Load)}
     constants = {

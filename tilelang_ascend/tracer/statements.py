@@ -8,34 +8,38 @@ from __future__ import annotations
 
 import ast
 import inspect
-import sys
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from types import FunctionType, MethodType
 from typing import Any
 
 from ..errors import CompileError
-from ..ir.numerics import is_float
+from ..ir.types import I1
+from ..lang.dispatch import PRIMITIVES
 from ..lang.markers import Memory
 from . import by_hand, control, loops, python_builtins
-from .coercion import as_condition
+from .coercion import as_condition, fail_unless
 from .control import JUMPED, Variables
-from .expressions import Evaluator, Frame, choice, negation
+from .expressions import OPERATORS, Evaluator, Frame
 from .loops import STOPPED
+from .outside import calls, native
+from .outside.libraries import package_of
+from .scalars import as_bool
 from .source import source_of
-from .values import ACTIVE, Array, NeedsConstant, Traced, Unset, builder, integer
+from .values import ACTIVE, Array, NeedsConstant, Tile, Traced, Unset, builder, integer, now
 
-RETURNED, RESULT = "<returned>", "<result>"
+RETURNED, RESULT, GOING = "<returned>", "<result>", "<going>"
 MOST_STATEMENTS = 100_000
 _PEELED_WHILE_ITERATIONS = 64
-_LIBRARIES = {"tilelang_ascend", "numpy", "ml_dtypes", "torch", *sys.stdlib_module_names}
 
 
 def _own_nodes(nodes: list[Any]) -> Iterator[ast.AST]:
     """All nodes under `nodes`, without those of nested functions and comprehensions."""
     for node in nodes:
         yield node
-        if not isinstance(node, ast.FunctionDef | ast.Lambda | ast.comprehension):
+        if isinstance(node, ast.comprehension):
+            yield from _own_nodes(node.ifs)  # where `:=` binds a name of the function's
+        elif not isinstance(node, ast.FunctionDef | ast.Lambda):
             yield from _own_nodes(list(ast.iter_child_nodes(node)))
 
 
@@ -45,6 +49,7 @@ def _written(loop: ast.For | ast.While) -> tuple[list[str], list[str]]:
     targets = [node.target for node in nodes if isinstance(node, ast.AugAssign)]
     stores = [n for n in nodes if isinstance(n, ast.Name) and not isinstance(n.ctx, ast.Load)]
     assigned = dict.fromkeys(node.id for node in stores if node not in targets)
+    assigned |= dict.fromkeys(node.name for node in nodes if isinstance(node, ast.FunctionDef))
     updated = dict.fromkeys(node.id for node in stores if node.id not in assigned)
     if any(isinstance(node, ast.Return) for node in nodes):
         assigned |= dict.fromkeys([STOPPED, RETURNED, RESULT])
@@ -53,20 +58,55 @@ def _written(loop: ast.For | ast.While) -> tuple[list[str], list[str]]:
     return list(assigned), list(updated)
 
 
-def run_function(function: Any, variables: Variables) -> Any:
-    """Trace a Python function whose parameters are bound in `variables`."""
-    source = source_of(function)
+def run_function(function: Any, args: Any, keywords: dict[str, Any]) -> Any:
+    """Trace a call of a Python function."""
+    ACTIVE.get().guards.definition(function)
+    source, signature = source_of(function), inspect.signature(function, follow_wrapped=False)
     caller = builder().loc if builder().loc.statement else None
-    return Interpreter(Frame(source, variables, function, caller)).run(source.tree.body)
+    frame = Frame(source, calls.bind(signature, args, keywords), function, caller)
+    return Interpreter(frame).run(source.tree.body)
+
+
+class Closure:
+    """A `def` or a lambda inside a kernel. Whoever calls it, its body is traced."""
+
+    def __init__(self, maker: Interpreter, node: ast.Lambda | ast.FunctionDef) -> None:
+        self._kind, self._frame, self._node = type(maker), maker.frame, node
+        self._signature = maker.signature_of(node.args)
+        self.__name__ = getattr(node, "name", "<lambda>")
+
+    def reachable(self) -> list[Any]:
+        return [self._frame, *(p.default for p in self._signature.parameters.values())]
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        frame, node, variables = (
+            self._frame,
+            self._node,
+            calls.bind(self._signature, args, keywords),
+        )
+        inside = self._kind(Frame(frame.source, variables, frame, builder().loc, node.lineno))
+        if isinstance(node, ast.Lambda):
+            return inside.run([ast.copy_location(ast.Return(node.body), node.body)])
+        return inside.run(node.body)
 
 
 class Interpreter(Evaluator):
     def run(self, body: list[ast.stmt]) -> Any:
         self.frame.variables |= {JUMPED: False, STOPPED: False, RETURNED: False}
-        self.block(body)
+        frames = ACTIVE.get().frames
+        frames.append(self.frame)
+        try:
+            self.block(body)
+        finally:
+            frames.pop()
         result = self.frame.variables.get(RESULT)
         if isinstance(result, Unset):
             raise NeedsConstant(f"the result of this call {result.reason}")
+        if self.frame.variables[RETURNED] is False:
+            return None
+        if result is not None:
+            message = "this call returns a value on some paths, but here it reached its end"
+            fail_unless(self.frame.variables[RETURNED], message)
         return result
 
     def block(self, statements: list[ast.stmt]) -> None:
@@ -86,9 +126,15 @@ class Interpreter(Evaluator):
             if value:
                 self.frame.variables[JUMPED] = True
             else:
+                self._forget_result()
                 action()
 
         self._branch(self.frame.variables[flag], lambda: settle(True), lambda: settle(False))
+
+    def _forget_result(self) -> None:
+        """On a path that has not returned, the result is no second name of any tile."""
+        if isinstance(self.frame.variables.get(RESULT), Tile):
+            self.frame.variables[RESULT] = False
 
     def _with(self, action: Callable[..., Any]) -> Callable[..., Variables]:
         """`action` as a function from variables to variables."""
@@ -133,7 +179,7 @@ class Interpreter(Evaluator):
             self._unless(STOPPED, lambda: enter(item))
             self.frame.variables[JUMPED] = False
 
-        loop, before = self.visit(node.iter), self.frame.variables
+        loop, before = self.whole(node.iter), self.frame.variables
         if isinstance(loop, Array) and loop.ndim:
             loop = loops.Counted(loop.dims[0], lambda at, rows=loop: rows[integer(at)])  # type: ignore[misc]
         assigned, updated = _written(node)
@@ -150,26 +196,48 @@ class Interpreter(Evaluator):
     def visit_While(self, node: ast.While) -> None:
         def test(variables: Variables) -> Any:
             self.frame.variables = variables
-            return choice(
-                negation(variables[STOPPED]), lambda: self.visit(node.test), lambda: False
+            if variables[STOPPED] is False:
+                return self.visit(node.test)
+            self._branch(
+                variables[STOPPED], lambda: keep(False), lambda: keep(self.visit(node.test))
             )
+            return self.frame.variables.pop(GOING)
+
+        def keep(going: Any) -> None:
+            self.frame.variables[GOING] = as_bool(going)
 
         def body() -> None:
             self.frame.variables[STOPPED] = False
+            self._forget_result()
             self._iteration(node.body)
 
         assigned, updated = _written(node)
         if RESULT in assigned:
             self.frame.variables.setdefault(RESULT, self._result_stand_in(node))
-        for _ in range(_PEELED_WHILE_ITERATIONS):
-            going = test(self.frame.variables)
-            if isinstance(going, Traced):
-                break
-            if not going:
+        trace = ACTIVE.get()
+        for trips in range(_PEELED_WHILE_ITERATIONS + 1):
+            statements, going = trace.statements, test(self.frame.variables)
+            if not isinstance(going, Traced) and not as_condition(going):
                 return self._after_loop(node, self.frame.variables)
+            if isinstance(going, Traced) or trips == _PEELED_WHILE_ITERATIONS:
+                break
             body()
-        loop = control.Loop(self.frame.variables, assigned, updated)
-        return self._after_loop(node, loop.repeated(test, self._with(body)))
+        binds = any(isinstance(part, ast.NamedExpr) for part in ast.walk(node.test))
+        if not binds and trace.statements == statements:
+            loop = control.Loop(self.frame.variables, assigned, updated)
+            return self._after_loop(node, loop.repeated(test, self._with(body)))
+
+        def body_then_test() -> None:
+            body()
+            going = as_bool(test(self.frame.variables))
+            self.frame.variables[GOING] = going
+
+        # A test that may have effects runs once for each trip, and the first has run already.
+        loop = control.Loop(
+            self.frame.variables | {GOING: as_bool(going)}, [*assigned, GOING], updated
+        )
+        after = loop.repeated(operator.itemgetter(GOING), self._with(body_then_test))
+        return self._after_loop(node, after | {GOING: False})
 
     def visit_Break(self, node: ast.Break) -> None:
         self.frame.variables |= {JUMPED: True, STOPPED: True}
@@ -191,10 +259,18 @@ class Interpreter(Evaluator):
         condition = as_condition(self.visit(node.test))
         if condition is True:
             return
-        message = "an assertion failed" + (f": {self.visit(node.msg)}" if node.msg else "")
+        message = "an assertion failed" + (f": {self._message(node.msg)}" if node.msg else "")
         if condition is False:
-            raise CompileError(message)
+            if ACTIVE.get().is_certain:
+                raise CompileError(message)
+            condition = builder().constant(False, I1)  # the branch may never be taken
         builder().op("cf.assert", (), {"msg": message}, condition=condition)
+
+    def _message(self, node: ast.expr) -> str:
+        try:
+            return str(self.whole(node))
+        except NeedsConstant:  # a device's assertion prints fixed text
+            return ast.unparse(node)
 
     def visit_Raise(self, node: ast.Raise) -> None:
         error = node.exc and self.visit(node.exc)
@@ -205,19 +281,24 @@ class Interpreter(Evaluator):
     def visit_With(self, node: ast.With) -> None:
         with ExitStack() as stack:
             for item in node.items:
-                entered = stack.enter_context(self.visit(item.context_expr))
+                entered = stack.enter_context(self.whole(item.context_expr))
                 if item.optional_vars:
                     self.assign(item.optional_vars, entered)
             self.block(node.body)
 
     def visit_Delete(self, node: ast.Delete) -> None:
         for target in node.targets:
-            self.assign(target, Unset("was deleted"))
+            if isinstance(target, ast.Subscript):
+                native.write(operator.delitem, self.visit(target.value), self.visit(target.slice))
+            elif isinstance(target, ast.Name):
+                self.assign(target, Unset("was deleted"))
+            else:
+                raise CompileError("a kernel can only delete a name or an item")
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> None:
         function = self.closure(node)
         for decorator in reversed(node.decorator_list):
-            function = self.visit(decorator)(function)
+            function = self.call(self.visit(decorator), [function], {})
         self.frame.variables[node.name] = function
 
     def visit_Assign(self, node: ast.Assign) -> None:
@@ -239,32 +320,54 @@ class Interpreter(Evaluator):
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
         target = node.target
         if isinstance(target, ast.Subscript):
-            owner, index = self.visit(target.value), self.visit(target.slice)
-            owner[index] = self._updated(owner[index], node)
-        elif isinstance(target, ast.Name):
-            self.assign(target, self._updated(self.visit(target), node))
+            owner, index = self._store_target(target), self.visit(target.slice)
+            self._set_item(owner, index, self._updated(self.item(owner, index), node))
+        elif isinstance(target, ast.Attribute):
+            owner = self.visit(target.value)
+            self._set_attribute(
+                owner, target.attr, self._updated(self.attribute(owner, target.attr), node)
+            )
         else:
-            raise CompileError("a kernel cannot assign to an attribute")
+            self.assign(target, self._updated(self.visit(target), node))
 
     def _updated(self, old: Any, node: ast.AugAssign) -> Any:
-        new = self.operate(node.op, old, self.visit(node.value))
-        if not (isinstance(old, Array) and old.ndim):
-            return new
-        if is_float(new.dtype) and not is_float(old.dtype):
-            raise CompileError(f"cannot update a {old.dtype} tile in place with {new.dtype}")
-        old[...] = new
-        return old
+        function = getattr(operator, f"__i{OPERATORS[type(node.op)]}__")
+        return native.natively(function, old, self.visit(node.value))
+
+    def _store_target(self, target: ast.Subscript) -> Any:
+        start, owner = now(), self.visit(target.value)
+        is_read = isinstance(target.value, ast.Subscript | ast.Attribute | ast.Call | ast.IfExp)
+        if is_read and isinstance(owner, Tile) and owner.storage.birth > start:
+            raise CompileError(
+                f"`{ast.unparse(target.value)}` is a value, not a view, so this store would be "
+                "lost. Use one subscript on the array itself, as in `Out[i, :] = x`."
+            )
+        return owner
+
+    @staticmethod
+    def _set_item(owner: Any, index: Any, value: Any) -> None:
+        if isinstance(owner, Array):
+            owner[native.as_is(index)] = value
+        else:
+            native.write(operator.setitem, owner, index, value)
+
+    @staticmethod
+    def _set_attribute(owner: Any, name: str, value: Any) -> None:
+        if isinstance(owner, Traced):
+            raise CompileError("a kernel cannot assign to an attribute of a tile")
+        native.write(setattr, owner, name, value)
 
     def assign(self, target: ast.expr, value: Any) -> None:
         with self.at(target):
             if isinstance(target, ast.Name):
                 self.frame.variables[target.id] = value
             elif isinstance(target, ast.Subscript):
-                self.visit(target.value)[self.visit(target.slice)] = value
-            elif isinstance(target, ast.Tuple | ast.List):
-                self._unpack(target.elts, list(value))
+                self._set_item(self._store_target(target), self.visit(target.slice), value)
+            elif isinstance(target, ast.Attribute):
+                self._set_attribute(self.visit(target.value), target.attr, value)
             else:
-                raise CompileError("a kernel cannot assign to an attribute")
+                assert isinstance(target, ast.Tuple | ast.List)
+                self._unpack(target.elts, list(native.as_is(value)))
 
     def _unpack(self, targets: list[ast.expr], values: list[Any]) -> None:
         for at, target in enumerate(targets):
@@ -277,18 +380,9 @@ class Interpreter(Evaluator):
             self.assign(target.value if isinstance(target, ast.Starred) else target, value)
 
     def closure(self, node: ast.Lambda | ast.FunctionDef) -> Any:
-        frame, signature = self.frame, self._signature(node.args)
+        return Closure(self, node)
 
-        def inner(*args: Any, **keywords: Any) -> Any:
-            variables = _bind(signature, args, keywords)
-            inside = Interpreter(Frame(frame.source, variables, frame, builder().loc, node.lineno))
-            return (
-                inside.visit(node.body) if isinstance(node, ast.Lambda) else inside.run(node.body)
-            )
-
-        return inner
-
-    def _signature(self, node: ast.arguments) -> inspect.Signature:
+    def signature_of(self, node: ast.arguments) -> inspect.Signature:
         kind, empty = inspect.Parameter, inspect.Parameter.empty
         named = node.posonlyargs + node.args
         defaults = [empty] * (len(named) - len(node.defaults)) + self.items(node.defaults)
@@ -304,44 +398,34 @@ class Interpreter(Evaluator):
         return inspect.Signature(found)
 
     def call(self, function: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
-        function = getattr(function, "_traced_function", function)
-        if isinstance(function, MethodType):
-            function, args = function.__func__, [function.__self__, *args]
-        if replacement := python_builtins.replacement(function, args):
-            return replacement(*args, **keywords)
-        module = getattr(function, "__globals__", {}).get("__name__") or ""
-        module = (module or getattr(function, "__module__", None) or "").partition(".")[0]
         traced = python_builtins.has_traced([*args, *keywords.values()])
-        if module in ("numpy", "torch") and traced:
-            raise CompileError(
-                f"{module}.{function.__name__} cannot run on the device; use the tile.* functions"
-            )
-        if (
-            isinstance(function, FunctionType)
-            and module not in _LIBRARIES
-            and _inlines(function, traced)
-        ):
-            signature = inspect.signature(function, follow_wrapped=False)
-            return run_function(function, _bind(signature, args, keywords))
-        return function(*args, **keywords)
+        function, args, keywords = calls.unwrapped(function, args, keywords, traced)
+        if isinstance(function, Closure):
+            return function(*args, **keywords)
+        if function is getattr:
+            return self.attribute(*args)
+        if function is hasattr:
+            return self._has_attribute(*args)
+        if function is super and not args:
+            owner = next(iter(self.frame.variables.values()))
+            return super(ACTIVE.get().guards.variable(self.frame.outer, "__class__"), owner)
+        if replacement := python_builtins.replacement(function, args, keywords):
+            return replacement(*args, **keywords)
+        if traced and (package := package_of(function)) in ("numpy", "torch"):
+            name = function.__name__
+            cure = f"tile.{name}" if name in PRIMITIVES else "the tile.* functions"
+            raise NeedsConstant(f"{package}.{name} cannot run on the device; use {cure}")
+        if calls.inlines(function, traced):
+            return run_function(function, args, keywords)
+        if calls.is_lookup(function) and not keywords:
+            return native.read(function, *args)
+        return native.natively(function, *args, **keywords)
 
-
-def _inlines(function: FunctionType, traced: bool) -> bool:
-    """A lambda has no statements, and a function of constants may be any Python at all."""
-    if function.__name__ == "<lambda>" or inspect.isgeneratorfunction(function):
-        return False
-    try:
-        nodes = list(ast.walk(source_of(function).tree))
-    except CompileError:
-        return False
-    foreign = ast.Try | ast.Import | ast.ImportFrom | ast.Global | ast.ClassDef | ast.Match
-    return traced or not any(isinstance(node, foreign) for node in nodes)
-
-
-def _bind(signature: inspect.Signature, args: Any, keywords: dict[str, Any]) -> Variables:
-    bound = signature.bind(*args, **keywords)
-    bound.apply_defaults()
-    return dict(bound.arguments)
+    @staticmethod
+    def _has_attribute(owner: Any, name: str) -> bool:
+        if isinstance(owner, Traced) or not ACTIVE.get().guards.is_outside(owner):
+            return hasattr(python_builtins.stand_in(owner), name)
+        return bool(native.read(hasattr, owner, name))
 
 
 def _parsed(text: str, at: ast.AST) -> ast.expr:

@@ -6,6 +6,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ..errors import CompileError
 from ..ir import tile as attributes
 from ..ir.core import Value
@@ -71,6 +73,10 @@ def _selection(item: Any, extent: Index) -> Selection:
             )
         tile = as_tile(item)
         return Selection(positions=to_dtype(tile, working(tile.dtype)))
+    if isinstance(item, bool | np.bool_) or getattr(item, "dtype", None) == np.bool_:
+        raise CompileError(
+            "NumPy takes a bool in a subscript for a mask; write int(...) for 0 or 1"
+        )
     return Selection(position(as_index(item), extent), point=True)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -12,15 +13,18 @@ from ..ir.abi import SyncPolicy
 from ..ir.builders.hfusion import TensorBuilder
 from ..ir.core import Op, Value
 from ..ir.index import Expr, OpenSize, expr_of, open_sizes
+from ..ir.mlir import print_mlir
 from ..ir.numerics import is_int4
 from ..ir.parameters import Layout
 from ..ir.sizes import as_attribute, declaration, sizes_in
 from ..ir.types import F32, I1, I64, MemRef, Type, scalar_for
 from ..lang import dtypes
 from ..lang.dispatch import TRACED
-from . import bit_views, by_hand, functions, indexing, loops, order, products, random
+from . import by_hand, functions, indexing, loops, scalars
+from .library import bit_views, order, products, random
 from .outline import outline
-from .source import source_of
+from .outside.guards import Guards
+from .source import signature_of, source_of
 from .statements import run_function
 from .values import ACTIVE, Buffer, Tile, Trace, builder, integer, storage
 
@@ -64,12 +68,16 @@ def _parameter(value: Value, kind: ArgumentKind) -> Any:
         return Buffer(builder().reinterpret(value, 0, kind.shape, kind.strides), kind.dtype)
     if kind is int or isinstance(kind, Expr):
         return integer(expr_of(value))
-    return Tile(value, dtypes.promote(kind), weak=kind is float)
+    return Tile(value, dtypes.promote(kind), weak=isinstance(kind, type))
 
 
 @contextmanager
 def tracing(
-    name: str, kinds: Mapping[str, ArgumentKind], loc: Location, sizes: Sequence[OpenSize] = ()
+    name: str,
+    kinds: Mapping[str, ArgumentKind],
+    loc: Location,
+    sizes: Sequence[OpenSize] = (),
+    python: bool = False,
 ) -> Iterator[tuple[Trace, dict[str, Any]]]:
     """While this is open the language builds HFusion. Afterwards, `outline` the function.
 
@@ -81,8 +89,8 @@ def tracing(
     shown = sizes_in(extent for layout in layouts for extent in (*layout.shape, *layout.strides))
     declarations += [declaration(s) for s in dict.fromkeys([*shown, *sizes]) if s not in passed]
     function = abi.new_kernel(name, declarations, (1, 1, 1), loc)
-    trace = Trace(TensorBuilder(function.body, loc), function)
-    tokens = ACTIVE.set(trace), TRACED.set(_TABLE)
+    trace = Trace(TensorBuilder(function.body, loc), function, python=python)
+    tokens = ACTIVE.set(trace), TRACED.set(_TABLE | scalars.TABLE_FOR_PYTHON if python else _TABLE)
     try:
         pairs = zip(kinds, abi.KernelSignature(function).arguments)
         yield trace, {key: _parameter(value, kinds[key]) for key, value in pairs}
@@ -93,16 +101,37 @@ def tracing(
 
 def trace_kernel(
     function: Any, kinds: Mapping[str, ArgumentKind], consts: Mapping[str, Any], manual: bool
-) -> tuple[Op, list[tuple[Callable[[], Any], Any]]]:
-    """The module, and the outside values that it was specialised on."""
-    source = source_of(function)
+) -> tuple[Op, Guards]:
+    """The module, and guards on the outside values that it was specialised on."""
+    trace = _trace(function, kinds, consts, manual)
+    module = outline(trace.function)
+    if trace.side_effect:
+        # If Python's state made no difference to a second trace, it makes none to a second trip.
+        again = outline(_trace(function, kinds, consts, manual).function)
+        if print_mlir(module) != print_mlir(again):
+            raise CompileError(
+                "Python runs this once, as the kernel is traced, but it would give another result "
+                "in each block or iteration. Work the values out first, and pass them in.",
+                trace.side_effect,
+            )
+    return module, trace.guards
+
+
+def _trace(
+    function: Any, kinds: Mapping[str, ArgumentKind], consts: Mapping[str, Any], manual: bool
+) -> Trace:
+    source = source_of(inspect.unwrap(function))
     loc = source.location(source.tree)
     for reads_branches in (True, False):
-        with tracing(function.__name__, kinds, loc) as (trace, parameters):
+        with tracing(function.__name__, kinds, loc, python=True) as (trace, parameters):
             trace.function.attrs |= SyncPolicy(manual=manual, manual_cross=manual).attributes()
-            trace.reads_branches = reads_branches
+            trace.reads_branches, adopt = reads_branches, trace.guards.adopt
+            bound = signature_of(function).bind_partial()
+            bound.arguments = parameters | {name: adopt(value) for name, value in consts.items()}
+            owner = [adopt(function.__self__)] if inspect.ismethod(function) else []
+            plain = getattr(function, "__func__", function)
             try:
-                result = run_function(function, parameters | dict(consts))
+                result = run_function(plain, [*owner, *bound.args], bound.kwargs)
                 break
             except CompileError:
                 # A tile that an `if` has bounded no longer matches its twin from outside.
@@ -110,4 +139,4 @@ def trace_kernel(
                     raise
     if result is not None:
         raise CompileError("a kernel returns nothing; write results to an argument", loc)
-    return outline(trace.function), trace.captured
+    return trace

@@ -19,10 +19,10 @@ from ..runtime.arguments import kind_of
 from ..runtime.kernel import SPLIT_K, Kernel
 from ..runtime.program import Program
 from ..runtime.session import default_target
+from ..runtime.shipping import pack, unpack
 from ..support.jobs import Lost, results
 from ..target.chips import chip_named
 from .results import Trial, Tuning, spelled
-from .shipping import pack, unpack
 from .space import proposed_space
 from .verify import verify
 

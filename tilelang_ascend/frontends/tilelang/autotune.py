@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...errors import CompileError, TileError
+from ...tracer.outside.keys import key_of
 from .kernel import JITKernel
 
 
@@ -41,11 +42,11 @@ def autotune(
             kernel.latency = kernel.milliseconds(inputs)
 
     def decorate(build: Callable[..., JITKernel]) -> Callable[..., JITKernel]:
-        winners: dict[str, JITKernel] = {}
+        winners: dict[Any, JITKernel] = {}
 
         @functools.wraps(build)
         def tuned(*args: Any, **keywords: Any) -> JITKernel:
-            key, candidates = repr((args, keywords)), _configurations(configs, args, keywords)
+            key, candidates = key_of((args, keywords)), _configurations(configs, args, keywords)
             given = inspect.signature(build).bind_partial(*args, **keywords).arguments
             if candidates and given.keys() & candidates[0].keys():
                 return build(*args, **keywords)

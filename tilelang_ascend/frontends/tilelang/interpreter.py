@@ -25,9 +25,10 @@ from ...tracer.control import JUMPED
 from ...tracer.expressions import OPERATORS, Frame, choice
 from ...tracer.functions import astype
 from ...tracer.loops import STOPPED, Counted
+from ...tracer.outside.calls import bind, inlines
 from ...tracer.python_builtins import has_traced
 from ...tracer.source import source_of
-from ...tracer.statements import Interpreter, _bind, _inlines
+from ...tracer.statements import Closure, Interpreter
 from ...tracer.values import Int, builder, integer
 from . import buffers, parallel, two_cores
 from .buffers import Region, Store, Variable, scalar
@@ -54,12 +55,12 @@ class Operation:
 
 @dataclass(frozen=True)
 class Macro:
-    function: Any
+    __wrapped__: Any
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        if self.function.__module__ == __name__:  # defined inside the kernel
-            return self.function(*args, **keywords)
-        return _inline(self.function, args, keywords)
+        if isinstance(self.__wrapped__, Closure):  # defined inside the kernel
+            return self.__wrapped__(*args, **keywords)
+        return _inline(self.__wrapped__, args, keywords)
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ def _inside(counters: list[tuple[Any, Index, Any]]) -> Iterator[None]:
 
 def _inline(function: Any, args: Any, keywords: dict[str, Any]) -> Any:
     source, signature = source_of(function), inspect.signature(function, follow_wrapped=False)
-    frame = Frame(source, _bind(signature, args, keywords), function, builder().loc)
+    frame = Frame(source, bind(signature, args, keywords), function, builder().loc)
     return Script(frame).run(source.tree.body)
 
 
@@ -185,7 +186,7 @@ class Script(Interpreter):
         held = [*args, *keywords.values()]
         traced = has_traced(held) or any(isinstance(x, Store | Region | Variable) for x in held)
         if self._is_helper(function):
-            inlined = _inlines(function, traced) and traced
+            inlined = traced and inlines(function, traced)
             return _inline(function, args, keywords) if inlined else function(*args, **keywords)
         return self.call(function, args, keywords)
 
@@ -194,18 +195,6 @@ class Script(Interpreter):
         if not isinstance(function, FunctionType) or function.__name__ == "<lambda>":
             return False
         return function.__module__.partition(".")[0] not in ("tilelang_ascend", "numpy", "torch")
-
-    def closure(self, node: ast.Lambda | ast.FunctionDef) -> Any:
-        frame, signature = self.frame, self._signature(node.args)
-
-        def inner(*args: Any, **keywords: Any) -> Any:
-            variables = _bind(signature, args, keywords)
-            inside = Script(Frame(frame.source, variables, frame, builder().loc, node.lineno))
-            return (
-                inside.visit(node.body) if isinstance(node, ast.Lambda) else inside.run(node.body)
-            )
-
-        return inner
 
     def operate(self, symbol: ast.AST, *operands: Any) -> Any:
         if len(operands) == 2 and type(symbol) in (ast.Add, ast.Sub, ast.Mult):

@@ -22,6 +22,9 @@ from ...runtime.open_sizes import open_program
 from ...runtime.program import Program
 from ...runtime.session import session
 from ...target.chips import chip_named
+from ...tracer.outside.guards import Guards
+from ...tracer.outside.keys import key_of
+from ...tracer.outside.reachable import guard_reachable
 from .arguments import Pointer, as_declared, check_devices, share_storage, zeros
 from .dialects import PassConfigKey, settings_for
 from .scalars import cast
@@ -118,7 +121,7 @@ class JITKernel:
                 self.prim_func, self._settings, call._replace(sizes={**sizes, **forms})
             )
 
-        return open_program(self._programs, repr(call), opened, chip, self._options, source)
+        return open_program(self._programs, key_of(call), opened, chip, self._options, source)
 
     def _shape(self, declared: tuple[int, ...], value: Any) -> tuple[int, ...]:
         """An npuir copy does not stop at the declared edge, so it can reach all the rows given."""
@@ -253,10 +256,12 @@ def jit(func: Any = None, **options: Any) -> Any:
 
     @functools.wraps(func)
     def build(*args: Any, **keywords: Any) -> JITKernel:
-        key: Any = (args, tuple(keywords.items()))
-        if not all(isinstance(x, int | float | str | None) for x in (*args, *keywords.values())):
-            return JITKernel(func(*args, **keywords), **options)
-        return kernels.cached(repr(key), lambda: JITKernel(func(*args, **keywords), **options))
+        def make() -> tuple[JITKernel, Guards]:
+            guards = Guards()
+            guard_reachable(guards, map(guards.adopt, (func, *args, *keywords.values())))
+            return JITKernel(func(*args, **keywords), **options), guards
+
+        return kernels.cached(key_of((args, keywords)), make, lambda entry: entry[1].hold())[0]
 
     vars(build)["__jit_impl__"] = SimpleNamespace(**{"target": "auto"} | options)
     return build

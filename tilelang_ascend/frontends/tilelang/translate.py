@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import ast
+import copy
 import inspect
 import sys
+from argparse import Namespace
 from collections.abc import Mapping
-from contextlib import suppress
+from types import SimpleNamespace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ...diagnostics import attempt, remark
 from ...driver.compiled import Fallback, Source
@@ -22,6 +27,7 @@ from ...ir.sizes import sizes_in
 from ...ir.types import row_major
 from ...tracer.expressions import Frame
 from ...tracer.outline import outline
+from ...tracer.outside.guards import outside_variables
 from ...tracer.source import source_of
 from ...tracer.trace import tracing
 from ...tracer.values import Int, builder
@@ -33,15 +39,25 @@ from .state import CURRENT, NPUIR, InferredFacts, Retrace, Settings, Translation
 from .symbols import DataType, Tensor, element_type, settled
 
 
+def _frozen(value: Any, depth: int = 8) -> Any:
+    """TileLang reads a kernel's constants where it is defined, and we do so at its first launch."""
+    if type(value) is dict and depth:
+        return {key: _frozen(item, depth - 1) for key, item in value.items()}
+    if type(value) in (list, tuple) and depth:
+        return type(value)(_frozen(item, depth - 1) for item in value)
+    is_record = isinstance(value, SimpleNamespace | Namespace | set | np.ndarray)
+    return copy.copy(value) if is_record else value
+
+
 class PrimFunc:
     """A kernel, with the outside values as they were when it was defined."""
 
     def __init__(self, function: Any, defined_in: Mapping[str, Any]) -> None:
         self.function, self.source, self.name = function, source_of(function), function.__name__
-        self.outside = dict(function.__globals__)
-        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
-            with suppress(ValueError):  # not assigned on this path
-                self.outside[name] = cell.cell_contents
+        self.outside = outside_variables(function)
+        for node in ast.walk(self.source.tree):
+            if isinstance(node, ast.Name) and node.id in self.outside:
+                self.outside[node.id] = _frozen(self.outside[node.id])
         self.parameters: dict[str, Tensor | DataType] = {}
         for name, parameter in inspect.signature(function).parameters.items():
             declared = parameter.annotation
@@ -103,7 +119,7 @@ def _trace(kernel: PrimFunc, state: Translation, call: Call) -> Op:
                         store.value, offset, shape, row_major(shape)
                     )
             trace.function.attrs |= state.settings.sync.attributes()
-            outside = Frame(source, kernel.outside, kernel.function)
+            outside = trace.guards.adopt(Frame(source, kernel.outside, kernel.function))
             Script(Frame(source, variables, outside)).run(source.tree.body)
     finally:
         CURRENT.reset(token)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..ir.builders.hfusion import TensorBuilder
-from ..ir.core import Value
-from ..ir.shapes import shape_of
-from ..ir.types import F32, I32, I64
-from ..lang import dtypes
-from ..lang.random import KEY_STEPS, MULTIPLIERS, ROUNDS, SCALE, check_counters
-from .coercion import as_tile, kind_of, scalar_of, to_dtype
-from .values import Tile, builder
+from ...ir.builders.hfusion import TensorBuilder
+from ...ir.core import Value
+from ...ir.shapes import shape_of
+from ...ir.types import F32, I32, I64
+from ...lang import dtypes
+from ...lang.random import KEY_STEPS, MULTIPLIERS, ROUNDS, SCALE, check_counters
+from ..coercion import as_tile, kind_of, scalar_of, to_dtype
+from ..values import Tile, builder
 
 
 def random(seed: Any, offsets: Any) -> Tile:

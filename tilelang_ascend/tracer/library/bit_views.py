@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..errors import CompileError
-from ..ir.builders.decompose import bitcast
-from ..ir.core import Value
-from ..ir.index import Index
-from ..ir.numerics import bits_of
-from ..ir.shapes import shape_of
-from ..ir.types import I16, SCALARS, Scalar, scalar_for
-from ..lang import dtypes
-from ..lang.eager import check_view
-from .coercion import as_tile, require_equal
-from .narrow_types import wrapped_to_int4
-from .values import Tile, builder
+from ...errors import CompileError
+from ...ir.builders.decompose import bitcast
+from ...ir.core import Value
+from ...ir.index import Index
+from ...ir.numerics import bits_of
+from ...ir.shapes import shape_of
+from ...ir.types import I16, SCALARS, Scalar, scalar_for
+from ...lang import dtypes
+from ...lang.eager import check_view
+from ..coercion import as_tile, require_equal
+from ..narrow_types import wrapped_to_int4
+from ..values import Tile, builder
 
 
 def view(x: Any, dtype: Any) -> Tile:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..errors import CompileError
-from ..ir.builders.packing import as_four_bits
-from ..ir.core import Value
-from ..ir.index import Shape, ceil_div, lower, upper
-from ..ir.numerics import SCALE_GROUP
-from ..lang import dtypes
-from ..lang.products import check_scaled_types
-from .coercion import as_tile, require_equal, to_dtype
-from .values import Tile, builder, describe
+from ...errors import CompileError
+from ...ir.builders.packing import as_four_bits
+from ...ir.core import Value
+from ...ir.index import Shape, ceil_div, lower, upper
+from ...ir.numerics import SCALE_GROUP
+from ...lang import dtypes
+from ...lang.products import check_scaled_types
+from ..coercion import as_tile, require_equal, to_dtype
+from ..values import Tile, builder, describe
 
 
 def scaled_matmul(*operands: Any) -> Tile:

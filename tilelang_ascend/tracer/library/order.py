@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..errors import CompileError
-from ..ir.core import Value
-from ..ir.index import minimum
-from ..lang import dtypes, functions, shapes
-from ..lang.eager import as_axes
-from ..lang.order import check_count
-from .coercion import as_tile, common_shape, fit, to_dtype
-from .functions import along_one_axis, astype
-from .values import Tile, builder, describe
+from ...errors import CompileError
+from ...ir.core import Value
+from ...ir.index import minimum
+from ...lang import dtypes, functions, shapes
+from ...lang.eager import as_axes
+from ...lang.order import check_count
+from ..coercion import as_tile, common_shape, fit, to_dtype
+from ..functions import along_one_axis, astype
+from ..values import Tile, builder, describe
 
 _LONGEST_SORT = 2048  # for `topk`: a sort needs 16 bytes of scratch for each element of a row
 _REARRANGED = ("tensor.extract_slice", "linalg.transpose", "tensor.expand_shape")

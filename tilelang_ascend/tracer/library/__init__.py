@@ -1,0 +1,1 @@
+"""The traced meaning of the larger functions: each expands into several ops."""
