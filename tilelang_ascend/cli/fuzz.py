@@ -16,6 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--count", type=int, default=100, help="how many kernels (default 100)")
     parser.add_argument("--seed", type=int, default=0, help="the first kernel's seed (default 0)")
     what = parser.add_mutually_exclusive_group()
+    what.add_argument("--python", action="store_true", help="draw scalars, aliases and helpers")
     what.add_argument("--mutate", action="store_true", help="damage each kernel first")
     what.add_argument("--vendor", action="store_true", help="also use Huawei's compiler")
     where = parser.add_mutually_exclusive_group()
@@ -36,7 +37,7 @@ def _executor(arguments: argparse.Namespace, stack: ExitStack) -> Any:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from ..fuzz.campaign import ALL_ROUTES, MUTANTS, OWN_ROUTES, fuzz
+    from ..fuzz.campaign import ALL_ROUTES, MUTANTS, OWN_ROUTES, PYTHON_ROUTES, fuzz
 
     seeds = range(arguments.seed, arguments.seed + arguments.count)
     kinds: Counter[str] = Counter()
@@ -44,7 +45,8 @@ def execute(arguments: argparse.Namespace) -> int:
     warnings.simplefilter("ignore", SyntaxWarning)  # Python's own remarks on damaged kernels
     with ExitStack() as stack:
         routes = MUTANTS if arguments.mutate else ALL_ROUTES if arguments.vendor else OWN_ROUTES
-        for trial in fuzz(seeds, routes, _executor(arguments, stack)):
+        routes, grammar = (PYTHON_ROUTES, "python") if arguments.python else (routes, "tiles")
+        for trial in fuzz(seeds, routes, _executor(arguments, stack), grammar):
             verdict = trial.verdict
             kinds[verdict.kind] += 1
             if verdict.is_fault and verdict.signature not in faults:

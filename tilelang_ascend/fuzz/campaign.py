@@ -12,11 +12,13 @@ from ..support.jobs import Lost, results
 from .judge import Setting, Verdict, judge_source
 from .kernels import random_kernel
 from .mutate import judge_mutant, mutant
+from .python_programs import random_program
 from .shrink import shrink
 
 OPTIMISATIONS = [f.name for f in fields(Options) if f.default is True and f.name != "checks"]
 OWN_ROUTES = (*["run"] * 14, "hivm", "hfusion", "hfusion")
 ALL_ROUTES = (*OWN_ROUTES, "verify", "verify", "vendor")
+PYTHON_ROUTES = (*["run"] * 17, "change", "hivm", "hfusion")
 MUTANTS = ("mutant",)
 
 
@@ -35,10 +37,10 @@ class Trial:
         return shrink(self.source, lambda text: _judge(text, self.setting).signature == wanted)
 
 
-def setting_of(seed: int, routes: Sequence[str]) -> Setting:
+def setting_of(seed: int, routes: Sequence[str], grammar: str = "tiles") -> Setting:
     choose = random.Random(f"setting {seed}").choice
     target, off = choose(["a2", "a2", "a3", "950", "950"]), choose([choose(OPTIMISATIONS), ""])
-    return Setting(target, off, choose(routes))
+    return Setting(target, off, choose(routes), grammar)
 
 
 def attempt(seed: int, setting: Setting) -> Verdict:
@@ -46,6 +48,8 @@ def attempt(seed: int, setting: Setting) -> Verdict:
 
 
 def _source(seed: int, setting: Setting) -> str:
+    if setting.grammar == "python":
+        return random_program(seed)
     mutated = setting.route in MUTANTS
     return mutant(seed) if mutated else random_kernel(seed, float8=setting.target == "950")
 
@@ -56,10 +60,13 @@ def _judge(source: str, setting: Setting) -> Verdict:
 
 
 def fuzz(
-    seeds: Iterable[int], routes: Sequence[str] = OWN_ROUTES, executor: Executor | None = None
+    seeds: Iterable[int],
+    routes: Sequence[str] = OWN_ROUTES,
+    executor: Executor | None = None,
+    grammar: str = "tiles",
 ) -> Iterator[Trial]:
     """A seed decides the kernel, the target, which optimisation is off, and the route."""
-    jobs = [(seed, setting_of(seed, routes)) for seed in seeds]
+    jobs = [(seed, setting_of(seed, routes, grammar)) for seed in seeds]
     for number, found in results(attempt, jobs, executor):
         verdict = Verdict("lost", found.reason) if isinstance(found, Lost) else found
         yield Trial(*jobs[number], verdict)

@@ -1,9 +1,11 @@
-"""Runs a kernel one way, and compares it with eager mode."""
+"""Runs a kernel one way, and compares it with what Python gives on plain NumPy arrays."""
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import linecache
+import math
 import re
 import tempfile
 import zlib
@@ -17,28 +19,38 @@ import numpy as np
 
 import tilelang_ascend as tile
 
+from ..errors import locations_of
 from ..lang.dtypes import as_dtype
 from ..runtime.session import overriding
+from . import oracle, outside
 from .vendor import verifier_complaint
 
 # "run" is the usual way. "hivm" and "hfusion" print that stage, read it back and run it.
 # "verify" also shows both stages to the vendor's verifier; "vendor" lowers with its compiler.
-ROUTES = ("run", "hivm", "hfusion", "verify", "vendor")
-_UNRELATED = ("pass", "refused", "invalid")
+# "change" launches, changes what the kernel read, and launches again.
+ROUTES = ("run", "hivm", "hfusion", "verify", "vendor", "change")
+_UNRELATED = ("pass", "both fail", "refused", "invalid")
+_PYTHONS_ERRORS = (ArithmeticError, ValueError, UnboundLocalError)
+_OUTSIDE_FILE = "<outside>"
 
 
 @dataclass(frozen=True)
 class Setting:
-    """`off` names an optimisation of `tile.Options`."""
+    """`off` names an optimisation of `tile.Options`. `grammar` is "tiles" or "python"."""
 
     target: str = "a2"
     off: str = ""
     route: str = "run"
+    grammar: str = "tiles"
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`kind` is pass; refused, for a stated limit; invalid, if eager fails; or a kind of fault."""
+    """`kind` is one of these, or else a kind of fault.
+
+    pass; both fail, if the kernel raises where Python does; refused, for a stated limit; invalid,
+    if the oracle cannot run it.
+    """
 
     kind: str
     message: str = ""
@@ -59,59 +71,108 @@ class Given:
     dtype: str
     shape: tuple[int, ...]
     layout: str
+    extremes: bool = False
 
     def array(self, name: str) -> Any:
         """Small whole numbers, which depend on the name alone and so survive shrinking."""
         low, high = (0, 2) if self.dtype == "bool" else (0 if self.dtype[0] == "u" else -3, 5)
         random = np.random.default_rng(zlib.crc32(name.encode()))
         values = random.integers(low, high, self.shape).astype(np.float32)
+        if self.extremes:
+            extremes = (255, 200) if self.dtype == "uint8" else (math.nan, math.inf)
+            values.flat[[1, 2, -3, -4]] = extremes * 2
         values = values.astype(as_dtype(self.dtype))
         if self.layout == "strided":
             return np.repeat(values, 2, -1)[..., ::2]
         return np.asfortranarray(values) if self.layout == "transposed" else values
 
 
-def given(dtype: str, *shape: int, layout: str = "dense") -> Given:
+def given(dtype: str, *shape: int, layout: str = "dense", extremes: bool = False) -> Given:
     """The annotation that describes an argument of a case."""
-    return Given(dtype, shape, layout)
+    return Given(dtype, shape, layout, extremes)
+
+
+@functools.cache
+def _outside() -> Any:
+    return compile(outside.TEXT, _OUTSIDE_FILE, "exec", dont_inherit=True)
+
+
+def _define(code: Any, library: Any) -> Any:
+    names = {"tile": library, "np": np, "given": given, "__name__": "case"}
+    names["departures"] = oracle.DEPARTURES
+    exec(_outside(), names)
+    exec(code, names)
+    return names["case"]
 
 
 @contextmanager
 def defined(source: str) -> Iterator[Callable[..., None]]:
     """The function `case` of `source`, with its lines where the tracer looks for them."""
     file = f"<case-{hashlib.sha256(source.encode()).hexdigest()[:12]}>"
-    linecache.cache[file] = (len(source), None, source.splitlines(True), file)
-    names: dict[str, Any] = {"tile": tile, "np": np, "given": given, "__name__": "case"}
+    for name, text in ((file, source), (_OUTSIDE_FILE, outside.TEXT)):
+        linecache.cache[name] = (len(text), None, text.splitlines(True), name)
     try:
-        exec(compile(source, file, "exec", dont_inherit=True), names)
-        yield names["case"]
+        yield _define(compile(source, file, "exec", dont_inherit=True), tile)
     finally:
         linecache.cache.pop(file, None)
 
 
 def arguments_of(function: Callable[..., None]) -> dict[str, Any]:
-    return {name: kind.array(name) for name, kind in function.__annotations__.items()}
+    """A parameter's annotation describes an array, or is the number to pass."""
+    kinds = function.__annotations__.items()
+    return {name: kind.array(name) if isinstance(kind, Given) else kind for name, kind in kinds}
 
 
 def judge_source(source: str, setting: Setting) -> Verdict:
-    with defined(source) as function:
-        return judge(function, setting)
+    text = source if setting.grammar == "python" else oracle.with_departures(source)
+    with defined(source) as function, np.errstate(all="ignore"):
+        if text is None:
+            return judge(function, setting)
+        reference = _define(compile(text, "<oracle>", "exec", dont_inherit=True), oracle.TILE)
+        kernel = tile.kernel(function)
+        verdict = _judge(kernel, reference, setting)
+        for change in outside.changes_for(source) if setting.route == "change" else ():
+            if verdict.kind == "pass":
+                for module in (function.__globals__, reference.__globals__):
+                    exec(change, module)
+                verdict = _judge(kernel, reference, setting)
+        return verdict
 
 
 def judge(function: Callable[..., None], setting: Setting) -> Verdict:
-    kernel, expected, found = tile.kernel(function), arguments_of(function), arguments_of(function)
+    """Against eager mode: for a kernel whose text is not at hand, or that NumPy cannot run."""
+    kernel = tile.kernel(function)
+    return _judge(kernel, kernel.eager, setting)
+
+
+def _judge(kernel: tile.Kernel, reference: Callable[..., None], setting: Setting) -> Verdict:
+    function, is_python = kernel._traced_function, setting.grammar == "python"
+    expected, found, failure = arguments_of(function), arguments_of(function), None
     try:
-        kernel.eager(*expected.values())
+        reference(*expected.values())
     except Exception as error:
-        return Verdict("invalid", repr(error))
+        if not (is_python and isinstance(error, _PYTHONS_ERRORS)):
+            return Verdict("invalid", repr(error))
+        failure = error
     try:
         with overriding(size_advice=False):
             verdict = _run(kernel, list(found.values()), setting)
-    except tile.CapacityError as error:
-        return Verdict("refused", str(error))
     except Exception as error:
+        ours = isinstance(error, tile.InternalError) or not isinstance(error, tile.TileError)
+        if failure and not ours:
+            return Verdict("both fail", str(error))
+        if isinstance(error, tile.CapacityError) or (is_python and _is_a_limit(error)):
+            return Verdict("refused", str(error))
         return Verdict(type(error).__name__, str(error))
+    if failure:
+        return Verdict("missed error", repr(failure))
     return verdict or _compare(expected, found)
+
+
+def _is_a_limit(error: Exception) -> bool:
+    """The tracer may refuse what it cannot follow, and constants that fail on a path not taken."""
+    stated = isinstance(error, tile.CompileError) and not isinstance(error, tile.InternalError)
+    return stated and bool(locations_of(error))  # type: ignore[arg-type]
 
 
 def _run(kernel: tile.Kernel, arrays: list[Any], setting: Setting) -> Verdict | None:
@@ -138,7 +199,7 @@ def _run(kernel: tile.Kernel, arrays: list[Any], setting: Setting) -> Verdict | 
 
 def _compare(expected: dict[str, Any], found: dict[str, Any]) -> Verdict:
     for name in expected:
-        a, b = (side[name] for side in (expected, found))
+        a, b = (np.atleast_1d(side[name]) for side in (expected, found))
         if a.dtype.kind not in "iub":
             a, b = a.astype(np.float32), b.astype(np.float32)
         wrong = np.argwhere((a != b) & ((a == a) | (b == b)))

@@ -1,6 +1,6 @@
 """Makes a failing kernel smaller while it fails in the same way.
 
-An edit may well make the kernel ill typed. Eager mode then fails, and the edit is dropped.
+An edit may well make the kernel ill typed. The oracle then fails, and the edit is dropped.
 """
 
 from __future__ import annotations
@@ -36,14 +36,15 @@ def shrink(source: str, still_fails: Callable[[str], bool]) -> str:
 def _candidates(
     source: str, edits: Callable[[ast.FunctionDef], Iterator[None]], skipped: int
 ) -> Iterator[str]:
-    function = ast.parse(source).body[0]
+    module = ast.parse(source)
+    function = module.body[0]
     assert isinstance(function, ast.FunctionDef)
     parameters = function.args.args
     for number, _ in enumerate(edits(function)):
         if number >= skipped:
             used = {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}
             function.args.args = [parameter for parameter in parameters if parameter.arg in used]
-            text = ast.unparse(function) + "\n"
+            text = ast.unparse(module) + "\n"
             function.args.args = parameters
             yield text if _compiles(text) else source
 
@@ -66,7 +67,7 @@ def _statement_edits(function: ast.FunctionDef) -> Iterator[None]:
                 if isinstance(node, ast.While) and at == 0:
                     continue
                 if at and "tile.alloc" in ast.unparse(lines[at - 1]).partition("\n")[0]:
-                    continue  # eager mode does not mind an unwritten buffer
+                    continue  # the oracle does not mind an unwritten buffer
                 parts = [getattr(line, part, []) for part in ("body", "orelse")]
                 for kept in ([], *filter(None, parts)):
                     rest = lines[:at] + kept + lines[at + 1 :]
