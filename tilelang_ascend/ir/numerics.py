@@ -144,7 +144,7 @@ def convert(x: Array, dtype: DType, mode: str = "rint") -> Any:
     nearest = (widened(x) if dtype.itemsize < 4 else x).astype(dtype)
     if mode == "rint" or (is_float(x.dtype) and x.dtype.itemsize < dtype.itemsize):
         return nearest
-    return _directed(x.astype(np.float64), nearest, mode)
+    return _directed(_as_float64(x), nearest, mode)
 
 
 def _to_power_of_two(x: Array, mode: str) -> Any:
@@ -153,6 +153,14 @@ def _to_power_of_two(x: Array, mode: str) -> Any:
     fraction, exponent = np.frexp(x)
     power = np.ldexp(np.float32(1), exponent - ((mode != "ceil") | (fraction == 0.5)))
     return np.where(np.isfinite(x) & (x > 0), power, x)
+
+
+def _as_float64(x: Array) -> Any:
+    """The low bits of a large int64 become one sticky bit, so that it is not rounded twice."""
+    if x.dtype.kind in "iu" and x.dtype.itemsize == 8:
+        sticky = (x >> 11 | (x & 2047 != 0)) << 11
+        x = np.where(np.abs(x.astype(np.float64)) < 2**53, x, sticky)
+    return x.astype(np.float64)
 
 
 def saturated(x: Array, dtype: DType) -> Any:
