@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 
 os.environ |= {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "TILE_ASCEND_VERIFY": ""}
+os.environ |= {"TILE_ASCEND_CACHE": "off"}
 
 import argparse
 import itertools

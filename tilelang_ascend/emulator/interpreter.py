@@ -13,7 +13,7 @@ from ..ir.core import Op
 from ..ir.numerics import Array
 from ..target.launch import CORE_NAMES
 from .checks.accesses import Catalogue
-from .checks.bounds import check_access
+from .checks.bounds import check_access, is_sound
 from .checks.non_finite import NonFinite
 from .checks.overruns import move_what_is_inside
 from .checks.taint import Taint
@@ -22,11 +22,12 @@ from .executable import Executable
 from .machine.core import Core
 from .machine.counters import Counters
 from .machine.forms import signature
-from .machine.log import NO_TURN, Chunk, Event, Instruction, Segment
+from .machine.log import NO_TURN, Chunk, Event, Instruction, Segment, Tails
 from .machine.memory import Memories, execute
 from .machine.progress import Progress
-from .machine.refs import Access, BlockBatch, Matrix
+from .machine.refs import Access, BlockBatch, Matrix, Ref
 from .machine.state import LANES, Binding, Settings
+from .machine.tails import LEAST_LENGTHS, can_be_masked, masked_axes, resized
 from .ops.flags import BARRIER_ID
 from .replay.forwarding import Forwarder
 from .replay.tape import Tape
@@ -195,11 +196,7 @@ class Machine:
         key, whole = signature(operands)
         name = instruction, core.index, core.lanes, key
         if not whole or (event := self.known.get(name)) is None:
-            assert instruction.bind
-            ins, outs = instruction.bind(*operands)
-            form = instruction.form(ins, outs, key)
-            starts, turn = (form.starts(ins, outs), core.turn) if form.free else ((), NO_TURN)
-            event = Event(instruction, core.index, core.lanes, ins, outs, form, starts, turn)
+            event = _bound(core, instruction, operands, key)
             inside = check_access(self, event, operands)
             if inside is not None:
                 move_what_is_inside(self, event, ~inside)
@@ -216,6 +213,39 @@ class Machine:
         if self.marks:
             self.marks.follow(event, [core.own(mark) for mark in self.scalar_marks])
         return self.perform(event) if instruction.compute else None
+
+    def issue_masked(
+        self, core: Core, instruction: Instruction, operands: list[Any], varying: Array
+    ) -> bool:
+        """Issues it once for lanes that differ in the size `varying`, or returns false.
+
+        What passes the checks at the two longest sizes passes them at any. All else, and so every
+        finding, is left to events of one size.
+        """
+        lengths = core.own(varying).tolist()
+        if len(set(lengths)) < LEAST_LENGTHS or min(lengths) <= 0:
+            return False
+        watched = self.marks or self.settings.stores or core.issued is not None
+        if watched or not self.forwarder or not can_be_masked(instruction, operands):
+            return False
+        longest = max(lengths)
+        own = list(map(core.own, resized(operands, varying, longest)))
+        event = _bound(core, instruction, own, signature(own)[0])
+        if not event.outs or not is_sound(self, event, own):
+            return False
+        assert event.form
+        places = tuple(n is varying for x in operands if type(x) is Ref for n in x.sizes)
+        if places not in event.form.masks:
+            own = list(map(core.own, resized(operands, varying, longest - 1)))
+            shorter = _bound(core, instruction, own, signature(own)[0])
+            sound = is_sound(self, shorter, own)
+            event.form.masks[places] = masked_axes(event, shorter) if sound else None
+        if (axes := event.form.masks[places]) is None:
+            return False
+        event = event._replace(tails=Tails(lengths, longest, axes))
+        self.chunk.events.append(event)
+        self.perform(event)
+        return True
 
     def _keep_values(self, event: Event, core: Core) -> None:
         """Of a store that other blocks or threads may make too."""
@@ -251,3 +281,11 @@ class Machine:
         for at in range(event.lanes.count):
             value = "" if tile.TEXT_ONLY in attrs else str(values[at] if values.ndim else values)
             self.settings.printed.append(" ".join(filter(None, [attrs.get("prefix", ""), value])))
+
+
+def _bound(core: Core, instruction: Instruction, operands: list[Any], key: Any) -> Event:
+    assert instruction.bind
+    ins, outs = instruction.bind(*operands)
+    form = instruction.form(ins, outs, key)
+    starts, turn = (form.starts(ins, outs), core.turn) if form.free else ((), NO_TURN)
+    return Event(instruction, core.index, core.lanes, ins, outs, form, starts, turn)

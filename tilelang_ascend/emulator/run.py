@@ -24,10 +24,11 @@ from .checks.stores import NeedsValues, Stores
 from .checks.unwritten import Unwritten
 from .executable import Executable
 from .interpreter import Machine, Stuck, lanes_of
-from .machine.log import Chunk, Segment
+from .machine.log import Segment
 from .machine.memory import Memories
 from .machine.progress import Progress
 from .machine.state import Binding, Settings
+from .machine.tails import KeptChunk
 from .machine.traffic import Traffic
 from .replay.forwarding import Diverged
 from .replay.tape import Script
@@ -43,7 +44,7 @@ class Outcome:
     afterwards. `needs` has the settings that a first attempt showed to be needed."""
 
     traffic: Traffic = field(default_factory=Traffic)
-    log: list[Chunk] | None = field(default_factory=list)
+    log: list[KeptChunk] | None = field(default_factory=list)
     findings: list[CheckError] = field(default_factory=list)
     caveats: list[DeviceWarning] = field(default_factory=list)  # they hold for a replay too
     flushed: list[DeviceWarning] = field(default_factory=list)  # about this run's data
@@ -185,8 +186,8 @@ class _Attempt:
             self.outcome.log = None
             return
         if not log or log[-1].first != chunk.first:
-            log.append(replace(chunk, events=[]))
-        log[-1].events += segment.events
+            log.append(KeptChunk(chunk))
+        log[-1].logged += segment.events
 
     def _is_steered(self) -> bool:
         """Whether data decides what the launch issues. Its time then comes from its log."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -35,12 +35,14 @@ class Numbering(Generic[_T]):
 
 
 class Listed(NamedTuple):
-    """Accesses before a lane is chosen: lane `l` adds `shifts[line[i], l]` to access `i`'s start.
-    `present` says which lanes run the event of each line, and `owner` has an access of each."""
+    """Accesses before a lane is chosen. Lane `l` adds `shifts[line[i], l]` to access `i`'s start,
+    and under a mask `shapes[line[i], l]` to its pattern. `present` says which lanes run the event
+    of each line, and `owner` has an access of each."""
 
     table: Array
     line: Array
     shifts: Array
+    shapes: Array
     present: Array
     owner: Array
 
@@ -52,7 +54,8 @@ class Catalogue:
         self.names, self.watched = names, watched
         self.spaces, self.patterns = Numbering[Space](), Numbering[Pattern]()
         self.instructions = Numbering[Instruction]()
-        self._forms: dict[Form, list[tuple[int, int, int, int, int]]] = {}
+        self._forms: dict[Form, list[tuple[int, ...]]] = {}
+        self._shorter: dict[tuple[int, int], dict[int, int]] = {}
 
     def base(self, space: Space) -> int:
         return self.spaces(space) << SPACE_SHIFT
@@ -72,37 +75,52 @@ class Catalogue:
     def listed(self, events: Sequence[Event], lanes: int) -> Listed:
         """`EVENT` holds positions in `events`. Units, blocks and clocks are left to the caller."""
         rows: list[tuple[int, ...]] = []
-        moving = []
+        owners, moving, masked = [0], [], []
         for number, event in enumerate(events):
             if event.form is None:
                 continue
             if (parts := self._forms.get(event.form)) is None:
                 parts = self._forms[event.form] = self._parts(event.form, event.instruction)
-            for start, pattern, kind, instruction, free in parts:
-                line = 0
-                if free >= 0 and type(shift := event.starts[free]) is np.ndarray:
-                    moving.append((event.lanes.ids, shift, len(rows)))
-                    line = len(moving)
-                elif free >= 0:
+            for start, pattern, kind, instruction, free, operand in parts:
+                line, shift = 0, event.starts[free] if free >= 0 else 0
+                if type(shift) is np.ndarray:
+                    moving.append((line := len(owners), event.lanes.ids, shift))
+                else:
                     start += shift
+                if event.tails and (axis := event.tails.axes[operand]) is not None:
+                    shapes = self._shortened(pattern, axis, event.tails.lengths)
+                    masked.append((line := len(owners), event.lanes.ids, shapes))
+                if line:
+                    owners.append(len(rows))
                 rows.append((start, pattern, kind, instruction, event.turn, number, line))
         found = np.array(rows, np.int64).reshape(-1, 7).T
         table = np.zeros((ROWS, len(rows)), np.int64)
         table[[START, PATTERN, KIND, INSTRUCTION, TURN, EVENT]] = found[:6]
-        shifts = np.zeros((1 + len(moving), lanes), np.int64)
-        present, owner = np.zeros(shifts.shape, np.bool_), np.zeros(len(shifts), np.int64)
-        if moving:
-            ids, values, owner[1:] = zip(*moving)
-            places = np.repeat(np.arange(1, len(shifts)), list(map(len, ids))), np.concatenate(ids)
-            shifts[places], present[places] = np.concatenate(values), True
-        return Listed(table, found[6], shifts, present, owner)
+        shifts, shapes_by_lane = np.zeros((2, len(owners), lanes), np.int64)
+        present = np.zeros(shifts.shape, np.bool_)
+        for entries, target in ((moving, shifts), (masked, shapes_by_lane)):
+            if entries:
+                lines, ids, values = zip(*entries)
+                places = np.repeat(lines, list(map(len, ids))), np.concatenate(ids)
+                target[places], present[places] = np.concatenate(values), True
+        return Listed(table, found[6], shifts, shapes_by_lane, present, np.array(owners))
+
+    def _shortened(self, pattern: int, axis: int, lengths: list[int]) -> list[int]:
+        """What to add to the number of a pattern, for each length along `axis`."""
+        known = self._shorter.setdefault((pattern, axis), {})
+        sizes, *rest = self.patterns.items[pattern]
+        for length in set(lengths).difference(known):
+            shorter: Any = (*sizes[:axis], length, *sizes[axis + 1 :]), *rest
+            known[length] = self.patterns(shorter) - pattern
+        return [known[length] for length in lengths]
 
     def forget_forms(self) -> None:
         """A long launch may make ever new ones."""
         self._forms.clear()
 
-    def _parts(self, form: Form, instruction: Instruction) -> list[tuple[int, int, int, int, int]]:
-        found, free = [], -1
+    def _parts(self, form: Form, instruction: Instruction) -> list[tuple[int, ...]]:
+        found: list[tuple[int, ...]] = []
+        free = -1
         for part in form.parts:
             free += part.start is None
             if part.kind != STAGED and (type(part.space) is str or part.space in self.watched):
@@ -111,7 +129,9 @@ class Catalogue:
                     self.patterns(part.pattern),
                 )
                 which = free if part.start is None else -1
-                found.append((start, pattern, part.kind, self.instructions(instruction), which))
+                found.append(
+                    (start, pattern, part.kind, self.instructions(instruction), which, part.operand)
+                )
         return found
 
 

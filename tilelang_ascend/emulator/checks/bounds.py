@@ -48,14 +48,34 @@ def check_access(machine: MachineState, event: Event, operands: list[Any]) -> Ar
             findings.add(_outside(machine, event, access, fits, size), "out of bounds")
     if inside is not True:
         return np.broadcast_to(inside, event.lanes.count)
-    before = findings.count
-    if findings.enabled:
-        _check_rules(machine, event, refs)
-    if steady and findings.enabled and findings.count == before:
+    broken = _broken_rules(event, refs, chip) if findings.enabled else []
+    for rule, message in broken:
+        findings.add(AccessError(message, event.instruction.op.loc), rule)
+    if steady and findings.enabled and not broken:
         form.legal = True
     elif steady:
         machine.checked.add(form)
     return None
+
+
+def is_sound(machine: MachineState, event: Event, operands: list[Any]) -> bool:
+    """Whether `check_access` is sure to find nothing."""
+    form, chip = event.form, machine.launch.chip
+    assert form
+    refs = [operand for operand in operands if type(operand) is Ref]
+    for ref in refs:
+        if type(ref.space) is str and not _is_steady(ref, chip):
+            return False
+        if any(np.any(overrun.lanes) for overrun in ref.overruns):
+            return False
+    if not all(map(partial(_fits, machine), form.free, event.starts)):
+        return False
+    if not form.legal:
+        fixed = [part for part in form.parts if part.start is not None]
+        fits = all(_fits(machine, part, part.start) for part in fixed)
+        positive = all(min(part.pattern[0], default=0) >= 0 for part in form.parts)
+        form.legal = fits and positive and not _broken_rules(event, refs, chip)
+    return form.legal
 
 
 def _is_steady(ref: Ref, chip: Chip) -> bool:
@@ -124,8 +144,8 @@ def _outside(
     )
 
 
-def _check_rules(machine: MachineState, event: Event, refs: list[Ref]) -> None:
-    instruction, chip = event.instruction, machine.launch.chip
+def _broken_rules(event: Event, refs: list[Ref], chip: Chip) -> list[Broken]:
+    instruction = event.instruction
     broken = [("unsupported", instruction.fault)] if instruction.fault else []
     for ref in refs:
         if type(ref.space) is str and 0 not in ref.sizes:
@@ -137,8 +157,7 @@ def _check_rules(machine: MachineState, event: Event, refs: list[Ref]) -> None:
         if memory_name(access.space) == "UB":
             alike = [x for x in plain if x.sizes == access.sizes]
             broken += _alignment_rules(access, alike, instruction, chip)
-    for rule, message in broken:
-        machine.settings.findings.add(AccessError(message, instruction.op.loc), rule)
+    return broken
 
 
 def _buffer_rules(ref: Ref, instruction: Instruction, chip: Chip) -> Iterator[Broken]:

@@ -13,13 +13,11 @@ class Findings:
     def __init__(self, mode: bool | str) -> None:
         self.enabled = bool(mode)
         self.lenient = mode == "warn"
-        self.count = 0  # with repeats
         self._distinct: dict[Any, CheckError] = {}
         self._warnings: dict[Any, DeviceWarning] = {}
 
     def add(self, error: CheckError, rule: str = "") -> None:
         """`rule` tells apart the findings of one class that one line may have."""
-        self.count += 1
         if not self.lenient:
             raise error
         self._distinct.setdefault(_identity(error, rule), error)

@@ -225,7 +225,9 @@ class RaceFinder:
     def _refined(self, runs: Array, listed: Listed, private: Array) -> Iterator[_Class]:
         """Splits each class by the events that its lanes now ran, and by where they did."""
         lines = 1 + np.flatnonzero(private[listed.owner[1:]])
-        places = (listed.shifts[lines] * listed.present[lines]).T.copy()
+        places = np.vstack(
+            [listed.shifts[lines] * listed.present[lines], listed.shapes[lines]]
+        ).T.copy()
         ran = np.packbits(runs, 0).T.copy()
         whole = _Class(list(range(len(ran))), Timeline(self.launch.cores, self.findings), History())
         for old in self._classes or [whole]:
@@ -353,10 +355,12 @@ def _stamped(
     stamps.clear()
     on_chip, shared = table[:, own], table[:, ~own]
     on_chip[START] += listed.shifts[line[own], found.lanes[0]]
+    on_chip[PATTERN] += listed.shapes[line[own], found.lanes[0]]
     on_chip[BLOCK] = first + found.lanes[0]
     used, shared[CLOCK] = np.unique(shared[CLOCK], return_inverse=True)
     in_gm = np.repeat(shared, len(found.lanes), 1)
     in_gm[START] += listed.shifts[:, found.lanes][line[~own]].ravel()
+    in_gm[PATTERN] += listed.shapes[:, found.lanes][line[~own]].ravel()
     in_gm[BLOCK] = first + np.tile(found.lanes, shared.shape[1])
     return History(on_chip, clocks), History(in_gm, clocks[used])
 

@@ -106,7 +106,10 @@ class Core:
         if not varying:
             own = operands if self.active is None else list(map(self.own, operands))
             return self.machine.issue(self, instruction, own)
-        for _ in self.agreeing(list(varying.values())):
+        numbers = list(varying.values())
+        if len(numbers) == 1 and self.machine.issue_masked(self, instruction, operands, *numbers):
+            return None
+        for _ in self.agreeing(numbers):
             agreed = [_with_one_shape(self.own(value)) for value in operands]
             for at in uniform:
                 agreed[at] = _shared(agreed[at])

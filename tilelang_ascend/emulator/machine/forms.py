@@ -36,11 +36,12 @@ class Part(NamedTuple):
 class Form:
     """`writes` is the kind of access that the outputs get."""
 
-    __slots__ = ("free", "largest", "legal", "parts", "scattered")
+    __slots__ = ("free", "largest", "legal", "masks", "parts", "scattered")
 
     def __init__(self, ins: Sequence[Any], outs: Sequence[Any], writes: int) -> None:
         self.parts: list[Part] = []
         self.legal = False  # whether its fixed parts are known to break no rule
+        self.masks: dict[Any, Any] = {}  # for each size that may vary: its axis in each operand
         for at, operand in enumerate(operands := (*ins, *outs)):
             for index, x in enumerate(
                 operand.parts if isinstance(operand, Access | Matrix) else ()

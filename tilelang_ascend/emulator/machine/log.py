@@ -59,6 +59,14 @@ class Instruction:
         return form
 
 
+class Tails(NamedTuple):
+    """Each lane's length along `axes[i]` of operand `i`, whose size there is `longest`."""
+
+    lengths: list[int]
+    longest: int
+    axes: tuple[int | None, ...]
+
+
 class Event(NamedTuple):
     """For a sync instruction, `ins` holds the flag's id, and there is no `form`.
 
@@ -74,10 +82,11 @@ class Event(NamedTuple):
     form: Form | None = None
     starts: Sequence[Number] = ()  # of the form's free parts
     turn: int = NO_TURN
+    tails: Tails | None = None
 
 
 def with_form(event: Event, key: Any = None) -> Event:
-    instruction, core, lanes, ins, outs, _, _, turn = event
+    instruction, core, lanes, ins, outs, _, _, turn, _ = event
     form = instruction.form(ins, outs, key)
     return Event(instruction, core, lanes, ins, outs, form, form.starts(ins, outs), turn)
 

@@ -77,7 +77,7 @@ class Memories:
     def dtype(self, access: Operand) -> DType:
         return access.element.numpy
 
-    def _locate(self, access: Access, lanes: BlockBatch) -> tuple[Array, Any]:
+    def locate(self, access: Access, lanes: BlockBatch) -> tuple[Array, Any]:
         """A view of the access for every lane; or one to pick the lanes from, and the picks."""
         space, start, sizes, strides, _, _ = access
         if type(start) is not int or 0 in sizes:
@@ -107,7 +107,7 @@ class Memories:
         """The operand's own bytes, where one strided view covers them."""
         if isinstance(operand, Matrix) or operand.element.bits < 8:
             return None
-        view, picks = self._locate(operand, lanes)
+        view, picks = self.locate(operand, lanes)
         return view if picks is None else None
 
     def read(self, operand: Operand, lanes: BlockBatch) -> Array:
@@ -125,7 +125,7 @@ class Memories:
         if operand.element.bits == 4:
             pairs, axis = nibbles.as_bytes(operand)
             return nibbles.unpacked(self.read(pairs, lanes), axis, operand, self.dtype(operand))
-        view, picks = self._locate(operand, lanes)
+        view, picks = self.locate(operand, lanes)
         return view if picks is None else view[picks]
 
     def write(self, operand: Operand, lanes: BlockBatch, values: Any) -> None:
@@ -141,7 +141,7 @@ class Memories:
             view[...] = values
             self.write(_covering(operand), lanes, np.packbits(bits, 1, "little"))
         else:
-            view, picks = self._locate(operand, lanes)
+            view, picks = self.locate(operand, lanes)
             view[... if picks is None else picks] = values
 
     def combine(self, access: Access, lanes: BlockBatch, values: Array, function: Any) -> None:
@@ -150,7 +150,7 @@ class Memories:
         if lanes.count == 1 or np.diff(np.sort(starts)).min() >= high - low:
             self.write(access, lanes, function(self.read(access, lanes), values))
         else:
-            view, picks = self._locate(access, lanes)
+            view, picks = self.locate(access, lanes)
             for lane, at in enumerate(range(lanes.count) if picks is None else picks.tolist()):
                 view[at] = function(view[at], values[lane])
 

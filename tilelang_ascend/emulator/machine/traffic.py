@@ -37,7 +37,9 @@ class Traffic:
     def add(self, segment: Segment) -> None:
         runs: dict[Form, list[Any]] = {}  # an example of each form, and how many lanes ran it
         for event, times in zip(segment.distinct, np.bincount(segment.order).tolist()):
-            if event.form:
+            if event.tails:
+                self._add_masked(event)
+            elif event.form:
                 runs.setdefault(event.form, [event, 0])[1] += times * event.lanes.count
                 for part, start in zip(event.form.free, event.starts):
                     if type(part.space) is str:
@@ -49,6 +51,24 @@ class Traffic:
             for part in form.parts:
                 if part.start is not None:
                     self._reach(part.space, part.start + part.high)
+
+    def _add_masked(self, event: Event) -> None:
+        assert event.form and event.tails
+        lengths, longest, axes = event.tails
+        for (path, size, count), axis in zip(moved_by(event), axes[len(event.ins) :]):
+            self.bytes[path] += (
+                size * len(lengths) if axis is None else size // longest * sum(lengths)
+            )
+            self.transfers[path] += count * len(lengths)
+        starts = iter(event.starts)
+        for part in event.form.parts:
+            start, axis = next(starts) if part.start is None else part.start, axes[part.operand]
+            if type(part.space) is str and part.start is None:
+                _, strides, bits, _ = part.pattern
+                pitch = 0 if axis is None else strides[axis] * bits // 8
+                start = int((start - pitch * (longest - np.array(lengths))).max())
+            if type(part.space) is str:
+                self._reach(part.space, start + part.high)
 
     def _reach(self, space: Space, end: int) -> None:
         memory = memory_name(space)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Set
+from collections.abc import Callable, Sequence, Set
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -16,6 +16,8 @@ from ...ir.types import is_one_to_one
 from ..machine.log import Event
 from ..machine.memory import Memories, execute, reader, writer
 from ..machine.refs import Access, BlockBatch, Matrix, Operand, Space
+from ..machine.tails import execute_masked
+from . import parallel
 from .pending import Pending
 from .regions import Box, Region
 from .tape import Cell, Tape
@@ -65,7 +67,8 @@ class Forwarder:
         if needs_bytes:
             for region in filter(None, regions):
                 self.pending[region.operand.space].settle(region)
-            result = self.tape.apply(partial(execute, event=event), self.tape.argument, effect=True)
+            step = partial(execute_masked if event.tails else execute, event=event)
+            result = self.tape.apply(step, self.tape.argument, effect=True)
         elif instruction.moves and isinstance(ins[0], Access | Matrix):
             tile = self._read(ins[0], lanes, regions[0])
             if instruction.moves == "transpose":
@@ -89,13 +92,14 @@ class Forwarder:
             most = _SCRAP if self.memories.lanes > 1 else -1
         else:
             most = _SCATTERED_SCRAP if form.scattered else -1
-        if form.largest > most or not event.outs:
+        if (form.largest > most or not event.outs) and not event.tails:
             return None
-        held = [x for x in (*event.ins, *event.outs) if self._holds(getattr(x, "space", ""))]
-        return True, [self._region(x, event.lanes) for x in held]
-
-    def _holds(self, space: Space) -> bool:
-        return space in self.pending and bool(self.pending[space].writes)
+        operands, held = (*event.ins, *event.outs), {}
+        for part in form.parts:
+            pending = self.pending.get(part.space)
+            if pending and pending.writes and pending.may_hold(part):
+                held[part.operand] = operands[part.operand]
+        return True, [self._region(x, event.lanes) for x in held.values()]
 
     def _plan(self, event: Event) -> tuple[bool, list[Region | None]]:
         """Whether the event must work on the bytes, and the region of each operand."""
@@ -182,6 +186,9 @@ class Forwarder:
         if len(places) < len(ins):
             scalars = [None if at in places else x for at, x in enumerate(ins)]
             function = partial(_with_scalars, function, scalars, places)
+        work = _work(event)
+        if work >= 2 * parallel.LEAST_WORK and places and _scalars_agree(ins, places):
+            function = partial(parallel.in_parts, function, work)
         cells = [self._read(ins[at], lanes, regions[at]).form(form) for at in places]
         result = self.tape.apply(function, *cells)
         results = [result]
@@ -200,6 +207,19 @@ class Forwarder:
             if value.dtype == np.float32 and numerics.is_narrow_float(dtype):
                 return Unrounded(self.tape, dtype, cell)
         return Tile(self.tape, dtype, self.tape.apply(partial(_filled, shape, dtype), cell))
+
+
+def _work(event: Event) -> int:
+    """In elements of a Vector op."""
+    assert event.form
+    if event.instruction.pipe != "M":
+        return event.lanes.count * event.form.largest
+    products = event.ins[0].count * event.outs[0].sizes[-1]
+    return int(event.lanes.count * products // parallel.PRODUCTS_PER_ELEMENT)
+
+
+def _scalars_agree(ins: Sequence[Any], places: list[int]) -> bool:
+    return all(at in places or not np.ndim(x) for at, x in enumerate(ins))
 
 
 def _with_scalars(

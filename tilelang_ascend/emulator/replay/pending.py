@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ...ir.numerics import Array
+from ..machine import forms
 from ..machine.memory import reader, writer
 from .regions import Part, Region, part_of
 from .tape import Tape
@@ -58,6 +59,13 @@ class Pending:
                 if meets is True or (meets is not False and meets.any()):
                     found.append((write, distance))
         return found
+
+    def may_hold(self, part: forms.Part) -> bool:
+        """A quick test, which is only sure when it says no."""
+        if part.start is None:
+            return True
+        first, last = part.start + part.low, part.start + part.high
+        return any(w.region.first < last and first < w.region.last for w in self.writes)
 
     def write(self, region: Region, tile: Tile) -> None:
         self._newest[region] = new = _Write(region, tile)
