@@ -17,7 +17,7 @@ def python(*args):
     return done.stdout
 
 
-@pytest.mark.needs("triton")
+@pytest.mark.needs("triton", "vendor")
 def test_host_and_triton_cases():
     cases = sorted((ROOT / "tests" / "frontends" / "device_scripts").glob("*_cases.py"))
     output = python("-m", "pytest", "--npu", "-q", "-p", "no:cacheprovider", *cases)

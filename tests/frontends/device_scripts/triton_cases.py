@@ -1,5 +1,7 @@
 """Run by test_device_scripts.py, under `pytest --npu`."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 import triton
@@ -305,3 +307,65 @@ def test_autotune_where_the_data_steers_the_kernel():
     with tile.record() as reports:
         increment[(1,)](x, torch.tensor([64], dtype=torch.int32).npu())
     assert increment.best_config.kwargs == {"STEP": 64} and len(reports) == 1 and (x == 1).all()
+
+
+def test_autotune_compiles_alike_configurations_once_and_ignores_its_benchmarker():
+    configs = [triton.Config({"BLOCK": 64}, num_warps=count) for count in (1, 2, 4)]
+    configs.append(triton.Config({"BLOCK": 1 << 17}))
+    with pytest.warns(DeprecationWarning):
+        tuned = triton.autotune(configs, key=[], warmup=5, rep=5)(triton.jit(scale.fn))
+    x, programs = torch.ones(64).npu(), []
+    with overriding(on_compile=programs.append), tile.record() as reports:
+        tuned[(1,)](x, x, 64, 2.0)
+    assert (len(programs), len(reports)) == (1, 1) and (x == 2).all()
+
+
+def test_an_option_that_is_ignored_is_named():
+    x = torch.ones(64).npu()
+    with tile.record() as reports:
+        scale[(1,)](x, x, 64, 2.0, BLOCK=64, enable_ubuf_saving=True, multibuffer=False)
+    (warning,) = reports[0].warnings
+    assert "enable_ubuf_saving=True" in str(warning) and "multibuffer" not in str(warning)
+    with pytest.raises(KeyError, match="enable_nothing"):
+        scale[(1,)](x, x, 64, 2.0, BLOCK=64, enable_nothing=True)
+
+
+def test_anything_with_an_address_is_a_pointer():
+    x = torch.ones(8).npu()
+    tail = SimpleNamespace(dtype=x.dtype, data_ptr=x[4:].data_ptr)
+    scale[(1,)](tail, tail, 4, 2.0, BLOCK=64)
+    assert x.tolist() == [1] * 4 + [2] * 4
+
+
+def test_a_graph_replays_a_launch():
+    x, graph = torch.ones(8).npu(), torch.npu.NPUGraph()
+    with torch.npu.graph(graph):
+        scale[(1,)](x, x, 8, 2.0, BLOCK=64)
+    graph.replay()
+    graph.replay()
+    assert (x == 4).all()
+
+
+@triton.jit
+def _copy_planes(x, y, count, N: tl.constexpr):
+    for plane in range(count):
+        at = plane * N + tl.arange(0, N)
+        tl.store(y + at, tl.load(x + at))
+
+
+@triton.jit
+def _above_mean(x, out):
+    value = tl.load(x + tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :])
+    column = tl.trans(tl.reshape(value, (1, 4096)))
+    mean = tl.sum(tl.sum(tl.exp2(column), 0), 0) / 4096
+    tl.store(out + tl.arange(0, 64), tl.sum(tl.where(value > mean, value, 0.0), 0))
+
+
+def test_huaweis_compiler_gives_its_verdict():
+    x, y = torch.ones(2, 1 << 16).npu()
+    with overriding(vendor_check=True), tile.record() as reports:
+        _copy_planes[(1,)](x, y, 2, 1 << 10)
+        _copy_planes[(1,)](x, y, 2, 1 << 15)
+        with pytest.raises(tile.CapacityError, match=r"(?s)Huawei.*524,288 bytes.*_above_mean"):
+            _above_mean[(1,)](x, y)
+    assert not reports[0].warnings and "retried" in str(reports[1].warnings[0])

@@ -41,7 +41,7 @@ class _Access:
     offset: Value
     mask: Value
     transfer: Transfer
-    writes: bool
+    kind: str  # the op's name
 
     @property
     def sizes(self) -> Sizes:
@@ -86,11 +86,16 @@ class _Access:
         free = [axis for at in lanes.place for axis in at.axes]
         if backwards := [axis for axis, stride in known.items() if stride < 0]:
             raise Irregular(backwards)
-        if self.writes:  # lanes that share an address take turns
+        if self.kind != LOAD:  # lanes that share an address take turns
             if repeated := set(free) - set(offset.axes):
                 raise Irregular(repeated)
             if not is_one_to_one(tuple(self.sizes[a] for a in known), tuple(known.values())):
                 raise Irregular(known)
+        if self.kind in (ATOMIC, SWAP) and len(known) < len(offset.strides):
+            span: Index = 1
+            for axis, stride in reversed(offset.strides):
+                lanes.assume_not_negative(Linear(stride - span), offset.axes)
+                span += stride * (self.sizes[axis] - 1)
         return offset, Window(lanes, self.mask)
 
     def _transfer(self, offset: Linear, firsts: list[Index], counts: list[Index]) -> None:
@@ -188,7 +193,7 @@ def _lower(
         else:
             _write(b, op, view, [b.slice(x, firsts, counts) for x in values])
 
-    _Access(b, memory, offset, mask, transfer, writes=op.name != LOAD).build({})
+    _Access(b, memory, offset, mask, transfer, op.name).build({})
     if not tile:
         return None
     loaded = _as_type(b, b.to_tensor(tile), op.result.element)

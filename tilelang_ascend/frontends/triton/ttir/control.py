@@ -34,7 +34,22 @@ def single_function(module: Op) -> Op:
             for op in body.ops[:-1]:
                 b.insert(op.clone(values))
             call.replace_with(*(values[value] for value in body.terminator.operands))
+    for loop in kernel.find("scf.while"):
+        _forward_everything(loop)
     return kernel
+
+
+def _forward_everything(loop: Op) -> None:
+    """Triton's test passes on only the carried values that are used. Our passes pair them all."""
+    before, after = loop.blocks
+    forwarded, old = before.terminator.group("values"), (after.args, loop.results)
+    after.args = [Value(arg.type, after) for arg in before.args]
+    loop.results = [Value(arg.type, loop) for arg in before.args]
+    for values, new in zip(old, (after.args, loop.results)):
+        renamed = dict(zip(before.args, new))
+        for value, source in zip(values, forwarded):
+            value.replace_with(renamed.get(source, source))
+    before.terminator.set_group("values", before.args)
 
 
 def _structure(function: Op) -> None:

@@ -71,8 +71,6 @@ def _pass(op: Op, group: str, at: int, value: Value) -> None:
 
 def _through_loop(op: Op, at: int) -> None:
     body, is_for = op.blocks[-1], op.name == "scf.for"
-    if not is_for and list(op.body.terminator.group("values")) != op.body.args:
-        return
     carried, end = body.args[at + is_for], body.terminator
     anchor, step = _split(Tiles.before(end), end.operands[at], until=carried)
     if anchor is not carried:
