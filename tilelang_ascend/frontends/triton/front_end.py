@@ -47,11 +47,10 @@ def to_ttir(source: Any, backend: Any, options: Any) -> str:
         except Exception as error:
             filter_traceback(error)
             raise
-    if not module.verify():
-        in_generic_form(str(module), source)  # for the verifier's words, and their line
     try:
         return str(ascend.make_ttir(module, dict(vars(options)), _quiet(options)))
     except RuntimeError as error:
+        in_generic_form(str(module), source)  # raises with the verifier's words, and their line
         raise _refusal(str(error), source) from None
 
 
