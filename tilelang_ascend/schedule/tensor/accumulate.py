@@ -11,13 +11,16 @@ the first product to overwrite instead of adding.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from ...diagnostics import warn
+from ...errors import Location
 from ...ir import tile
 from ...ir.builders.hivm import HivmBuilder, is_zero
 from ...ir.core import Op, Value
 from ...ir.index import upper
-from ...ir.ops import COPY, MATMULS, PIN, memory_of
+from ...ir.ops import COPY, LOOPS, MATMULS, PIN, memory_of
 from ...ir.shapes import root_of, shape_of
 from ...ir.simplify import incoming_values, simplify
 from ...ir.sizes import is_formula
@@ -25,6 +28,7 @@ from ...ir.types import I1
 from ..analysis.liveness import Liveness
 from ..analysis.loops import always_runs, carry
 from ..context import Context
+from .fold_cube import accumulators
 from .unswitch import length_of, unswitch
 
 
@@ -40,6 +44,8 @@ class _Web:
 def accumulate(function: Op, context: Context) -> None:
     if crowded := [loop for loop in function.find("scf.for") if _has_no_room(loop, context)]:
         unswitch(function, crowded)
+    pins = [pin for pin in function.find(PIN) if pin.case("memory_space") == "cc"]
+    carried = [(pin.loc, value) for pin in pins for value in _carried_as(pin.result)]
     for pin in function.find(PIN):
         if (
             pin["copy"].defined_by(*MATMULS)
@@ -54,6 +60,42 @@ def accumulate(function: Op, context: Context) -> None:
             if len(web.starts) == 1:
                 _rewrite(function, web)
     simplify(function)
+    kept = accumulators(function) if pins else set()
+    for place, value in carried:
+        if value.users and value not in kept:
+            _warn_of_lost_pin(place, value)
+    for pin in pins:
+        if pin.parent and pin.result not in kept and is_zero(pin["copy"]):
+            _warn_of_lost_pin(pin.loc, pin.result, only_if_changed=True)
+
+
+def _carried_as(value: Value) -> Iterator[Value]:
+    """The loop arguments and branch results that take `value`."""
+    for user in value.users:
+        op = user.block.op if user.name == "scf.yield" else user
+        given = user.group("inits") if user.name in LOOPS else user.operands
+        if op.name in (*LOOPS, "scf.if"):
+            taken = op.blocks[-1].args[op.name == "scf.for" :] if op.name in LOOPS else op.results
+            yield from (inner for outer, inner in zip(given, taken) if outer is value)
+
+
+def _warn_of_lost_pin(place: Location, value: Value, only_if_changed: bool = False) -> None:
+    on_vector = [user for user in value.users if user.name.startswith("hivm.hir.v")]
+    culprit = next((user for user in on_vector if not _addend(user)), None)
+    if culprit:
+        why = "the second line works on it with the Vector unit, which cannot reach L0C"
+    elif only_if_changed:
+        return
+    else:
+        why = (
+            "only a sum that starts once, and to which a `for` adds products in place, stays there"
+        )
+    warn(
+        f"this pin to L0C is not kept: {why}. The tile lives in UB, and each product is copied "
+        "there. Drop the pin, or pin only the product.",
+        place,
+        *([culprit.loc] if culprit else []),
+    )
 
 
 def _has_no_room(loop: Op, context: Context) -> bool:

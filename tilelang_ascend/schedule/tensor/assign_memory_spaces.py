@@ -11,7 +11,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...errors import CompileError, TileError, locate
+from ...diagnostics import warn
+from ...errors import CompileError, Location, TileError, locate
 from ...ir import tile
 from ...ir.abi import SyncPolicy
 from ...ir.attributes import UNIT
@@ -67,6 +68,7 @@ class _Placer:
         self.both_cores = any(tile.EACH_VECTOR_CORE in op.attrs for op in function.walk())
         self.carried = dict.fromkeys(accumulators(function), "L0C")
         self.transposes: dict[Value, Value] = {}  # with their operands before those moved to UB
+        self.in_l1: dict[Value, Location] = {}  # what was pinned there, and on which line
         self.copies: dict[tuple[Value, str], list[Value]] = {}
 
     def home(self, value: Value) -> str | None:
@@ -113,6 +115,13 @@ class _Placer:
     def _handed_on(self, value: Value, result: Value, at: Op) -> Value:
         memory = self.carried.get(result, "UB")
         if memory != "L1":
+            if value in self.in_l1:
+                warn(
+                    "this pin to L1 is not kept: the tile passes through a loop or branch where it "
+                    f"is not only loaded and multiplied, so it moves to {memory}. Pin it where it "
+                    "is multiplied.",
+                    self.in_l1[value],
+                )
             return self.obtain(value, memory, at)
         # L1 cannot be copied to L1, so the tile is brought in here, where its buffer is free.
         pin = value.defined_by(COPY)
@@ -192,6 +201,8 @@ class _Placer:
                     f"this tile already has its buffer in {memory}; pin it where it starts"
                 )
             empty.attrs |= wishes | {tile.PINNED: UNIT}
+        if memory == "L1":
+            self.in_l1[value] = op.loc
         op.replace_with(value)
 
     def obtain(self, value: Value, memory: str, user: Op) -> Value:
