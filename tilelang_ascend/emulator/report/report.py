@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import os
+import zlib
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from ...errors import CheckError, DeviceWarning, TileError, entry_point
 from ...ir.types import ON_CHIP
@@ -33,6 +36,12 @@ def _memory(name: Any) -> str:
     if name not in _MEMORIES:
         raise TileError(f"{name!r} is not a memory; use one of {', '.join(_MEMORIES)}")
     return str(name)
+
+
+def _unit(name: Any) -> str:
+    if str(name).upper() not in UNITS:
+        raise TileError(f"{name!r} is not a unit; use one of {', '.join(UNITS)}")
+    return str(name).upper()
 
 
 class Report:
@@ -92,9 +101,8 @@ class Report:
     @entry_point
     def busy(self, unit: str) -> float:
         """The estimated seconds that the busiest core spends in a unit, such as "M" or "MTE2"."""
-        if str(unit).upper() not in UNITS:
-            raise TileError(f"{unit!r} is not a unit; use one of {', '.join(UNITS)}")
-        return sum((time.busy[unit.upper()] for time in self._times), 0.0)
+        unit = _unit(unit)
+        return sum((time.busy[unit] for time in self._times), 0.0)
 
     def _estimate(self) -> dict[str, Any]:
         """A run that went on after a warning may have no time."""
@@ -196,7 +204,80 @@ class Report:
         lines += [f"{type(found).__name__}: {found}" for found in (*self.findings, *self.warnings)]
         return "\n".join(lines)
 
-    __repr__ = __str__
+    def __repr__(self) -> str:
+        return str(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Detached, (_Contents.of(self),)
 
     def _repr_html_(self) -> str:
         return framed(page([self._entry()]))
+
+
+class _Contents(NamedTuple):
+    """All that a report can tell, as plain data. The two files are compressed."""
+
+    figures: dict[str, Any]
+    text: str
+    traffic: Traffic
+    findings: list[CheckError]
+    warnings: list[DeviceWarning]
+    page: bytes
+    trace: bytes
+
+    @staticmethod
+    def of(report: Report) -> _Contents:
+        figures = report.to_dict()
+        # Trying other tile sizes would compile again, which is too slow for a pool's every result.
+        entry = Entry(report._summary(), report._times, replace(report._call, trials=tuple))
+        files = page([entry]), trace(report._times if figures["seconds"] else ())
+        packed = (zlib.compress(text.encode(errors="replace"), 1) for text in files)
+        return _Contents(
+            figures, str(report), report._traffic, report.findings, report.warnings, *packed
+        )
+
+
+class _Detached(Report):
+    """A report that was pickled. The program and its log stay behind, so it holds the answers."""
+
+    def __init__(self, contents: _Contents) -> None:
+        self._contents, self._figures = contents, contents.figures
+        self._name, self._traffic = contents.figures["kernel"], contents.traffic
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Detached, (self._contents,)
+
+    @property
+    def findings(self) -> list[CheckError]:
+        return list(self._contents.findings)
+
+    @property
+    def warnings(self) -> list[DeviceWarning]:
+        return list(self._contents.warnings)
+
+    def peak(self, memory: Any) -> int:
+        return self._figures["peak"]["GM"] if _memory(memory) == "GM" else super().peak(memory)  # type: ignore[no-any-return]
+
+    @property
+    def seconds(self) -> float:
+        if self._figures["seconds"] is None:
+            raise TileError(self._figures["bottleneck"])
+        return float(self._figures["seconds"])
+
+    def busy(self, unit: str) -> float:
+        return float(self.seconds and self._figures["busy"][_unit(unit)])
+
+    def to_dict(self) -> dict[str, Any]:
+        return copy.deepcopy(self._figures)
+
+    def save_trace(self, path: str | os.PathLike[str]) -> None:
+        save(path, zlib.decompress(self._contents.trace).decode())
+
+    def save_html(self, path: str | os.PathLike[str]) -> None:
+        save(path, zlib.decompress(self._contents.page).decode())
+
+    def __str__(self) -> str:
+        return self._contents.text
+
+    def _repr_html_(self) -> str:
+        return framed(zlib.decompress(self._contents.page).decode())
