@@ -6,14 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from . import tile
-from .builders.base import Builder
 from .core import Block, Op, Value
-from .dialects.arith import INTEGER_PREDICATES
 from .effects import has_effect, is_pure
-from .index import constant_of, expr_of, lower, upper
+from .folding import fold
+from .index import constant_of
 from .ops import LOOPS, ForLoop
 from .shapes import root_of
-from .types import I1, INDEX
 
 
 def simplify(function: Op) -> None:
@@ -39,7 +37,8 @@ def _simplify_block(block: Block, known: dict[Any, Op], top: Block) -> None:
 
 
 def _fold_merge_and_hoist(op: Op, known: dict[Any, Op], top: Block) -> None:
-    folded = _fold(op)
+    # Float arithmetic stays, so that `nan_check` can name the line that makes a NaN.
+    folded = fold(op) if op.name == "arith.select" or not op.result.element.is_float else None
     if folded is not None:
         op.replace_with(folded)
         if folded.op and folded.defined_by("arith.constant"):
@@ -60,34 +59,6 @@ def _fold_merge_and_hoist(op: Op, known: dict[Any, Op], top: Block) -> None:
             place = place.block.op
         if place is not op:
             op.move_before(place)
-
-
-def _fold(op: Op) -> Value | None:
-    if op.name == "arith.select":
-        choice = constant_of(op["condition"])
-        return None if choice is None else op["left" if choice else "right"]
-    if op.name == "arith.cmpi" and op["left"].type is INDEX:
-        gap = expr_of(op["left"]) - expr_of(op["right"])
-        truth = compare_to_zero(INTEGER_PREDICATES[op.attrs["predicate"]], gap)
-        return None if truth is None else Builder.before(op).constant(truth, I1)
-    if op.operands and op.result.type is INDEX and None not in map(constant_of, op.operands):
-        value = expr_of(op.result)
-        return Builder.before(op).constant(value) if isinstance(value, int) else None
-    return None
-
-
-def compare_to_zero(predicate: str, gap: Any) -> bool | None:
-    """The outcome of `gap <predicate> 0` where the bounds of `gap` decide it."""
-    low, high = lower(gap), upper(gap)
-    always, never = {
-        "eq": (low == high == 0, low > 0 or high < 0),
-        "ne": (low > 0 or high < 0, low == high == 0),
-        "slt": (high < 0, low >= 0),
-        "sle": (high <= 0, low > 0),
-        "sgt": (low > 0, high <= 0),
-        "sge": (low >= 0, high < 0),
-    }.get(predicate, (False, False))
-    return True if always else False if never else None
 
 
 def inline(op: Op, region: list[Block]) -> None:

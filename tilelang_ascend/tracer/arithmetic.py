@@ -9,10 +9,10 @@ from typing import Any
 from ..errors import CompileError
 from ..ir.core import Value
 from ..ir.elementwise import COMPARISONS
+from ..ir.folding import compare
 from ..ir.index import Index, maximum, minimum, product
 from ..ir.numerics import DType, is_float, is_narrow_float
 from ..ir.shapes import shape_of
-from ..ir.simplify import compare_to_zero
 from ..ir.types import scalar_for
 from ..lang import dtypes
 from . import coercion
@@ -116,7 +116,7 @@ def _on_integers(name: str, operands: list[Index]) -> Any:
     b = builder()
     if name in COMPARISONS:
         predicate = name if name in ("eq", "ne") else f"s{name}"
-        known = compare_to_zero(predicate, operands[0] - operands[1])
+        known = compare(predicate, *operands)
         return Tile(b.compare(predicate, *operands), dtypes.bool_) if known is None else known
     if name in ("floordiv", "mod") and operands[1] == 0:
         raise CompileError("division by zero")

@@ -11,9 +11,9 @@ from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Op, Value
 from ...ir.dialects.arith import CASTS, FLOAT_PREDICATES, INTEGER_PREDICATES
 from ...ir.elementwise import ELEMENTWISE
+from ...ir.folding import fold
 from ...ir.shapes import shape_of
 from ...ir.types import I1, I8, I32, I64
-from .folding import fold
 from .translator import Translator, rule, tile_element
 
 _UNSIGNED_SOURCES = ("arith.extui", "arith.uitofp", "arith.index_castui")
@@ -109,7 +109,7 @@ def evaluate(b: TensorBuilder, op: Op, operands: Sequence[Value]) -> Value:
     """An `arith` or `math` op on new operands, which may be tensors where the old were scalars."""
     kind = op.name.partition(".")[2]
     if not any(value.is_tensor for value in operands):
-        folded = fold(b, op, operands)
+        folded = fold(op, operands, b)
         if folded is not None:
             return folded
         if op.name not in _ONLY_DERIVED:
