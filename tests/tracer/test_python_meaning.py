@@ -4,6 +4,7 @@ import copy
 import functools
 import linecache
 import math
+import operator
 import pickle
 import subprocess
 import sys
@@ -89,6 +90,8 @@ def test_expression(expression):
         "a = X * 1; b = X * 2\nfor i in range(3):\n b += 1; Out[:] += a; b = a",
         "a = X * 1; p = (X * 2, 1)\nif n > 0:\n a += 1; p = (a, 2)\nOut[:] = p[0]",
         "def f(x):\n for j in range(n):\n  x += 1\n  if j > 2: return x\n return x\nOut += f(+X)",
+        "h = 1\nfor i in range(n): h = (h * 6364136223846793005 + 1) % 2**32\nOut[:] = h",
+        "h = 1\nfor i in range(n): h = (h * 6364136223846793005 ^ i) & 0xFFFFFFF\nOut[:] = h",
         "xs = [1]; ys = xs; ys += [2]; Out[:] = len(xs)",
         "d = {'a': []}\nfor i in range(3): d['a'].append(i)\nOut[:] = sum(d['a'])",
         "it = iter([5, 6, 7, 8])\nfor i in range(4): Out[i] = next(it)",
@@ -136,6 +139,7 @@ def test_where_python_fails_so_does_the_kernel(body, n, message):
     [
         ("Out[:] = 2 ** -n", "Make the base a float"),
         ("Out[:] = 3 ** (n * 5)", "64 bits"),
+        ("p = 1\nfor i in range(n * 3): p *= n\nOut[:] = p", "64 bits"),
         ("Out[:] = 1 << n * 8", "64 bits"),
         ("Out[:] = n is n + 0", "use `==`"),
         ("Out[:] = X[flag]", "mask"),
@@ -225,3 +229,52 @@ def test_kernels_can_be_pickled():
     script += "pickle.load(sys.stdin.buffer)(x); print(x)"
     printed = subprocess.check_output([sys.executable, "-c", script], input=pickle.dumps(local))
     assert printed.strip() == b"[3 3]"
+
+
+def test_a_pickled_report_tells_the_same(tmp_path):
+    x = np.ones((16, 8), np.float32)
+    report = by_rows(x, x, x.copy(), F=operator.add)
+    copied = pickle.loads(pickle.dumps(copy.deepcopy(report)))
+    questions = {"bytes": ("GM", "UB"), "transfers": ("GM", "UB"), "peak": ("UB",), "busy": ("v",)}
+    for name in (name for name in dir(tile.Report) if not name.startswith(("_", "save_"))):
+        answers = [getattr(side, name) for side in (report, copied)]
+        first, second = (a(*questions.get(name, ())) if callable(a) else a for a in answers)
+        assert first == second
+    assert repr(copied) == str(report)
+    copied.save_html(tmp_path / "page")
+    assert "Out[m]" in (tmp_path / "page").read_text("utf-8")
+    report.save_trace(tmp_path / "first")
+    copied.save_trace(tmp_path / "second")
+    assert (tmp_path / "first").read_bytes() == (tmp_path / "second").read_bytes()
+
+
+@tile.kernel
+def accumulated(A, B, C, DECAY: tile.Const, START: tile.Const, K: tile.Const):
+    for m in tile.grid(64, 64):
+        acc: tile.L0C = A[m, :64] @ B[:64, :] if START else tile.zeros((m, 64))
+        for k in tile.steps(K, 64):
+            acc = (acc * DECAY if DECAY else acc) + A[m, k] @ B[k, :]
+        C[m, :] = acc
+
+
+@pytest.mark.parametrize(("start", "k"), [(False, 128), (True, 128), (False, 64)])
+def test_a_pin_that_is_not_kept_says_why(start, k):
+    args = np.ones((64, 128), "f2"), np.ones((128, 64), "f2"), np.zeros((64, 64), "f4")
+    assert not accumulated(*args, None, start, k).warnings
+    with pytest.warns(
+        tile.DeviceWarning, match=r"L0C is not kept[\s\S]*acc: tile.L0C[\s\S]*acc \* DECAY"
+    ):
+        accumulated(*args, 0.5, start, k)
+
+
+def test_a_pin_to_l1_that_a_loop_drops_says_so():
+    @tile.kernel
+    def doubling(A, C):
+        for m in tile.grid(64, 64):
+            a: tile.L1 = A[m, :]
+            for _ in range(2):
+                C[m, :] += a @ a
+                a = a * 2
+
+    with pytest.warns(tile.DeviceWarning, match="L1 is not kept"):
+        doubling(np.ones((64, 64), "f2"), np.zeros((64, 64), "f4"))

@@ -19,6 +19,7 @@ from ...ir.types import I1, INDEX, Scalar
 from ...target.launch import SECOND_VECTOR
 from ..machine.core import Core, blend
 from ..machine.decoder import RULES, Decoder, Step, decodes
+from .overflow import can_overflow, checking
 
 Function = Callable[..., Any]
 
@@ -201,10 +202,14 @@ def applying(decoder: Decoder, op: Op, function: Function) -> Step:
     return step
 
 
+def _arithmetic(decoder: Decoder, op: Op) -> Step:
+    return (checking if can_overflow(op) else applying)(decoder, op, _function(op))
+
+
 RULES.update(
     dict.fromkeys(
         [*ON_ARRAYS, *_UNSIGNED, *CASTS.split(), "arith.cmpi", "arith.cmpf"],
-        lambda decoder, op: applying(decoder, op, _function(op)),
+        _arithmetic,
     )
 )
 
