@@ -10,9 +10,15 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import TileError
+from ._console import tolerant_streams
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    with tolerant_streams():
+        return _execute(argv)
+
+
+def _execute(argv: Sequence[str] | None) -> int:
     parser = argparse.ArgumentParser(
         prog="tile-ascend", description="Write, check and tune Ascend NPU kernels without a device."
     )
@@ -27,7 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.set_defaults(execute=module.execute)
     arguments = parser.parse_args(argv)
     try:
-        return int(arguments.execute(arguments))
+        # A command shows what a failing script compiled, and then fails too.
+        return int(arguments.execute(arguments) or vars(arguments).get("script_status", 0))
     except TileError as error:
         print(f"{type(error).__name__}: {error}", file=sys.stderr)
         return 1

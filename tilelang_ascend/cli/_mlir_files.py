@@ -19,6 +19,7 @@ from ..ir.index import OpenSize
 from ..ir.numerics import Array, DType, is_float
 from ..ir.parameters import Parameter
 from ..runtime.sizes import shown_by
+from ._console import is_same_file, protect
 
 _DYNAMIC_SIZE = 64
 _POINTER_ELEMENTS = 2**20
@@ -67,10 +68,9 @@ def run_mlir(file: str, words: Sequence[str], target: str | None, quiet: bool) -
         size = sizes[parameter.size.name] if parameter.size else size
         values.append(_argument(source, shape, dtype, random, size))
         sizes |= {open_.name: value for open_, value, _ in shown_by(parameter, values[-1])}
+    destinations = _destinations(file, parameters, texts, given.save)
     program(*values)
-    for number, (parameter, text, value) in enumerate(zip(parameters, texts, values)):
-        paths = [Path(text)] if parameter.written and _is_file(text) else []
-        paths += [given.save / f"arg{number}.npy"] if given.save and parameter.layout else []
+    for parameter, paths, value in zip(parameters, destinations, values):
         for path in paths:
             _save(value, path)
         if parameter.written and not quiet:
@@ -83,8 +83,24 @@ def _made_up(size: OpenSize) -> int:
     return int(min(max(_DYNAMIC_SIZE // size.multiple, least, 1), most)) * size.multiple
 
 
+def _destinations(
+    file: str, parameters: Sequence[Parameter], texts: Sequence[str], folder: Path | None
+) -> list[list[Path]]:
+    """Where each argument is written. No file gets any array but the one that it was read for."""
+    found = []
+    for number, (parameter, text) in enumerate(zip(parameters, texts)):
+        paths = [Path(text)] if parameter.written and _is_file(text) else []
+        saved = folder / f"arg{number}.npy" if folder and parameter.layout else None
+        paths += [saved] if saved and not is_same_file(saved, text) else []
+        others = [other for at, other in enumerate(texts) if at != number and _is_file(other)]
+        for path in paths:
+            protect([file, *others], path, f"`{parameter.name}`")
+        found.append(paths)
+    return found
+
+
 def _is_file(text: str) -> bool:
-    return text.endswith(".npy")
+    return text.lower().endswith(".npy")
 
 
 def _argument(

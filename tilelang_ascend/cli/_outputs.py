@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import argparse
 import json
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from ..emulator.report.report import FORMAT_VERSION, Report
 from ..emulator.report.trace import trace
 from ..errors import DeviceWarning, TileError
 from ..runtime.session import overriding, record
+from ._console import is_standard_output, protect, write_to_standard_output
 
 
 class _Run(NamedTuple):
@@ -60,15 +62,24 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(f"--{name}", metavar="FILE", help=text)
 
 
-@contextmanager
-def writing(arguments: argparse.Namespace) -> Iterator[None]:
-    """The paths are settled first: a script may run for long, and may change directory."""
-    paths = {name: Path(given).resolve() for name in _FORMATS if (given := vars(arguments)[name])}
+def _check_paths(paths: dict[str, Path], inputs: Sequence[str]) -> None:
     for name, path in paths.items():
         if path.is_dir() or not path.parent.is_dir():
             raise TileError(f"--{name} needs a file in a folder that exists, not {path}")
-        if path.suffix == ".py":
+        protect(inputs, path, f"--{name}")
+        if path.resolve().suffix.lower() in (".py", ".mlir", ".npy"):  # its own name was left out
             raise TileError(f"--{name} takes the file to write, and will not overwrite {path}")
+    files = [path.resolve() for path in paths.values() if path.is_file() or not path.exists()]
+    if len(set(files)) < len(files):
+        raise TileError(f"{' and '.join('--' + name for name in paths)} need a file each")
+
+
+@contextmanager
+def writing(arguments: argparse.Namespace) -> Iterator[None]:
+    """The paths are settled first: a script may run for long, and may change directory."""
+    paths = {name: Path(given).absolute() for name in _FORMATS if (given := vars(arguments)[name])}
+    _check_paths(paths, [arguments.script, *(word.rpartition("=")[2] for word in arguments.args)])
+    piped = [name for name, path in paths.items() if is_standard_output(path)]
     if not paths:
         yield
         return
@@ -80,13 +91,15 @@ def writing(arguments: argparse.Namespace) -> Iterator[None]:
     ending = None
     with record() as reports, overriding(on_failure=note), _noting_warnings() as shown:
         try:
-            yield
+            with redirect_stdout(sys.stderr if piped else sys.stdout):  # so that the file parses
+                yield
         except TileError as error:
             note(Failure(ending := error))
     owned = {str(warning) for report in reports for warning in report.warnings}
     run = _Run(reports, list(failures.values()), [w for w in shown if str(w) not in owned])
     for name, path in paths.items():
-        save(path, _FORMATS[name][0](run))
+        text = _FORMATS[name][0](run)
+        write_to_standard_output(text) if name in piped else save(path, text)
     if ending:
         raise ending
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import runpy
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -37,12 +37,16 @@ def run_file(script: str, args: Sequence[str] = (), name: str = "__main__") -> d
 
 
 def exit_status(script: str, args: Sequence[str], is_module: bool = False) -> int:
+    if not is_module:
+        return status_of(lambda: run_file(script, args))
+    with _as_main([script, *args], Path.cwd()):
+        return status_of(lambda: runpy.run_module(script, run_name="__main__", alter_sys=True))
+
+
+def status_of(run: Callable[[], object]) -> int:
+    """What `python` would exit with. It prints what `python` would, too."""
     try:
-        if is_module:
-            with _as_main([script, *args], Path.cwd()):
-                runpy.run_module(script, run_name="__main__", alter_sys=True)
-        else:
-            run_file(script, args)
+        run()
     except SystemExit as stop:
         if stop.code is None or isinstance(stop.code, int):
             return stop.code or 0

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..frontends.host import emulating
 from ..target.chips import chip_named
+from ._console import is_mlir
 from ._echo import echoing_reports
 from ._outputs import add_options, writing
 from ._scripts import exit_status
@@ -44,7 +45,7 @@ def execute(arguments: argparse.Namespace) -> int:
         emulating(overrides),
         nullcontext() if arguments.quiet else echoing_reports(),
     ):
-        if arguments.script.lower().endswith(".mlir") and not arguments.is_module:
+        if is_mlir(arguments.script) and not arguments.is_module:
             from ._mlir_files import run_mlir
 
             return run_mlir(arguments.script, arguments.args, arguments.target, arguments.quiet)
