@@ -136,7 +136,7 @@ def long_loop(X, Out):
     for _ in range(10**12): Out[0, 0] = 1  # fmt: skip  # noqa: E701
 
 
-@mistake("still running after 100,000", tile.CheckError)
+@mistake("still running after 1,000", tile.CheckError)
 def endless_loop(X, Out):
     count = X[0, 0].astype(tile.int32)
     while count != 0.5: count += 1  # fmt: skip  # noqa: E701
@@ -149,9 +149,10 @@ def assertion(X, Out):
 
 
 @pytest.mark.parametrize(("function", "message", "kind"), MISTAKES)
-def test_mistakes(function, message, kind):
+def test_mistakes(function, message, kind, monkeypatch):
     import inspect
 
+    monkeypatch.setattr("tilelang_ascend.emulator.ops.control.MOST_WHILE_ITERATIONS", 1000)
     out = np.zeros_like(X)
     with pytest.raises(kind, match=message) as caught:
         tile.kernel(function)(X, out)

@@ -165,6 +165,10 @@ def test_what_the_tracer_cannot_follow_is_refused(body, message):
         outcome(tile.kernel(defined(body, tile)), 9)
 
 
+def test_a_long_while():
+    agrees("i = 0\nwhile i < n: i += 1\nOut[:] = i", 100_001)
+
+
 def test_a_numpy_float_argument_does_not_adapt():
     @tile.kernel
     def scale(X, Out, s):

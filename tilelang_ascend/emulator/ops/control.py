@@ -17,7 +17,7 @@ from ..machine.core import Core
 from ..machine.decoder import Decoder, Step, Suspends, decodes
 from ..machine.log import NO_TURN
 
-MOST_WHILE_ITERATIONS = 100_000
+MOST_WHILE_ITERATIONS = 2**21  # so that a loop which never ends is reported within a minute
 MOST_FOR_ITERATIONS = 2**24
 
 
