@@ -51,7 +51,10 @@ class _Access:
         b, fixed = self.b, dict(fixed)
         with ExitStack() as nest:
             for axis in self._irregular_axes(fixed, speculate):
-                body = b.loop(0, self.sizes[axis]).body
+                around = Window(Lanes(b, self.sizes, fixed, False), self.mask, exact=False)
+                first, count = (numbers[axis] for numbers in around.ranges())
+                nest.enter_context(_where(b, around.conditions))
+                body = b.loop(first, first + count).body
                 nest.enter_context(b.inside(body))
                 fixed[axis] = expr_of(body.args[0])
             lanes = Lanes(b, self.sizes, fixed, speculate)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 
 from ....ir import abi
 from ....ir.core import Op, Value
@@ -17,13 +18,16 @@ _OPPOSITES = {"slt": "sge", "sle": "sgt", "sgt": "sle", "sge": "slt", "eq": "ne"
 
 
 class Window:
-    def __init__(self, lanes: Lanes, mask: Value) -> None:
+    """Unless it is `exact`, it leaves out irregular terms, and so may hold lanes that are off."""
+
+    def __init__(self, lanes: Lanes, mask: Value, exact: bool = True) -> None:
         self._lanes = lanes
         self._firsts: dict[int, list[Index]] = {a: [] for at in lanes.place for a in at.axes}
         self._ends: dict[int, list[Index]] = {axis: [] for axis in self._firsts}
         self.conditions: list[Value] = []
         for term, at, wanted in self._terms(mask, lanes.place, True):
-            self._require(term, at, wanted)
+            with nullcontext() if exact else suppress(Irregular):
+                self._require(term, at, wanted)
 
     def ranges(self) -> tuple[list[Index], list[Index]]:
         """The first lane and the number of lanes, on each axis of the access."""
