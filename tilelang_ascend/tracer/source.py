@@ -79,7 +79,10 @@ def _read(code: CodeType, identity: int, hooked: bool) -> Source:
         raise CompileError("a kernel must be a plain `def`, not a coroutine", where)
     texts = list(reversed(_EARLIER_TEXTS.get(code.co_filename, ())))
     with suppress(OSError, IndexError):
-        texts.insert(len(texts) if hooked else 0, inspect.findsource(code)[0])
+        # `findsource` starts by resolving the path of every module that has been imported.
+        linecache.checkcache(code.co_filename)
+        current = linecache.getlines(code.co_filename) or inspect.findsource(code)[0]
+        texts.insert(len(texts) if hooked else 0, current)
     if not texts:
         raise CompileError(
             f"the source of `{code.co_name}` is not available, and kernels are traced from their "
