@@ -506,3 +506,20 @@ def accept_drafts(Target, Draft, Tokens, Draws, Accepted):
                 break
             count += 1
         Accepted[b] = count
+
+
+@case(normal(f32, 11, 200), uniform(11), zeros(i32, 11))
+def top_p_sampling(Logits, Draws, Tokens):
+    for m in tile.grid(Logits.shape[0], 4):
+        values, order = tile.topk(Logits[m, :], 32, axis=1)
+        p = tile.exp(values - values[:, :1])
+        p = p / p.sum(axis=1, keepdims=True)
+        p = tile.where(p.cumsum(axis=1) - p < 0.9, p, 0)
+        rank = (p.cumsum(axis=1) < (Draws[m] * p.sum(axis=1))[:, None]).sum(axis=1, keepdims=True)
+        Tokens[m] = tile.take_along_axis(order, rank, axis=1)[:, 0]
+
+
+@case(normal(f16, 3000), 77, zeros(f16, 3000), tolerance=2e-3)
+def dropout(X, seed, Out):
+    for i in tile.grid(X.shape[0], 1024):
+        Out[i] = tile.where(tile.random(seed, tile.arange(i)) > 0.1, X[i] / 0.9, 0)

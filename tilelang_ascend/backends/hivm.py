@@ -84,6 +84,8 @@ def _lack(op: Op) -> str:
         return "the routine for tile.scaled_matmul needs its scales in a layout of its own"
     if any(value.is_memref and value.element is I4 for value in op.operands):
         return "no routine loads or stores four-bit arrays; pass bytes, and .view() their tiles"
+    if op.name == "math.ipowi":
+        return "there is no routine for this power of integers"
     if op.name == "hivm.hir.custom":
         return f"there is no routine for `{op.attrs['name']}`"
     if (kind := op.case("atomic_kind", "none")) not in _DMA_ATOMICS or (

@@ -12,16 +12,14 @@ from pathlib import Path
 from ..errors import CompileError
 from ..ir.mlir import parse
 from ..ir.ops import CROSS_CORE_OPS, IN_CORE_SYNC, SET_UP
-from ..ir.types import INDEX, MemRef, Scalar, Type
+from ..ir.types import INDEX, MemRef, Scalar, Type, Vector
 from ..target.bitcode import signatures
 
 _COMPUTE_OP = re.compile(r'(?m)^\s*(?:%\S+ = )?"?((?:hivm\.hir|ave\.hir|vector|linalg|math)\.\w+)')
-_DECLARATION = re.compile(
-    r"(?m)^\s*func\.func private @(\w+)(\(.*?\))(?: -> .*?)? attributes (.*)$"
-)
+_DECLARATION = re.compile(r"(?m)^\s*func\.func private @(\w+)(\(.*\).*?) attributes (.*)$")
 _LIBRARY = re.compile(r'#hivm\.(ai[cv])_bitcode<"(.*?)">')
-_COPY_CALL = re.compile(r"(call @copy_ubuf_to_ubuf_\w+\(%[^,]+, %[^,]+), %[^,]+, %[^,)]+\)")
-_COPY_TYPES = re.compile(r"(@copy_ubuf_to_ubuf_.*<ub>>), i32, \w+\)")
+# Huawei's compiler passes these so many last scalars, which their routines do not take.
+_SPARE_ARGUMENTS = {r"copy_ubuf_to_ubuf_\w+": 2, r"reduce_m.._with_index_[a-z]+_ra_\w+": 1}
 _QUERIES = ("get_block_idx", "get_block_num", "get_sub_block_idx", "get_sub_block_num")
 _LEFT_TO_THE_LAST_STAGE = {
     *(*IN_CORE_SYNC, *CROSS_CORE_OPS, *SET_UP),
@@ -32,9 +30,11 @@ _PREFIX = "_mlir_ciface_"
 
 
 def without_spare_arguments(text: str) -> str:
-    """Huawei's compiler passes a copy within UB a padding, which the routine does not take."""
-    text = _COPY_CALL.sub(r"\1)", text)
-    return _COPY_TYPES.sub(r"\1)", text)
+    for routines, count in _SPARE_ARGUMENTS.items():
+        for name in re.findall(rf"private @({routines})\(.*<ub>>(?:, \w+){{{count}}}\)", text):
+            text = re.sub(rf"(call @{name}\(.*?)(, %[\w-]+){{{count}}}\) :", r"\1) :", text)
+            text = re.sub(rf"(@{name}\(.*<ub>>)(, \w+){{{count}}}\)", r"\1)", text)
+    return text
 
 
 def check_calls(text: str) -> None:
@@ -51,7 +51,10 @@ def check_calls(text: str) -> None:
         if defined is None:
             raise CompileError(f"Huawei's library has no routine `{name}`")
         (declared,) = parse(f"func.func private @routine{parameters}").body.ops
-        given = tuple(map(_as_passed, declared.attrs["function_type"].inputs))
+        type_ = declared.attrs["function_type"]
+        # A register of 64-bit numbers is a pair, which is returned through a pointer.
+        pairs = [r for r in type_.results if isinstance(r, Vector) and r.element.bits == 64]
+        given = ["ptr"] * len(pairs) + [*map(_as_passed, type_.inputs)]
         if len(given) != len(defined) or any(a and a != b for a, b in zip(given, defined)):
             raise CompileError(
                 f"Huawei's routine `{name}` takes ({', '.join(defined)}), but would be called with "

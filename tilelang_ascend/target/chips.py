@@ -36,6 +36,7 @@ class Registers:
     count: int
     predicates: int
     narrow_ops: Mapping[Scalar, frozenset[str]] = field(compare=False)
+    lane_bits: int = 64  # at most; a wider number takes the same lane of two registers
 
 
 @dataclass(frozen=True)

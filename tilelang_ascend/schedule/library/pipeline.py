@@ -31,4 +31,6 @@ def lower_for_library(module: Op, chip: Chip, options: Options) -> Op:
     """From tile-level HFusion to HIVM in which each op has a routine, or is register code."""
     passes = [step for step in lowering_with(_BEFORE) if step.name not in _LEFT_OUT]
     paths = {path: pipe for path, pipe in chip.paths.items() if path not in _MISSING_PATHS}
-    return lower(module, replace(chip, paths=paths), options, passes).hivm
+    # The routines for 64-bit numbers work on pairs of registers.
+    registers = chip.registers and replace(chip.registers, lane_bits=32)
+    return lower(module, replace(chip, paths=paths, registers=registers), options, passes).hivm

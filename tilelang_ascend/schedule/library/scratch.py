@@ -24,7 +24,8 @@ from ..context import Context
 from ..memory.bufferize import allocate
 
 _OWN_NAME = "alone"
-_SHIFTS = ("hivm.hir.vshl", "hivm.hir.vshr")  # it gives these none, though their routines take one
+# It gives these no scratch for some types, though their routines always take one.
+_ALWAYS_TAKE_ONE = ("hivm.hir.vshl", "hivm.hir.vshr", "hivm.hir.vsel")
 _NEED_MORE_WHEN_SHORT = ("hivm.hir.vreduce", "hivm.hir.vbrc")
 
 
@@ -32,6 +33,8 @@ def add_scratch(function: Op, context: Context) -> None:
     alike: dict[str, tuple[Op, list[Op]]] = {}
     for op in function.body.walk():
         if op.name.startswith("hivm.hir.v") and memory_of(op["dst"]) == "UB":
+            if op.group("temp"):  # a sort's is planned by our own guess of its size
+                op.set_group("temp", [])
             alone = _alone(op, context.chip)
             alike.setdefault(print_mlir(alone), (alone, []))[1].append(op)
     if not alike:
@@ -43,7 +46,7 @@ def add_scratch(function: Op, context: Context) -> None:
     answer = parse(toolchain.optimise(print_mlir(module), context.chip, steps))
     for answered, (_, ops) in zip(abi.functions(answer), alike.values(), strict=True):
         wanted = [temp.memref for op in answered.walk() for temp in _scratch_of(op)]
-        if ops[0].name in _SHIFTS:
+        if ops[0].name in _ALWAYS_TAKE_ONE:
             wanted = wanted or [MemRef((1,), ops[0]["dst"].element)]
         for op in ops if wanted else ():
             op.set_group("temp", [_buffer(op, wanted[0])])

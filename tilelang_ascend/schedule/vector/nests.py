@@ -136,7 +136,8 @@ class Nest:
         return next((step.reduced for step in self.steps if step.reduced is not None), None)
 
     def lanes(self, registers: Registers, *more: Step) -> int:
-        return registers.bytes * 8 // max(step.bits for step in (*self.steps, *more))
+        widest = max(step.bits for step in (*self.steps, *more))
+        return registers.bytes * 8 // min(widest, registers.lane_bits)
 
 
 def _clashes(earlier: Step, later: Step) -> list[tuple[Operand, Operand]]:
