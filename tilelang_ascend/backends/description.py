@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 from typing import Any
 
 from ..ir.index import Shape, formula_of, product
@@ -66,7 +67,7 @@ def _sizes(launch: Launch, grid: Shape, parameters: list[Parameter]) -> dict[str
 
 
 def _argument(parameter: Parameter) -> dict[str, Any]:
-    layout, own = parameter.layout, parameter.role in ("user", "scratch", "size")
+    layout, own = parameter.layout, parameter.role in ("user", "scratch", "constant", "size")
     found: dict[str, Any] = {
         "name": parameter.name if own else parameter.role,
         "role": parameter.role,
@@ -76,6 +77,8 @@ def _argument(parameter: Parameter) -> dict[str, Any]:
     if layout and own:
         shape, strides = _formulas(layout.shape), _formulas(layout.strides)
         found |= {"shape": shape, "strides": strides, "written": parameter.written}
+    if parameter.data is not None:
+        found["data"] = base64.b64encode(parameter.data.tobytes()).decode()
     if parameter.size:
         found["value"] = parameter.size.name
     return found

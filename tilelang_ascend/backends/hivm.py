@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from ..diagnostics import collecting, said_so_far
 from ..driver.compiled import Compiled, Estimator
@@ -27,6 +28,7 @@ from ..target.launch import CUBE, Launch, entry_functions
 from .description import describe
 from .export import Export, Unit
 from .library_calls import check_calls, without_spare_arguments
+from .retiling import lower_with_room
 
 _AS_PLANNED = ("--enable-hivm-compile=false",)  # the vendor's planner crashes on addresses
 _CORES = "hivm.module_core_type"
@@ -37,8 +39,8 @@ _DMA_ATOMICS = ("none", "add", "max", "min")
 def export_hivm(program: Compiled, estimate: Estimator) -> Export:
     with collecting():
         if "tiled" in program.stages:
-            tiled = without_debugging(program.stages["tiled"]())
-            hivm = lower_for_library(tiled, program.chip, program.options)
+            lower = partial(lower_for_library, chip=program.chip, options=program.options)
+            hivm = lower_with_room(program, "hivm", lower)
         else:
             hivm = without_debugging(program.hivm)
         hivm = prepare_entries(hivm, program.chip)

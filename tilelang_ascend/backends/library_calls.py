@@ -12,7 +12,7 @@ from pathlib import Path
 from ..errors import CompileError
 from ..ir.mlir import parse
 from ..ir.ops import CROSS_CORE_OPS, IN_CORE_SYNC, SET_UP
-from ..ir.types import INDEX, MemRef, Scalar, Type, Vector
+from ..ir.types import I1, INDEX, MemRef, Scalar, Type, Vector
 from ..target.bitcode import signatures
 
 _COMPUTE_OP = re.compile(r'(?m)^\s*(?:%\S+ = )?"?((?:hivm\.hir|ave\.hir|vector|linalg|math)\.\w+)')
@@ -38,28 +38,36 @@ def without_spare_arguments(text: str) -> str:
 
 
 def check_calls(text: str) -> None:
-    """`text` names the library's files, one for each kind of core."""
-    files = {core.upper(): Path(file) for core, file in _LIBRARY.findall(text)}
-    if not files:
-        raise CompileError("Huawei's compiler did not find its library, so no call can be checked")
     for name in _COMPUTE_OP.findall(text):
         if name not in _LEFT_TO_THE_LAST_STAGE:
             raise CompileError(f"Huawei's compiler has no routine or instruction for `{name}`")
-    for name, parameters, attributes in _DECLARATION.findall(text):
-        library = signatures(files["AIC" if "<AIC>" in attributes else "AIV"])
-        defined = library.get(_PREFIX + name.removeprefix(_PREFIX))
-        if defined is None:
-            raise CompileError(f"Huawei's library has no routine `{name}`")
+    for name, (parameters, defined) in routines_of(text).items():
         (declared,) = parse(f"func.func private @routine{parameters}").body.ops
         type_ = declared.attrs["function_type"]
         # A register of 64-bit numbers is a pair, which is returned through a pointer.
         pairs = [r for r in type_.results if isinstance(r, Vector) and r.element.bits == 64]
         given = ["ptr"] * len(pairs) + [*map(_as_passed, type_.inputs)]
-        if len(given) != len(defined) or any(a and a != b for a, b in zip(given, defined)):
+        wanted = ["i8" if b == "i1" else b for b in defined]
+        if len(given) != len(wanted) or any(a and a != b for a, b in zip(given, wanted)):
             raise CompileError(
                 f"Huawei's routine `{name}` takes ({', '.join(defined)}), but would be called with "
                 f"{parameters}"
             )
+
+
+def routines_of(text: str) -> dict[str, tuple[str, tuple[str, ...]]]:
+    """How `text` declares each routine, and how the library that it names defines it."""
+    files = {core.upper(): Path(file) for core, file in _LIBRARY.findall(text)}
+    if not files:
+        raise CompileError("Huawei's compiler did not find its library, so no call can be checked")
+    found = {}
+    for name, parameters, attributes in _DECLARATION.findall(text):
+        library = signatures(files["AIC" if "<AIC>" in attributes else "AIV"])
+        defined = library.get(_PREFIX + name.removeprefix(_PREFIX))
+        if defined is None:
+            raise CompileError(f"Huawei's library has no routine `{name}`")
+        found[name] = parameters, defined
+    return found
 
 
 def _as_passed(type_: Type) -> str:
@@ -68,4 +76,4 @@ def _as_passed(type_: Type) -> str:
         return "ptr"
     if not isinstance(type_, Scalar) or (type_.is_float and type_.bits <= 8):
         return ""
-    return "i64" if type_ is INDEX else str(type_)
+    return {INDEX: "i64", I1: "i8"}.get(type_, str(type_))  # a bool is passed as a byte

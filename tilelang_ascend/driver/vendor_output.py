@@ -24,6 +24,7 @@ def read_back(text: str, function: Op, chip: Chip) -> Op:
     for op in module.walk():
         written = op.loc.written if isinstance(op.loc, Origin) else None
         op.loc = _origin(written or op.loc, lines.get(_place(op.loc)), function.loc)
+        op.attrs.pop(tile.THREADS, None)  # it runs them in turn, through one buffer
         if _takes_any_address(op, chip):
             op.attrs[tile.UNALIGNED] = UNIT
         if op.case("dual_dst_mode", "NO_DUAL") != "NO_DUAL" and _converts(op):

@@ -23,6 +23,7 @@ from ..analysis.views import set_memory
 from .exact_arithmetic import exact_arithmetic, keep_apart, lift_scalar_functions
 from .expand_ops import expand_rearrangements
 from .pad_tiles import pad_tiles
+from .sort_by_keys import sort_by_keys
 
 _PRODUCTS = ("linalg.matmul", "linalg.batch_matmul")
 
@@ -39,6 +40,8 @@ def for_vendor(module: Op, chip: Chip) -> Op:
     module = module.clone()
     for function in abi.functions(module):
         expand_rearrangements(function)
+        if chip.registers:
+            sort_by_keys(function)
         lift_scalar_functions(function)
         exact_arithmetic(function, chip)
         for alloc in function.find("memref.alloc"):

@@ -10,7 +10,7 @@ from ...target.chips import Chip
 from ..manager import Step
 from ..pipeline import lower, lowering_with
 from .products import fit_products, prime_products, refuse_l0_operands
-from .register_forms import register_forms
+from .register_forms import reduce_by_scalars, register_forms
 from .routines import fit_routines
 from .scratch import add_scratch
 from .tensor_forms import expand_functions, library_forms
@@ -20,6 +20,7 @@ _BEFORE: dict[str, list[Step]] = {
     "convert_to_hivm": [refuse_l0_operands, expand_functions],
     "hoist": [library_forms],  # after legalize, which makes casts and compares
     "route_halves": [fit_products],  # before any buffer rotates
+    "vectorize": [reduce_by_scalars],
     "multibuffer": [register_forms, fit_routines, add_scratch],  # after vectorize
     "select_transfers": [prime_products],  # after sync, which must not see them
 }

@@ -18,6 +18,7 @@ from ...ir.shapes import placement_of, shape_of
 from ...ir.simplify import simplify
 from ...ir.types import I1, Scalar, Vector
 from ..context import Context
+from .scalar_loops import to_scalar_loops
 
 _MAP = "permutation_map"
 _REINTERPRET = "builtin.unrealized_conversion_cast"
@@ -27,6 +28,13 @@ _CASTS = [
     f"arith.{name}"
     for name in ("extf", "truncf", "extsi", "extui", "trunci", "sitofp", "uitofp", "fptosi")
 ]
+
+
+def reduce_by_scalars(function: Op, context: Context) -> None:
+    """Before `vectorize`. Across a register's lanes there are only sums and extremes."""
+    for op in function.find("hivm.hir.vreduce") if context.chip.registers else ():
+        if op.case("arith").partition("_")[0] not in ("sum", "max", "min"):
+            to_scalar_loops(op)
 
 
 def register_forms(function: Op, context: Context) -> None:

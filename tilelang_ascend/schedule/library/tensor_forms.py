@@ -18,6 +18,7 @@ from ...ir.simplify import simplify
 from ...ir.types import F16, F32, I1, I8, I16, I32, I64, Scalar
 from ..context import Context
 from ..hfusion.exact_arithmetic import elementwise_name, lift_scalar_functions, tensor_operands
+from ..hfusion.sort_by_keys import sort_by_keys
 
 # The library widens these only through a float, which holds them exactly.
 _WIDENED_THROUGH = {(I8, I16): F16, (I8, I32): F16, (I16, I32): F32}
@@ -27,6 +28,8 @@ _AS_EQUALITY = {"lt": ("ne", "max"), "ge": ("eq", "max"), "gt": ("ne", "min"), "
 
 def expand_functions(function: Op, context: Context) -> None:
     """On HFusion: no function is left that has no instruction, and no mask is rearranged."""
+    if context.chip.registers:
+        sort_by_keys(function)
     lift_scalar_functions(function)
     for op in function.find(*HFUSION_ELEMENTWISE):
         name, b = elementwise_name(op), TensorBuilder.before(op)

@@ -1,0 +1,1 @@
+"""Internal: builds a program for a device, and launches what was built."""
