@@ -100,6 +100,7 @@ from .runtime.session import record
 
 if TYPE_CHECKING:
     from . import testing as testing
+    from .device.torch_launch import load_built
     from .emulator.report.report import Report
     from .frontends.host import emulate_npu
     from .frontends.mlir.load import load
@@ -121,6 +122,7 @@ _LAZY = {
     "Report": "emulator.report.report",
     "Program": "runtime.program",
     "load": "frontends.mlir.load",
+    "load_built": "device.torch_launch",
     "tune": "tuning.tuner",
 }
 
@@ -197,6 +199,7 @@ __all__ = [
     "isnan",
     "kernel",
     "load",
+    "load_built",
     "log",
     "log1p",
     "log2",

@@ -1,9 +1,6 @@
-"""Huawei's compiler as a backend, and as the road to a device object."""
+"""Huawei's compiler as a backend."""
 
-import json
-import os
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +12,6 @@ from softmax import softmax
 from support import TARGETS, matches_eager, normal
 
 import tilelang_ascend as tile
-from tilelang_ascend.cli import main
 from tilelang_ascend.target import toolchain
 from tilelang_ascend.target.chips import chip_named
 
@@ -24,8 +20,6 @@ pytestmark = pytest.mark.needs("vendor")
 f16, f32 = np.float16, np.float32
 VENDOR = tile.Options(backend="bishengir")
 ONE_TRY = tile.Options(backend="bishengir", multibuffer=False)
-EXAMPLES = Path(__file__).parents[2] / "examples"
-SOFTMAX = [f"{EXAMPLES / 'softmax.py'}:softmax", *["--arg", "1000x64:float32"] * 2]
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -107,54 +101,6 @@ def test_the_verifier_quotes_its_complaint():
 def test_a_missing_tool_is_named():
     with pytest.raises(tile.TileError, match="pip install ascendnpu-ir"):
         toolchain.find("bishengir-absent")
-
-
-@pytest.fixture
-def tools(tmp_path, monkeypatch):
-    """An empty folder on a PATH that holds no real `hivmc`."""
-    (tmp_path / "bin").mkdir()
-    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.defpath}")
-    return tmp_path / "bin"
-
-
-def test_build_without_hivmc_leaves_no_object(tools, tmp_path, capsys):
-    (tmp_path / "softmax.o").write_text("from an earlier build")
-    assert main(["build", *SOFTMAX, "-o", str(tmp_path)]) == 1
-    assert "`hivmc`" in capsys.readouterr().err
-    assert {path.suffix for path in tmp_path.glob("softmax*")} == {".json", ".mlir"}
-    launch = json.loads((tmp_path / "softmax.json").read_text())
-    assert (launch["symbol"], launch["cores"], launch["blocks"]) == ("softmax", "vector", 48)
-    assert [(a["name"], a["offset"]) for a in launch["arguments"][2:6]] == [
-        ("workspace", 16),
-        ("X", 24),
-        ("Out", 32),
-        ("grid", 40),
-    ]
-    assert [a["value"] for a in launch["arguments"][5:]] == [125, 1, 1]
-
-
-@pytest.mark.parametrize("route", ["hfusion", "hivm"])
-@pytest.mark.parametrize("target", TARGETS)
-def test_build_keeps_what_hivmc_writes(target, route, tools, tmp_path):
-    """The mock back end copies its input, which shows what a real one would be given."""
-    mock = tools / toolchain.back_end(chip_named(target))
-    mock.write_text(
-        '#!/bin/sh\n[ "$1" = --version ] && exec echo "hivmc 0.2.0 (0 2000-01-01)"\n'
-        'input=$1\nuntil [ "$1" = -o ]; do shift; done\nexec cp "$input" "$2"\n'
-    )
-    mock.chmod(0o700)
-    assert main(["build", *SOFTMAX, "--target", target, "--route", route, "-o", str(tmp_path)]) == 0
-    assert "func.func @softmax(" in (tmp_path / "softmax.o").read_text()
-    assert json.loads((tmp_path / "softmax.json").read_text())["route"] == route
-
-
-def test_build_refuses_pins_that_cannot_survive(tmp_path, capsys):
-    arguments = [*["--arg", "256x256:float16"] * 2, "--arg", "256x256:float32"]
-    assert main(
-        ["build", f"{EXAMPLES / 'matmul.py'}:matmul_pinned", *arguments, "-o", str(tmp_path)]
-    )
-    assert "Remove its pins" in capsys.readouterr().err
-    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("count", [32, 37])

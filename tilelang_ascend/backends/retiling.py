@@ -1,4 +1,4 @@
-"""A route needs memory of its own. Where the tiles were our choice, we choose some that leave it."""
+"""A route needs memory of its own. Where the tiles were our choice, we leave it some."""
 
 from __future__ import annotations
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 import ast
 import re
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from ..errors import TileError
@@ -43,6 +45,29 @@ def _argument(text: str) -> Any:
     if not isinstance(_literal(text), int | float):
         raise TileError(f"--arg {text}: write an array as 128x64:float16, or give a number")
     return _literal(text)
+
+
+def given_arguments(arguments: argparse.Namespace) -> list[Any]:
+    return [*map(_argument, arguments.arg)]
+
+
+class Calls:
+    """The first call of each program, with its arguments as they were before it."""
+
+    def __init__(self) -> None:
+        self.first: dict[object, tuple[Program, list[Any]]] = {}
+
+    def recording(self) -> AbstractContextManager[None]:
+        return overriding(on_launch=self._record)
+
+    def _record(self, program: Program, args: Sequence[Any]) -> None:
+        from ..device.rehearsal import copies
+
+        if program._compiled.hivm not in self.first:
+            self.first[program._compiled.hivm] = program, copies(args)
+
+    def first_of(self, program: Program) -> tuple[Program, list[Any]] | None:
+        return self.first.get(program._compiled.hivm)
 
 
 def programs_of(arguments: argparse.Namespace) -> list[Program]:

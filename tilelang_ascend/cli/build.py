@@ -1,24 +1,23 @@
-"""Build device objects with Huawei's toolchain.
+"""Build kernels for a device with Huawei's toolchain.
 
-For each launch this writes SYMBOL.mlir and SYMBOL.json, which says how to launch it. If CANN's
-hivmc is on PATH it also writes SYMBOL.o. SOURCE is as for `compile`.
+For each launch this writes the route's text (SYMBOL.cpp or SYMBOL.mlir) and SYMBOL.json, which says
+how to launch it. With CANN it also writes the binary. What a route would ship is first run on the
+emulator, and must give the kernel's results. SOURCE is as for `compile`.
 """
 
 from __future__ import annotations
 
 import argparse
 import contextlib
-import json
-import re
-import shutil
 import sys
-from collections import Counter
+import textwrap
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..errors import TileError
-from ..runtime.program import Program
-from ..schedule.hfusion.for_vendor import placed_by_hand
-from ._programs import configure_source, programs_of
+from ._programs import Calls, configure_source, given_arguments, programs_of
+
+if TYPE_CHECKING:
+    from ..device.building import Shipment
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,58 +25,54 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", default="build", type=Path, help="default: build")
     parser.add_argument(
         "--route",
-        choices=("auto", "hfusion", "hivm"),
+        choices=("auto", "pto", "hivm", "hfusion"),
         default="auto",
-        help="hfusion lets the vendor plan; hivm keeps our addresses and flags; auto takes hivm "
-        "for a kernel with pins",
+        help="pto keeps every address, pin and flag; hivm all but those of L0A and L0B; hfusion "
+        "none. auto takes the first of these that accepts the kernel",
+    )
+    parser.add_argument(
+        "--no-check", action="store_true", help="do not run the route's code on the emulator"
     )
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    from ..backends.routes import export
-    from ..runtime.program import estimated_seconds
-    from ..target import toolchain
+    from ..device.building import Folder, ship, ship_by_best_route
+    from ..device.rehearsal import made_up_example, run_quietly
 
-    with contextlib.redirect_stdout(sys.stderr):
+    calls = Calls()
+    with contextlib.redirect_stdout(sys.stderr), calls.recording():
         programs = programs_of(arguments)
-    route = "hfusion" if arguments.route == "auto" else arguments.route
-    if arguments.route == "auto" and any(map(_is_placed, programs)):
-        route = "hivm"
-    units = [
-        (program._compiled.chip, unit)
-        for program in programs
-        for unit in export(program._compiled, route, estimated_seconds).units
-    ]
-    seen: Counter[str] = Counter()
-    objects = []
-    for _, unit in units:
-        name = re.sub(r"\W", "_", unit.symbol)
-        seen[name] += 1
-        stem = arguments.output / (name if seen[name] == 1 else f"{name}-{seen[name]}")
-        objects.append(stem.with_suffix(".o"))
-        _write(stem.with_suffix(unit.suffix), unit.text.encode("utf-8", "surrogateescape"))
-        _write(stem.with_suffix(".json"), f"{json.dumps(unit.description, indent=2)}\n".encode())
-        objects[-1].unlink(missing_ok=True)  # it would not match the files beside it
-    for (chip, unit), path in zip(units, objects):
-        if not shutil.which(toolchain.back_end(chip)):
-            raise TileError(
-                f"no device object was built: `{toolchain.back_end(chip)}`, the last stage of "
-                "Huawei's compiler, is not on PATH. It comes with the CANN toolkit, not with the "
-                "wheel. Install CANN, source its set_env.sh, and run this again."
-            )
-        _write(path, toolchain.compile_object(unit.text, chip, unit.flags))
+    shipments = []
+    for compiled in programs:
+        program, given = calls.first_of(compiled) or (compiled, None)
+        if arguments.no_check:
+            example = None
+        elif given is None:
+            example = made_up_example(program, given_arguments(arguments))
+        else:
+            example = run_quietly(program, given)
+        auto, route = arguments.route == "auto", arguments.route
+        shipments.append(
+            ship_by_best_route(program, example) if auto else ship(program, route, example)
+        )
+        data = "made-up data" if given is None else "the script's arguments"
+        _tell(shipments[-1], "as asked" if arguments.no_check else "", data, program.remarks)
+    folder = Folder(arguments.output, keep=Path(arguments.source))
+    for shipment in shipments:
+        for path in folder.write_sources(shipment.export):
+            print(f"wrote {path}")
+    for path in folder.write_binaries():
+        print(f"wrote {path}")
     return 0
 
 
-def _is_placed(program: Program) -> bool:
-    tiled = program._compiled.stages.get("tiled")
-    return tiled is None or placed_by_hand(tiled()) is not None
-
-
-def _write(path: Path, data: bytes) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
-    except OSError as error:
-        raise TileError(f"cannot write {path}: {error.strerror}") from None
-    print(f"wrote {path}")
+def _tell(shipment: Shipment, unchecked: str, data: str, known: list[str]) -> None:
+    exported = shipment.export
+    unchecked = unchecked or "as no made-up data passes the checks; build a script that calls it"
+    check = f"checked on {data}" if shipment.rehearsed else f"NOT checked, {unchecked}"
+    print(f"{exported.shipped.name}: route {exported.route}, {check}")
+    notes = [f"not {route}: {error}" for route, error in shipment.passed_over.items()]
+    notes += [remark for remark in exported.shipped.remarks if remark not in known]
+    notes += map(str, shipment.rehearsed.report.warnings if shipment.rehearsed else ())
+    for note in notes:
+        print(textwrap.indent(note, "  "))

@@ -57,7 +57,9 @@ class Runtime:
 
     def call(self, name: str, *arguments: Any) -> None:
         if code := self._function(name)(*arguments):
-            raise TileError(f"`{name}` failed with error {code}. {self._text('aclGetRecentErrMsg')}")
+            raise TileError(
+                f"`{name}` failed with error {code}. {self._text('aclGetRecentErrMsg')}"
+            )
 
     def _text(self, name: str) -> str:
         function = getattr(self._library, name, None)

@@ -22,7 +22,7 @@ _BINARY_SUFFIXES = (".o", ".so")
 
 @dataclass(frozen=True)
 class Shipment:
-    """`rehearsed` is the emulator's run of it. `passed_over` says why better routes were not taken."""
+    """`rehearsed` is the emulator's run of it. `passed_over` has the better routes' refusals."""
 
     export: Export
     rehearsed: Example | None
@@ -53,19 +53,25 @@ def ship_by_best_route(program: Program, example: Example | None) -> Shipment:
 class Folder:
     """Gives each launch that is written into a folder a name of its own."""
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._seen = path, Counter[str]()
+    def __init__(self, path: Path, keep: Path | None = None) -> None:
+        """`keep` is the input, which no output may replace."""
+        self._path, self._keep, self._seen = path, keep, Counter[str]()
         self._pending: list[tuple[Path, Unit, Export]] = []
 
     def write_sources(self, exported: Export) -> Iterator[Path]:
         """The first JSON file leads to the others."""
         stems = [self._stem(unit.symbol) for unit in exported.units]
+        for source in (stem.with_suffix(unit.suffix) for stem, unit in zip(stems, exported.units)):
+            if self._keep and source.resolve() == self._keep.resolve():
+                raise TileError(f"this would write over its input, {source}. Choose another -o.")
         for at, (stem, unit) in enumerate(zip(stems, exported.units)):
             for suffix in _BINARY_SUFFIXES:  # they would not match the files beside them
                 _remove(stem.with_suffix(suffix))
             fields = unit.description | {"program": exported.shipped.name}
             fields |= {"next": f"{stems[at + 1].name}.json"} if stems[at + 1 :] else {}
-            yield _write(stem.with_suffix(unit.suffix), unit.text.encode("utf-8", "surrogateescape"))
+            yield _write(
+                stem.with_suffix(unit.suffix), unit.text.encode("utf-8", "surrogateescape")
+            )
             yield _write(stem.with_suffix(".json"), f"{json.dumps(fields, indent=2)}\n".encode())
             self._pending.append((stem, unit, exported))
 
@@ -76,7 +82,9 @@ class Folder:
             if missing := missing_tool(exported):
                 raise TileError(f"no device binary was built: {missing} {cann.ADVICE}")
             if unit.suffix == ".cpp":
-                library = cann.compile_library(unit.text, chip, unit.description["cores"], simulated)
+                library = cann.compile_library(
+                    unit.text, chip, unit.description["cores"], simulated
+                )
                 yield _write(stem.with_suffix(".so"), library)
             else:
                 made = toolchain.compile_object(unit.text, chip, unit.flags)

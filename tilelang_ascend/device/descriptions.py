@@ -19,7 +19,6 @@ from ..ir.numerics import dtype_named
 from ..ir.parameters import Layout, Parameter
 from ..ir.sizes import Requirement, declaration, requirements_of
 from ..ir.types import I8, SCALARS, Scalar
-from ..lang import dtypes
 from ..target.chips import Chip, chip_named
 
 _LATEST_FORMAT = 2
@@ -104,11 +103,21 @@ def _step(path: Path, fields: Mapping[str, Any], sizes: list[OpenSize]) -> Step:
             shape = tuple(map(formula, argument.get("shape", (None,))))
             strides = argument.get("strides") and tuple(map(formula, argument["strides"]))
             layout = Layout(shape, () if not shape else strides, dtype)
-        named = [size for size in sizes if size.name == argument.get("value") and role != "grid"]
+        named = (size for size in sizes if size.name == argument.get("value") and role != "grid")
         data = argument.get("data") and np.frombuffer(base64.b64decode(argument["data"]), np.uint8)
         element, written = I8 if layout else _scalar(dtype), argument.get("written", False)
         parameters.append(
-            Parameter(position, argument["name"], role, element, layout, True, written, data, *named)
+            Parameter(
+                position,
+                argument["name"],
+                role,
+                element,
+                layout,
+                True,
+                written,
+                data,
+                next(named, None),
+            )
         )
         if "value" in argument:
             values[position] = formula(argument["value"])

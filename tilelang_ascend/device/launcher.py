@@ -70,7 +70,7 @@ class Launcher:
         passed = {p.size.name for p in self._parameters if p.size and p.role == "user"}
         listed = self.described.steps[0].fields.get("sizes", ())
         hidden = {size["name"] for size in listed if not size["axes"]} - passed
-        if hidden != presets.keys():
+        if not hidden <= presets.keys() <= {size.name for size in self.described.sizes}:
             raise TileError(
                 f"{self.described.name} takes by keyword the sizes that no argument shows "
                 f"({', '.join(sorted(hidden)) or 'none'}), but got {', '.join(presets) or 'none'}"
@@ -102,7 +102,9 @@ class Launcher:
 
     def _require_chip(self) -> None:
         built, found = self.described.chip, CHIPS.get(acl.runtime().chip_name().lower())
-        if found and (found.vendor_dialect != built.vendor_dialect or found.cube_cores < built.cube_cores):
+        if found and (
+            found.vendor_dialect != built.vendor_dialect or found.cube_cores < built.cube_cores
+        ):
             raise TileError(
                 f"{self.described.name} was built for {built.name}, but this device is "
                 f"{found.name}. Build it again with --target {found.name}."

@@ -1,4 +1,4 @@
-"""Runs what a route would ship on the emulator, and compares it with the program that was checked."""
+"""Runs what a route would ship on the emulator, and compares it with what was checked."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ import numpy as np
 from ..driver.compiled import Compiled
 from ..emulator.report.report import Report
 from ..errors import CheckError, CompileError, TileError
+from ..ir.index import OpenSize
 from ..ir.numerics import Array, is_float
 from ..ir.parameters import Parameter
 from ..runtime.arguments import as_array
@@ -51,11 +52,7 @@ def run_quietly(program: Program, arguments: Sequence[Any]) -> Example:
 def made_up_example(program: Program, given: Sequence[Any]) -> Example | None:
     """A call on random data that passes the checks, if one is found. `given` has the scalars."""
     compiled = program._compiled
-    sizes = {
-        size.name: min(max(size.interval[0], -(-_RAGGED_SIZE // size.multiple)), size.interval[1])
-        * size.multiple
-        for size in compiled.sizes
-    }
+    sizes = {size.name: _ragged(size) for size in compiled.sizes}
     own = [p.at(sizes) for p in compiled.parameters if p.role == "user"]
     if any(p.layout and None in p.layout.shape for p in own):
         return None
@@ -63,6 +60,11 @@ def made_up_example(program: Program, given: Sequence[Any]) -> Example | None:
         with contextlib.suppress(TileError):
             return run_quietly(program, list(_made_up(own, given, limit)))
     return None
+
+
+def _ragged(size: OpenSize) -> int:
+    least, most = size.interval
+    return int(min(max(least, -(-_RAGGED_SIZE // size.multiple)), most)) * size.multiple
 
 
 def _made_up(parameters: list[Parameter], given: Sequence[Any], limit: int) -> Iterator[Any]:

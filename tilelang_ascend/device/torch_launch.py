@@ -45,16 +45,23 @@ class BuiltKernel:
         tensors = {p.position: _require_tensor(torch, x, p.name) for p, x in pairs if p.layout}
         shown = [_phantom(x, p.name, p.layout) if p.layout else x for p, x in pairs]
         call = self._launcher.match([*shown, *args[len(shown) :]], sizes)
-        check_outputs(self._launcher.described.name, call.parameters, {at: call.given[at] for at in tensors})
+        check_outputs(
+            self._launcher.described.name, call.parameters, {at: call.given[at] for at in tensors}
+        )
         devices = {tensor.device for tensor in tensors.values()}
         if len(devices) > 1:
             raise TileError(f"the tensors are on {' and '.join(sorted(map(str, devices)))}")
         device = devices.pop() if devices else torch.device("npu", torch.npu.current_device())
         with torch.npu.device(device), torch.no_grad():
-            staged = {at: _in_layout(torch, x, call.given[at], call.layouts[at]) for at, x in tensors.items()}
+            staged = {
+                at: _in_layout(torch, x, call.given[at], call.layouts[at])
+                for at, x in tensors.items()
+            }
             addresses = {at: tensor.data_ptr() for at, tensor in staged.items()}
             stream = torch.npu.current_stream().npu_stream
-            self._launcher.launch(call, addresses, _Allocator(torch, device), device.index or 0, stream)
+            self._launcher.launch(
+                call, addresses, _Allocator(torch, device), device.index or 0, stream
+            )
             for at, tensor in tensors.items():
                 if staged[at] is not tensor and call.parameters[at].written:
                     tensor.copy_(staged[at])
@@ -72,7 +79,9 @@ class _Allocator:
         return int(self._kept[-1].data_ptr())
 
     def upload(self, data: bytes) -> int:
-        self._kept.append(self._torch.from_numpy(np.frombuffer(data, np.uint8).copy()).to(self._device))
+        self._kept.append(
+            self._torch.from_numpy(np.frombuffer(data, np.uint8).copy()).to(self._device)
+        )
         return int(self._kept[-1].data_ptr())
 
 
@@ -80,7 +89,9 @@ def _require_tensor(torch: Any, value: Any, name: str) -> Any:
     if not isinstance(value, torch.Tensor):
         raise TileError(f"argument `{name}` must be a tensor, not a {type(value).__name__}")
     if value.device.type != "npu" or value.layout != torch.strided:
-        raise TileError(f"argument `{name}` must be a dense tensor on an NPU, not on {value.device}")
+        raise TileError(
+            f"argument `{name}` must be a dense tensor on an NPU, not on {value.device}"
+        )
     return value
 
 
@@ -103,5 +114,7 @@ def _in_layout(torch: Any, tensor: Any, phantom: Array, layout: Layout) -> Any:
     """`tensor` itself if it lies as the kernel expects, and otherwise a copy that does."""
     if strides_of(phantom) == layout.strides or not size_in_bytes(layout):
         return tensor
-    copy = torch.empty_strided(layout.shape, layout.strides, dtype=tensor.dtype, device=tensor.device)
+    copy = torch.empty_strided(
+        layout.shape, layout.strides, dtype=tensor.dtype, device=tensor.device
+    )
     return copy.copy_(tensor)

@@ -36,14 +36,13 @@ from .arguments import (
     bytes_of,
     from_layout,
     in_layout,
-    overlaps_itself,
     size_in_bytes,
     span_of,
 )
 from .blame import error_context
 from .estimates import Estimates, compiled_layouts, require_no_scalars
 from .session import session
-from .signature import actual_layout, scalar_value
+from .signature import actual_layout, check_outputs, scalar_value
 from .sizes import settle
 from .steering import steered_times
 
@@ -152,6 +151,8 @@ class Program:
     @entry_point
     def __call__(self, *args: Any) -> Report:
         """Check and run. If this raises, the arrays are as they were."""
+        if hook := session().on_launch:
+            hook(self, args)
         if self._compiled.sizes:
             return self._for_call(args)(*args)
         if (capture := session().capture) and not session().estimate_only:
@@ -176,7 +177,7 @@ class Program:
     def _launch(self, args: Sequence[Any]) -> Report:
         given, layouts = self._match(args)
         arrays = {at: given[at] for at in layouts}
-        self._check_outputs(arrays)
+        check_outputs(self._name, self._compiled.parameters, arrays)
         call = self._call(given, layouts)
         staged = {at: in_layout(array, layouts[at]) for at, array in arrays.items()}
         memory = {at: bytes_of(array, layouts[at]) for at, array in staged.items()}
@@ -301,31 +302,6 @@ class Program:
         given = {p.position: as_array(arg, p.name) for p, arg in zip(self._own, args)}
         layouts = {p.position: actual_layout(p, given[p.position]) for p in self._own if p.layout}
         return given, layouts
-
-    def _check_outputs(self, arrays: dict[int, Any]) -> None:
-        for at, array in arrays.items():
-            if not isinstance(array, np.ndarray):
-                name = self._compiled.parameters[at].name
-                raise TileError(f"argument `{name}` is a Spec, which has no data to run on")
-        for output in (parameter for parameter in self._own if parameter.written):
-            array = arrays[output.position]
-            if not array.flags.writeable:
-                raise TileError(f"{self._name} writes `{output.name}`, which is read-only")
-            if not array.flags.forc and overlaps_itself(array):
-                raise TileError(
-                    f"{self._name} writes `{output.name}`, whose elements overlap each other"
-                )
-            for at, other in arrays.items():
-                if (
-                    at != output.position
-                    and np.may_share_memory(array, other)
-                    and np.shares_memory(array, other)
-                ):
-                    raise TileError(
-                        f"{self._name} writes `{output.name}`, which overlaps "
-                        f"`{self._compiled.parameters[at].name}`. "
-                        "Pass a copy; or, to work in place, read and write one argument."
-                    )
 
     def _run(
         self,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from ..errors import TileError
 from ..ir.numerics import is_float
 from ..ir.parameters import Layout, Parameter
 from ..ir.types import row_major
-from .arguments import element_type
+from .arguments import element_type, overlaps_itself
 
 
 def actual_layout(parameter: Parameter, given: Any) -> Layout:
@@ -35,6 +36,31 @@ def actual_layout(parameter: Parameter, given: Any) -> Layout:
             f"argument `{name}` has shape {shape}, but the program takes {wanted.shape}"
         )
     return Layout(shape, wanted.strides or row_major(shape), dtype)
+
+
+def check_outputs(name: str, parameters: Sequence[Parameter], arrays: Mapping[int, Any]) -> None:
+    """`arrays` are the user's, by position. Their elements are not read."""
+    for at, array in arrays.items():
+        if not isinstance(array, np.ndarray):
+            raise TileError(
+                f"argument `{parameters[at].name}` is a Spec, which has no data to run on"
+            )
+    for output in (parameters[at] for at in arrays if parameters[at].written):
+        array = arrays[output.position]
+        if not array.flags.writeable:
+            raise TileError(f"{name} writes `{output.name}`, which is read-only")
+        if not array.flags.forc and overlaps_itself(array):
+            raise TileError(f"{name} writes `{output.name}`, whose elements overlap each other")
+        for at, other in arrays.items():
+            if (
+                at != output.position
+                and np.may_share_memory(array, other)
+                and np.shares_memory(array, other)
+            ):
+                raise TileError(
+                    f"{name} writes `{output.name}`, which overlaps `{parameters[at].name}`. "
+                    "Pass a copy; or, to work in place, read and write one argument."
+                )
 
 
 def scalar_value(parameter: Parameter, given: Any) -> Any:

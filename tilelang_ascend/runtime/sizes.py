@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from ..driver.compiled import Compiled
 from ..errors import TileError
 from ..ir.index import OpenSize, evaluate, product
 from ..ir.parameters import Parameter
@@ -15,7 +14,20 @@ from ..ir.sizes import LARGEST_ARRAY, broken_bound, sizes_in
 from .specs import is_open
 
 
-def settle(program: Compiled, args: Sequence[Any], presets: Mapping[str, int]) -> dict[str, int]:
+class Signature(Protocol):
+    """A program that was compiled here, or one that was built for a device."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def parameters(self) -> list[Parameter]: ...
+    @property
+    def sizes(self) -> list[OpenSize]: ...
+    @property
+    def requirements(self) -> list[Requirement]: ...
+
+
+def settle(program: Signature, args: Sequence[Any], presets: Mapping[str, int]) -> dict[str, int]:
     """The value of each open size in a call, or a `TileError` if the program does not allow it.
 
     `presets` are for sizes that no argument shows, such as the extents of a Triton grid.
