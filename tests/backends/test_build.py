@@ -144,7 +144,8 @@ def test_the_self_test_reports_an_error_code(cann, script, tmp_path, monkeypatch
     assert "`aclrtSynchronizeStream` failed with error 507011" in result["detail"]
 
 
-def test_the_self_test_needs_cann(no_cann, script, tmp_path, capsys):
+def test_the_self_test_needs_cann(no_cann, script, tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("ASCEND_HOME_PATH", str(tmp_path))  # the stand-in may be loaded already
     assert main(["selftest", script, "-o", str(tmp_path / "report.json")]) == 1
     assert "Install the CANN toolkit" in capsys.readouterr().err
     assert not (tmp_path / "report.json").exists()

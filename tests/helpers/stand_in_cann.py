@@ -1,6 +1,6 @@
 """A folder laid out as CANN is, whose compilers and runtime only record how they are used.
 
-The runtime logs each call to the file that STAND_IN_LOG names, and returns 507011 from the call that
+The runtime logs each call to the file STAND_IN_LOG, and returns 507011 from the call that
 STAND_IN_FAILS names. Its device memory is the host's. Where a launch is given two blocks that
 `aclrtMalloc` made, it writes STAND_IN_FACTOR times the floats of the first into the second.
 """
@@ -55,8 +55,12 @@ int aclrtSynchronizeStream(void *) { return note(__func__); }
 int aclrtCreateEvent(uint64_t *event) { return *event = 5, 0; }
 int aclrtRecordEvent(void *, void *) { return 0; }
 int aclrtEventElapsedTime(float *time, void *, void *) { return *time = 0.25f, 0; }
-int aclrtMalloc(void **at, size_t size, int) { return blocks[(uint64_t)(*at = malloc(size))] = size, 0; }
-int aclrtMemcpy(void *to, size_t, const void *from, size_t size, int) { return !memcpy(to, from, size); }
+int aclrtMalloc(void **at, size_t size, int) {
+  return blocks[(uint64_t)(*at = malloc(size))] = size, 0;
+}
+int aclrtMemcpy(void *to, size_t, const void *from, size_t size, int) {
+  return !memcpy(to, from, size);
+}
 int aclrtGetHardwareSyncAddr(uint64_t *address) { return *address = 0xabcdef0000, note(__func__); }
 int aclrtBinaryLoadFromData(const void *, size_t size, Settings *options, uint64_t *binary) {
   *binary = 0x100000001;
@@ -69,7 +73,9 @@ int aclrtLaunchKernelWithHostArgs(uint64_t function, uint32_t count, void *strea
                                   void *block, size_t size, void *, size_t) {
   return function != 0x200000002 ? 1 : run(__func__, count, stream, block, size);
 }
-void launch_any(uint32_t count, void *stream, const void *block) { run(__func__, count, stream, block, 24); }
+void launch_any(uint32_t count, void *stream, const void *block) {
+  run(__func__, count, stream, block, 24);
+}
 }
 """
 

@@ -40,7 +40,7 @@ def export_hivm(program: Compiled, estimate: Estimator) -> Export:
     with collecting():
         if "tiled" in program.stages:
             lower = partial(lower_for_library, chip=program.chip, options=program.options)
-            hivm = lower_with_room(program, "hivm", lower)
+            hivm = lower_with_room(program, "hivm", lower, estimate)
         else:
             hivm = without_debugging(program.hivm)
         hivm = prepare_entries(hivm, program.chip)

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import TileError
 from ..ir.index import OpenSize, evaluate, product
 from ..ir.parameters import Parameter
-from ..ir.sizes import LARGEST_ARRAY, broken_bound, sizes_in
+from ..ir.sizes import LARGEST_ARRAY, Requirement, broken_bound, sizes_in
 from .specs import is_open
 
 

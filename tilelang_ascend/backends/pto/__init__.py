@@ -7,14 +7,11 @@ from functools import partial
 
 from ...diagnostics import collecting, said_so_far
 from ...driver.compiled import Compiled, Estimator
-from ...errors import CapacityError, CompileError, amend
-from ...ir import abi, tile
-from ...ir.core import Op
-from ...schedule.auto import auto_schedule
-from ...schedule.hfusion.for_vendor import without_debugging
+from ...errors import CompileError
 from ...schedule.library.entry import prepare_entries
 from ...schedule.pto.pipeline import lower_for_pto
 from ..export import Export
+from ..retiling import lower_with_room
 from .source_file import unit_of
 
 
@@ -30,26 +27,7 @@ def export_pto(program: Compiled, estimate: Estimator) -> Export:
             "route `pto` takes a kernel, or its HFusion."
         )
     with collecting():
-        try:
-            hivm = prepare_entries(_lower(program, estimate), program.chip)
-        except CapacityError as error:
-            raise amend(error, before="with the scratch that PTO needs: ") from None
+        lower = partial(lower_for_pto, chip=program.chip, options=program.options)
+        hivm = prepare_entries(lower_with_room(program, "pto", lower, estimate), program.chip)
         shipped = replace(program, hivm=hivm, remarks=tuple(said_so_far().remarks))
     return Export("pto", [unit_of(launch, program.grid) for launch in shipped.launches], shipped)
-
-
-def _lower(program: Compiled, estimate: Estimator) -> Op:
-    lower = partial(lower_for_pto, chip=program.chip, options=program.options)
-    try:
-        return lower(without_debugging(program.stages["tiled"]()))
-    except CapacityError:
-        traced = without_debugging(program.stages["traced"]())
-        if not any(tile.WHOLE in function.attrs for function in abi.functions(traced)):
-            raise
-
-    def seconds(module: Op) -> float | None:
-        with collecting():
-            return estimate(Compiled("trial", program.chip, program.options, lower(module)))
-
-    # The tiles were our own choice, so choose some that leave room.
-    return lower(auto_schedule(traced, program.chip, seconds)[0])
