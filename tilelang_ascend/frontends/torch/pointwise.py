@@ -15,7 +15,7 @@ from ...ir.numerics import DType
 from ...lang import dtypes
 from ...tracer import functions
 from ...tracer.arithmetic import compute, operate, where
-from ...tracer.values import Array, builder
+from ...tracer.values import Array, Int, builder
 from .table import as_type, aten, working
 
 _OPERATORS = {
@@ -52,6 +52,8 @@ def _compare(name: str, a: Any, b: Any) -> Any:
     examples = [
         torch.empty((1,) * min(x.ndim, 1), dtype=getattr(torch, x.dtype.name))
         if isinstance(x, Array)
+        else 0
+        if isinstance(x, Int)
         else x
         for x in (a, b)
     ]
@@ -80,7 +82,7 @@ aten("isnan")(functions.isnan)
 aten("isinf")(lambda x: abs(x.astype(dtypes.float32)) == math.inf)
 
 
-@pointwise("div")
+@pointwise("div", "true_divide")
 def _divide(a: Any, b: Any, rounding_mode: str | None = None) -> Any:
     if rounding_mode == "trunc":
         return functions.to_whole("trunc", _primitive("div", a, b))
@@ -136,6 +138,8 @@ def _empty(size: Any, arrangement: Any = None, *, result: DType) -> Any:
 @aten("arange")
 def _arange(start: Any, end: Any = None, step: Any = 1, *, result: DType) -> Any:
     start, end = (0, start) if end is None else (start, end)
-    ramp = functions.arange(max(math.ceil((end - start) / step), 0), None).astype(working(result))
+    whole = all(isinstance(x, int | Int) for x in (start, end, step))
+    count = -((start - end) // step) if whole else math.ceil((float(end) - float(start)) / step)
+    ramp = functions.arange(operate("max", count, 0), None).astype(working(result))
     ramp = ramp if step == 1 else ramp * step
-    return ramp + start if start else ramp
+    return ramp + start if isinstance(start, Int) or start else ramp
