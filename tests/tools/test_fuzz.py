@@ -3,18 +3,51 @@
 import pytest
 
 from tilelang_ascend.cli import main
-from tilelang_ascend.fuzz.campaign import ALL_ROUTES, MUTANTS, fuzz
+from tilelang_ascend.fuzz.campaign import ALL_ROUTES, MUTANTS, PYTHON_ROUTES, fuzz
 from tilelang_ascend.fuzz.judge import Setting, judge_source
 from tilelang_ascend.fuzz.kernels import random_kernel
+from tilelang_ascend.fuzz.python_programs import random_program
 from tilelang_ascend.fuzz.shrink import shrink
+from tilelang_ascend.ir import numerics
 from tilelang_ascend.schedule.tensor import fold_operands
+from tilelang_ascend.tracer import arithmetic, scalars, values
+from tilelang_ascend.tracer.outside.guards import Guards
 
 
 @pytest.mark.parametrize("first", range(0, 40, 20))
-def test_random_kernels_agree_with_eager_mode(first):
+def test_random_kernels_agree_with_numpy(first):
     trials = list(fuzz(range(first, first + 20), ALL_ROUTES))
     assert [trial for trial in trials if trial.verdict.is_fault] == []
     assert sum(trial.verdict.kind == "pass" for trial in trials) >= 16
+
+
+def test_random_python_agrees_with_python():
+    trials = list(fuzz(range(150), PYTHON_ROUTES, grammar="python"))
+    assert [trial for trial in trials if trial.verdict.is_fault] == []
+    assert sum(trial.verdict.kind == "pass" for trial in trials) >= 130
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "wrong", "feature", "route"),
+    [
+        (Guards, "hold", lambda self: True, "TABLE", "change"),
+        (values.Storage, "lose", lambda self, reason: None, "Rows[", "run"),
+        (scalars, "extreme", arithmetic.operate, "max(F", "run"),
+        (scalars, "fail_unless", lambda test, message: None, "// b", "run"),
+    ],
+)
+def test_a_fault_planted_in_the_tracer_is_found(monkeypatch, owner, name, wrong, feature, route):
+    monkeypatch.setattr(owner, name, wrong)
+    sources = (source for source in map(random_program, range(3000)) if feature in source)
+    setting = Setting(route=route, grammar="python")
+    assert any(judge_source(source, setting).is_fault for source in sources)
+
+
+def test_the_oracle_does_not_share_the_emulators_arithmetic(monkeypatch):
+    source = "def case(A: given('float32', 9), B: given('int32', 9)):\n    B[:] = A[:] * 0.75\n"
+    assert judge_source(source, Setting()).kind == "pass"
+    monkeypatch.setitem(numerics.TO_WHOLE, "trunc", numerics.TO_WHOLE["floor"])
+    assert judge_source(source, Setting()).kind == "mismatch"
 
 
 def test_mutants_run_or_raise_a_tile_error():

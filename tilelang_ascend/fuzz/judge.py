@@ -22,6 +22,7 @@ import tilelang_ascend as tile
 from ..errors import locations_of
 from ..lang.dtypes import as_dtype
 from ..runtime.session import overriding
+from ..tracer.values import NeedsConstant
 from . import oracle, outside
 from .vendor import verifier_complaint
 
@@ -159,7 +160,7 @@ def _judge(kernel: tile.Kernel, reference: Callable[..., None], setting: Setting
             verdict = _run(kernel, list(found.values()), setting)
     except Exception as error:
         ours = isinstance(error, tile.InternalError) or not isinstance(error, tile.TileError)
-        if failure and not ours:
+        if failure and not ours and not isinstance(error, NeedsConstant):
             return Verdict("both fail", str(error))
         if isinstance(error, tile.CapacityError) or (is_python and _is_a_limit(error)):
             return Verdict("refused", str(error))

@@ -22,6 +22,7 @@ _UPDATES = {
     "ints": ["+= {int}", "*= 2", "-= {ints}"],
     "floats": ["+= {float}", "*= 2", "-= {floats}"],
 }
+_CONDITIONS = ("{bool}", "{bool}", "{int}", "b {<} 1")
 _DEEPEST = 2
 _PLACES = 32  # in each output's row
 
@@ -39,7 +40,7 @@ class _Program(PythonExpressions):
     def __init__(self, seed: int) -> None:
         super().__init__(seed)
         self.names = self.places = 0
-        self.budget = self.pick([2, 3, 3, 4, 6])
+        self.budget = self.pick([2, 3, 3, 4, 5])
         self.helpers: Lines = []
         self.can_break = self.is_conditional = False
         self.kinds = self.pick([_SCALARS, _SCALARS, _SCALARS, (self.pick(_TILES),)])
@@ -75,6 +76,8 @@ class _Program(PythonExpressions):
 
     def block(self, level: int) -> Lines:
         older, lines = len(self.terms), list[str]()
+        if level == 0 and self.kinds is not _SCALARS:  # two tiles, which may come to be one
+            lines += [*self.define(level), *self.define(level)]
         while not lines or (self.budget > 0 and (level == 0 or self.chance(0.4))):
             self.budget -= 1
             forms: list[Callable[[int], Lines]] = [self.define, self.store]
@@ -89,7 +92,8 @@ class _Program(PythonExpressions):
             forms += [self.jump] * 2 * self.can_break
             lines += self.pick(forms)(level)
         for text, kind in self.terms[older:]:
-            lines += [self.stored(self.filled(text, 0), kind)]
+            unread = kind in _TILES and self.chance(0.25)  # then it may be stale, and no matter
+            lines += [] if unread else [self.stored(self.filled(text, 0), kind)]
         del self.terms[older:]
         return lines
 
@@ -131,9 +135,12 @@ class _Program(PythonExpressions):
 
     def assign(self, level: int) -> Lines:
         name, kind = self.changeable()
-        other = self.pick([text for text, its_kind in self.variables() if its_kind == kind])
-        if other != name and self.chance(0.5):
-            return [self.pick([f"{name}, {other} = {other}, {name}", f"{name} = {other}"])]
+        others = [text for text, same in self.variables() if same == kind and text != name]
+        if others and self.chance(0.7):
+            other = self.pick(others)
+            forms = ["{0}, {1} = {1}, {0}", "{0} = {1}", "{0} = {1} if {{bool}} else {0}"]
+            line = self.draw(self.pick(forms).format(name, other))
+            return [line, *self.update(level)] if self.chance(0.5) else [line]
         return [f"{name} = {self.draw(f'{{{kind}}}')}"]
 
     def alias(self, level: int) -> Lines:
@@ -192,7 +199,7 @@ class _Program(PythonExpressions):
         return [f"{result} = {call}"]
 
     def branch(self, level: int) -> Lines:
-        lines = self.nested(f"if {self.draw(self.pick(['{bool}', '{bool}', '{int}']))}:", level)
+        lines = self.nested(f"if {self.draw(self.pick(_CONDITIONS))}:", level)
         return lines + self.nested("else:", level) if self.chance(0.4) else lines
 
     def loop(self, level: int) -> Lines:

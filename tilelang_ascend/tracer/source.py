@@ -68,11 +68,12 @@ def source_of(function: Any) -> Source:
     code, loader = function.__code__, function.__globals__.get("__loader__")
     # An import hook, such as pytest's, may have rewritten the code. Then it matches no text.
     hooked = loader is not None and not isinstance(loader, type)
-    return _read(code, id(code), hooked and type(loader) is not SourceFileLoader)
+    modules = tuple(n for n in code.co_names if inspect.ismodule(function.__globals__.get(n)))
+    return _read(code, id(code), hooked and type(loader) is not SourceFileLoader, modules)
 
 
 @functools.lru_cache(maxsize=1024)
-def _read(code: CodeType, identity: int, hooked: bool) -> Source:
+def _read(code: CodeType, identity: int, hooked: bool, modules: tuple[str, ...]) -> Source:
     """Equal code may have other annotations, and so other pins: hence `identity`."""
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         where = Location(code.co_filename, code.co_firstlineno)
@@ -97,7 +98,7 @@ def _read(code: CodeType, identity: int, hooked: bool) -> Source:
             source = Source(
                 code.co_filename, first, tuple(lines[first - 1 : node.end_lineno]), _as_def(node)
             )
-            if _compiles_to(node, code):
+            if _compiles_to(node, code, modules):
                 return source
             in_place += [source] if first == code.co_firstlineno else []
     if hooked and in_place and (code.co_name != "<lambda>" or len(in_place) == 1):
@@ -175,11 +176,27 @@ def _mangle_private_names(tree: ast.AST, names: set[str]) -> None:
                 setattr(node, field, mangled[getattr(node, field)])
 
 
-def _compiles_to(node: Any, code: CodeType) -> bool:
+def _compiles_to(node: Any, code: CodeType, modules: tuple[str, ...]) -> bool:
+    """The bytes agree if we guess what the file imports. That is much quicker to see."""
+    for imported in dict.fromkeys([modules, ()]):
+        if (compiled := _compiled(node, code, imported)) is None:
+            return False
+        if _bytes(compiled) == _bytes(code):
+            return True
+    return compiled is not None and _instructions(compiled) == _instructions(code)
+
+
+def _bytes(code: CodeType) -> list[Any]:
+    constants = [_bytes(x) if isinstance(x, CodeType) else repr(x) for x in code.co_consts]
+    return [code.co_code, code.co_names, code.co_varnames, code.co_freevars, constants]
+
+
+def _compiled(node: Any, code: CodeType, imported: tuple[str, ...]) -> CodeType | None:
     # A function that calls itself finds itself among the globals, unless it is in its closure.
     is_global = code.co_name.isidentifier() and code.co_name not in code.co_freevars
     scope = f"global {code.co_name}" if is_global else "pass"
-    module: Any = ast.parse(f"def outer({', '.join(code.co_freevars)}): {scope}")
+    imports = "".join(f"\nimport {name}" for name in imported)
+    module: Any = ast.parse(f"def outer({', '.join(code.co_freevars)}): {scope}{imports}")
     is_lambda = isinstance(node, ast.Lambda)
     module.body[0].body.append(ast.copy_location(ast.Expr(node), node) if is_lambda else node)
     flags = code.co_flags & __future__.annotations.compiler_flag
@@ -188,9 +205,9 @@ def _compiles_to(node: Any, code: CodeType) -> bool:
             warnings.simplefilter("ignore")
             (outer,) = _codes_in(compile(module, "", "exec", flags, dont_inherit=True))
     except SyntaxError:
-        return False
+        return None
     found = [inner for inner in _codes_in(outer) if inner.co_name == code.co_name]
-    return bool(found) and _instructions(found[-1]) == _instructions(code)
+    return found[-1] if found else None
 
 
 def _instructions(code: CodeType) -> list[Any]:
