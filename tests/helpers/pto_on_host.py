@@ -7,8 +7,10 @@ import threading
 from pathlib import Path
 
 import numpy as np
+from ml_dtypes import int4
 
 from tilelang_ascend.backends.routes import export
+from tilelang_ascend.ir.numerics import pack
 from tilelang_ascend.runtime.program import Program, estimated_seconds
 
 HEADERS = Path(__file__).parent / "pto_host"
@@ -20,6 +22,7 @@ class HostProgram:
     """Called as a `Program` is. `checked` is the code that was printed, on the emulator."""
 
     def __init__(self, program, compiler=("c++", "-std=c++17", f"-I{HEADERS}")):
+        self.usual = program
         self.exported = export(program._compiled, "pto", estimated_seconds)
         self.checked = Program(self.exported.shipped, program._options)
         self._libraries = [_compile(unit, compiler) for unit in self.exported.units]
@@ -27,6 +30,8 @@ class HostProgram:
     def __call__(self, *arguments):
         parameters = self.exported.shipped.parameters
         given = dict(zip((p.name for p in parameters if p.role == "user"), arguments, strict=True))
+        packed = {name: x for name, x in given.items() if getattr(x, "dtype", None) == int4}
+        given |= {name: pack(x.view(np.uint8).ravel() & 15) for name, x in packed.items()}
         constants = {p.position: p.data for p in parameters if p.data is not None}
         for unit, libraries in zip(self.exported.units, self._libraries):
             described = unit.description
@@ -36,6 +41,8 @@ class HostProgram:
                 for at, argument in enumerate(described["arguments"])
             ]
             _launch(unit, libraries, _number(described["blocks"], sizes), values)
+        for name, x in packed.items():
+            x[...] = np.stack([given[name] & 15, given[name] >> 4], 1).view(int4).reshape(x.shape)
 
 
 def _compile(unit, compiler):
@@ -47,7 +54,7 @@ def _compile(unit, compiler):
             output = Path(folder, f"{kind}.so")
             flags = ["-shared", "-fPIC", "-w", "-ffp-contract=off", f"-D__DAV_{kind}__"]
             done = subprocess.run([*compiler, *flags, source, "-o", output], capture_output=True)
-            assert done.returncode == 0, done.stderr.decode()[:4000]
+            assert done.returncode == 0, done.stderr.decode()
             libraries[kind] = ctypes.CDLL(str(output))
     return libraries
 

@@ -11,7 +11,7 @@ from ...errors import CompileError
 from ...ir.builders.base import Builder
 from ...ir.core import Op, Value
 from ...ir.index import Index
-from ...ir.types import BF16, F16, F32, I1, INDEX, Scalar
+from ...ir.types import BF16, F16, F32, I1, I4, INDEX, Scalar
 
 VERBATIM = "emitc.verbatim"  # `text`, in which `$0` stands for the first operand
 HOLE = re.compile(r"\$(\d+)")
@@ -40,10 +40,11 @@ class Text:
 
 def element_type(element: Scalar) -> str:
     """In a tile or an array."""
-    names = {F32: "float", F16: "half", BF16: "bfloat16_t", I1: "uint8_t", INDEX: "int64_t"}
+    names = {F32: "float", F16: "half", BF16: "bfloat16_t", INDEX: "int64_t"}
+    names |= {I1: "uint8_t", I4: "int8_t"}  # as the bytes that they are packed in
     if element in names:
         return names[element]
-    if element.is_float or element.bits < 8:
+    if element.is_float:
         raise CompileError(f"the route `pto` has no {element.numpy} type")
     return f"{element.numpy.name}_t"
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ...ir.builders.base import Builder
 from ...ir.core import Op, Value
-from ...ir.index import Index, ceil_div, round_up
+from ...ir.index import Index, ceil_div, minimum, round_up, upper
 from ...ir.ops import memory_of
 from ...ir.shapes import largest, shape_of
-from ...ir.types import F16, F32, I1, I8, I16, I32, I64
+from ...ir.types import F16, F32, I1, I4, I8, I16, I32, I64
 from ...schedule.pto.forms import Role, TileForm
 from ...schedule.pto.instructions import Instruction, instruction_for
 from ...schedule.pto.transfers import transfer_form
@@ -17,8 +19,11 @@ from .calls import declare, emit_call, enter_loop, in_global_memory, rows_at_onc
 from .text import Text, element_type, to_stored
 
 _NAMES = ("dst", "a", "b", "c")
+_WORD = "uint16_t"
+_NIBBLES = "int4b_t"  # such a tile has its stride in bytes, and its length in elements
+_REPEAT = 128  # elements of float16
 _LONGEST_GAP = 2**31 - 1  # bytes between rows in GM, which PTO holds in 32 bits
-_EXACT_CASTS = {(F16, F32), (I8, F16), (I16, F32), (I32, I64), (I32, I16)}
+_EXACT_CASTS = {(I4, F16), (I8, F16), (I16, F32), (I32, I64), (I32, I16)}
 
 
 def _open_loops(b: Builder, form: TileForm) -> list[Index]:
@@ -31,10 +36,9 @@ def _open_loops(b: Builder, form: TileForm) -> list[Index]:
 
 
 def _tile(
-    text: Text, name: str, view: Value, form: TileForm, number: int, offset: Index, words: bool
+    text: Text, name: str, view: Value, form: TileForm, number: int, offset: Index, type_: str
 ) -> str:
-    type_ = "uint16_t" if words else element_type(view.element)
-    bits = 16 if words else max(view.element.bits, 8)
+    bits = 16 if type_ == _WORD else max(view.element.bits, 8)
     block, at = ROW_BYTES * 8 // bits, address(text, view, offset)
     role = form.role(number)
     rows = form.rows.size if form.rows and role is not Role.ROW else 1
@@ -45,8 +49,15 @@ def _tile(
     if form.rows and role is Role.FULL:
         (stride,) = largest((form.rows.strides[number],))
     columns = ceil_div(form.columns.size * view.element.bits, bits)
+    columns = form.columns.size if type_ == _NIBBLES else columns
     kind = f"Ub<{type_}, {most_rows}, {stride * view.element.bits // bits}>"
     return declare(text, kind, name, rows, columns, at)
+
+
+def _type(view: Value, found: Instruction) -> str:
+    if found.on_words:
+        return _WORD
+    return _NIBBLES if view.element is I4 else element_type(view.element)
 
 
 def _sizes(form: TileForm) -> list[Index]:
@@ -57,11 +68,19 @@ def vector_call(b: Builder, op: Op) -> None:
     found = instruction_for(op)
     assert found, f"`{op.name}` was left with no instruction"
     offsets, text = _open_loops(b, found.form), Text(b)
+    if found.name == "TCVT" and I4 in (view.element for view in found.views):
+        # PTO steps along a row of int4 as if each took a byte, so it gets one repeat at a time.
+        length = found.form.columns.size
+        first = enter_loop(b, length, _REPEAT) if upper(length) > _REPEAT else 0
+        part = replace(found.form.columns, size=minimum(length - first, _REPEAT))
+        found = replace(found, form=replace(found.form, columns=part))
+        offsets = [offset + first for offset in offsets]
     names = list(_NAMES[: len(found.views)])
     lines = [
-        _tile(text, name, view, found.form, number, offsets[number], found.on_words)
+        _tile(text, name, view, found.form, number, offsets[number], _type(view, found))
         for number, (name, view) in enumerate(zip(names, found.views))
     ]
+    names += names[-1:] * found.twice
     for scratch in op.group("temp"):
         rows, columns = largest(shape_of(scratch))
         type_ = f"Ub<{element_type(scratch.element)}, {rows}, {columns}>"
@@ -107,11 +126,11 @@ def transfer_call(b: Builder, op: Op) -> None:
         longest = _LONGEST_GAP * 8 // in_gm.element.bits
         first, rows = rows_at_once(b, rows, columns, stride, longest)
         offsets = [offset + first * step for offset, step in zip(offsets, form.rows.strides)]
-    type_ = element_type(in_gm.element)
-    lines = [_tile(text, "ub", in_ub, form, 0, offsets[0], False)]
-    lines += ["ub.SetValidRow(" + text(rows) + ");"] if form.rows and rows != form.rows.size else []
-    lines.append(
-        in_global_memory(text, type_, address(text, in_gm, offsets[1]), rows, columns, stride)
-    )
+    type_, start = element_type(in_gm.element), address(text, in_gm, offsets[1])
+    per_byte = max(8 // in_gm.element.bits, 1)
+    width, stride = ceil_div(columns, per_byte), stride // per_byte
+    lines = [_tile(text, "ub", in_ub, form, 0, offsets[0], type_)]
+    lines += [f"ub.SetValidRow({text(rows)});"] if form.rows and rows != form.rows.size else []
+    lines.append(in_global_memory(text, type_, start, rows, width, stride))
     lines.append("TLOAD(ub, global);" if loads else store(op, "ub"))
     emit_call(text, [rows, columns], lines)

@@ -11,7 +11,7 @@ from ...ir.core import Op, Value
 from ...ir.effects import accesses
 from ...ir.index import Index, ceil_div, round_up
 from ...ir.ops import COPY, memory_of, path_of
-from ...ir.shapes import placement_of, root_of, shape_of, window_of
+from ...ir.shapes import largest, placement_of, root_of, shape_of, window_of
 from ...ir.types import CUBE_MEMORIES, F32
 from ...target.chips import FRACTAL_ROWS, fractal_columns
 from ..analysis.views import relocate
@@ -91,7 +91,7 @@ def _require_packed(root: Value, uses: list[tuple[Op, Value]]) -> None:
 
 
 def _pad_to_squares(root: Value) -> None:
-    shape, side = shape_of(root), square_side(root)
+    shape, side = largest(shape_of(root)), square_side(root)
     padded = (*shape[:-2], *(round_up(size, side) for size in shape[-2:]))
     if root.op and padded != shape:
         b = Builder.before(root.op)

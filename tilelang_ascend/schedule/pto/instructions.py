@@ -13,7 +13,7 @@ from ...ir.elementwise import COMPARISONS, of_hivm
 from ...ir.index import constant_of, is_multiple, round_up, upper
 from ...ir.ops import COPY
 from ...ir.shapes import shape_of
-from ...ir.types import BF16, F16, F32, I8, I16, I32, I64
+from ...ir.types import BF16, F16, F32, I4, I8, I16, I32, I64
 from ...target.chips import ROW_BYTES
 from .forms import Role, TileForm, axes_of, block_elements, tile_form
 
@@ -24,12 +24,13 @@ _OF_FLOATS = ("exp", "log", "sqrt", "abs", "relu")
 _ON_BITS = ("and", "or", "not")
 _CASTS = {
     F32: (F32, F16, BF16, I64, I32, I16),
-    F16: (F32, I32, I16, I8),
+    F16: (F32, I32, I16, I8, I4),
     BF16: (F32, I32),
     I64: (F32,),
     I32: (F32, I64, I16),
     I16: (F32, F16),
     I8: (F16,),
+    I4: (F16,),
 }
 _REPEAT_BYTES = 256
 _LONGEST_STRIDE = 255  # blocks; beyond it, PTO mishandles tiles whose strides differ
@@ -44,6 +45,7 @@ class Instruction:
     views: tuple[Value, ...]
     form: TileForm
     scalar: Value | None = None
+    twice: bool = False  # the last view is passed twice
     on_words: bool = False  # it only moves bits, so any type is passed as uint16
     overruns: bool = False  # it may write on to the end of a row's last 32 bytes
     scratch: tuple[int, int] | None = None  # rows and columns, of the last view's type
@@ -99,9 +101,15 @@ def _move(found: Instruction) -> Instruction | None:
             return None
         found = replace(found, name="TEXPANDS")
         return found if found.views[0].element in NUMBERS or bits == 32 else _in_words(found)
-    name = {Role.FULL: "TMOV", Role.ROW: "TCOLEXPAND"}.get(found.form.role(1))
-    found = replace(found, name=name or "", overruns=True)
-    return None if name is None else found if bits in (16, 32) else _in_words(found)
+    form, role = found.form, found.form.role(1)
+    if role is Role.COLUMN:
+        return None
+    alike = form.rows is None or len(set(form.rows.strides)) == 1
+    in_blocks = is_multiple(form.columns.size, block_elements(found.views[0]))
+    if role is Role.FULL and not (alike and in_blocks):  # `TMOV` needs both
+        return _in_words(replace(found, name="TOR", twice=True))
+    found = replace(found, name="TMOV" if role is Role.FULL else "TCOLEXPAND", overruns=True)
+    return found if bits in (16, 32) else _in_words(found)
 
 
 def _cast(op: Op, found: Instruction) -> Instruction | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...ir.core import Op
+from ...ir.types import I4
 from ...options import Options
 from ...target.chips import Chip
 from ..library.tensor_forms import expand_functions, library_forms
@@ -27,4 +28,5 @@ _MISSING_PATHS = {("GM", "L0A"), ("GM", "L0B"), ("L1", "GM"), ("L0C", "L1")}
 def lower_for_pto(module: Op, chip: Chip, options: Options) -> Op:
     """From tile-level HFusion to HIVM in which each op is one instruction of PTO, or scalar."""
     paths = {path: pipe for path, pipe in chip.paths.items() if path not in _MISSING_PATHS}
-    return lower(module, replace(chip, paths=paths), options, lowering_with(_BEFORE)).hivm
+    chip = replace(chip, paths=paths, matmul_types=chip.matmul_types - {I4})  # those run as int8
+    return lower(module, chip, options, lowering_with(_BEFORE)).hivm

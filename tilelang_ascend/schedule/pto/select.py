@@ -26,12 +26,12 @@ from ...ir.index import Shape, lower
 from ...ir.ops import COPY, FLAG_OPS, MATMUL, memory_of
 from ...ir.shapes import shape_of
 from ...ir.simplify import simplify
-from ...ir.types import I16, I32, MemRef
+from ...ir.types import I4, I16, I32, MemRef
 from ..context import Context
 from ..library.scalar_loops import COMBINERS, to_scalar_loops
 from ..memory.bufferize import allocate
-from .forms import Role, axes_of, starts_on_a_block, tile_form
-from .instructions import COMMUTATIVE, NUMBERS, Instruction, instruction_for
+from .forms import axes_of, starts_on_a_block, tile_form
+from .instructions import COMMUTATIVE, Instruction, instruction_for
 from .padding import owns_padding
 from .transfers import fit_transfer
 
@@ -59,7 +59,7 @@ def _select(op: Op, function: Op) -> None:
         return
     entry = of_hivm(op)
     name = entry.name if entry else op.name.rpartition(".")[2]
-    if name in _ONLY_ON_VECTOR:
+    if name in _ONLY_ON_VECTOR or any(view.element is I4 for view, _ in accesses(op)):
         raise CompileError(f"PTO cannot take `{name}` of a tile that lies like this", op.loc)
     element = op.group("src")[-1].element if op.group("src") else op["dst"].element
     remark(f"the scalar unit does this `{name}` of {element.numpy}, an element at a time", op.loc)
@@ -109,8 +109,8 @@ def _is_one_instruction(op: Op, function: Op) -> bool:
 
 def _rewrite(op: Op, function: Op) -> bool:
     """Try the same computation in a few instructions."""
-    if op.name in (COPY, "hivm.hir.vbrc") and op["src"].is_memref:
-        return _move_by_arithmetic(op, function)
+    if op.name == "hivm.hir.vbrc" and op["src"].is_memref:
+        return _broadcast_by_addition(op, function)
     entry = of_hivm(op)
     if entry is None or entry.arity == 1 or not _would_do_on_whole_tiles(op):
         return False
@@ -173,12 +173,12 @@ def _lies_as_new(view: Value, b: Builder) -> bool:
     return all(a.strides[0] == a.strides[1] for a in axes_of(shape_of(view), [view, new]))
 
 
-def _move_by_arithmetic(op: Op, function: Op) -> bool:
-    """Integer arithmetic is exact on any bits, broadcasts a column, and keeps to its elements."""
+def _broadcast_by_addition(op: Op, function: Op) -> bool:
+    """Adding integers to zeros keeps any bits, takes a column too, and writes no padding."""
     b, views = Builder.before(op), [op["dst"], op["src"]]
     element = {16: I16, 32: I32}.get(op["dst"].element.bits)
     form = tile_form(axes_of(shape_of(op["dst"]), views), views)
-    if element not in NUMBERS or form is None or not all(map(starts_on_a_block, views)):
+    if element is None or form is None or not all(map(starts_on_a_block, views)):
         return False
     target, source = (
         view
@@ -187,13 +187,10 @@ def _move_by_arithmetic(op: Op, function: Op) -> bool:
         for view, type_ in ((view, view.memref) for view in views)
     )
     zero = b.constant(0, element)
-    if form.role(1) is Role.FULL:
-        added = [b.op("hivm.hir.vadd", src=[source, zero], dst=target)]
-    else:
-        added = [
-            b.op("hivm.hir.vbrc", src=zero, dst=target),
-            b.op("hivm.hir.vadd", src=[target, source], dst=target),
-        ]
+    added = [
+        b.op("hivm.hir.vbrc", src=zero, dst=target),
+        b.op("hivm.hir.vadd", src=[target, source], dst=target),
+    ]
     _state_broadcast(added[-1])
     op.erase()
     for new in added:

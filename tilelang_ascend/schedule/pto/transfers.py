@@ -14,9 +14,9 @@ from ...ir.attributes import UNIT
 from ...ir.builders.base import Builder
 from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Op, Value
-from ...ir.index import Index, expr_of, minimum, upper
+from ...ir.index import Index, expr_of, is_multiple, minimum, upper
 from ...ir.ops import COPY, memory_of
-from ...ir.shapes import shape_of
+from ...ir.shapes import placement_of, shape_of
 from ..library.scalar_loops import open_loops
 from ..memory.bufferize import allocate
 from .forms import Axis, TileForm, axes_of, block_elements, starts_on_a_block, tile_form
@@ -40,8 +40,8 @@ def fit_transfer(op: Op) -> list[Op]:
     kind, element = op.attrs.get(tile.ATOMIC), in_ub.element
     if kind and (kind != "add" or element.bits > 32):
         raise CompileError(f"PTO has no store with the atomic `{kind}` of {element.numpy}", op.loc)
-    if element.bits < 8:
-        raise CompileError(f"the route `pto` cannot move {element.numpy} to or from GM", op.loc)
+    if element.bits < 8 and not _in_whole_bytes(in_ub, in_gm, loads):
+        raise CompileError(f"PTO moves {element.numpy} only in rows of whole bytes", op.loc)
     direct = transfer_form(in_ub, in_gm) and starts_on_a_block(in_ub)
     if direct and (not loads or owns_padding(in_ub)):
         return []
@@ -55,6 +55,16 @@ def fit_transfer(op: Op) -> list[Op]:
     copies = [_copy(b, source, target, op) for source, target in steps]
     op.erase()
     return [copies[loads]]
+
+
+def _in_whole_bytes(in_ub: Value, in_gm: Value, loads: bool) -> bool:
+    """A load may take in the rest of its last byte."""
+    *outer, row = axes_of(shape_of(in_gm), [in_gm]) or [Axis(1, (1,))]
+    counts = [placement_of(in_gm).offset, *(axis.strides[0] for axis in outer)]
+    counts += [] if loads else [row.size]
+    per_byte = 8 // in_gm.element.bits
+    direct = row.strides == (1,) and starts_on_a_block(in_ub)
+    return direct and all(is_multiple(count, per_byte) for count in counts)
 
 
 def _copy(b: Builder, source: Value, target: Value, model: Op) -> Op:

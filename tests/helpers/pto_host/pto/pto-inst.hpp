@@ -18,6 +18,8 @@ enum class SaturationMode { ON };
 enum class AtomicType { AtomicNone, AtomicAdd };
 enum class ReluPreMode { NoRelu, NormalRelu };
 
+struct int4b_t { uint8_t pair; };
+
 template <class T, class... Ts> constexpr bool one_of = (std::is_same_v<T, Ts> || ...);
 template <class T> constexpr bool is_float = one_of<T, float, half, bfloat16_t>;
 constexpr int up(int size, int unit) { return (size + unit - 1) / unit * unit; }
@@ -64,7 +66,7 @@ struct Tile {
   bool k_by_16 = false;
 
   Tile(int64_t rows, int64_t columns) : rows(rows), columns(columns) {
-    REQUIRE(rows > 0 && rows <= R && columns > 0 && columns <= C);
+    REQUIRE(rows > 0 && rows <= R && columns > 0 && columns <= C * (1 + (one_of<T, int4b_t>)));
   }
   void SetValidRow(int count) { rows = count; }
   void SetKAligned(bool on) { k_by_16 = on; }
@@ -149,14 +151,22 @@ template <class C, class A, class B> void multiply(C &total, A &a, B &b, bool fr
 template <class C, class A, class B> void TMATMUL(C &c, A &a, B &b) { multiply(c, a, b, true); }
 template <class C, class A, class B> void TMATMUL_ACC(C &c, C &, A &a, B &b) { multiply(c, a, b, false); }
 
-template <class D, class S> void TMOV(D &dst, S &src) { EACH_BLOCK(dst) dst(r, c) = src(r, c); }
+template <class D> void TMOV(D &dst, D &src) { EACH_BLOCK(dst) dst(r, c) = src(r, c); }
 template <class D, class S> void TCOLEXPAND(D &dst, S &src) { EACH_BLOCK(dst) dst(r, c) = src(0, c); }
 template <class D> void TEXPANDS(D &dst, TYPE(D) value) {
   static_assert(sizeof value <= 4);
   EACH(dst) dst(r, c) = value;
 }
 template <class D, class S> void TCVT(D &dst, S &src, RoundMode mode, SaturationMode = SaturationMode::ON) {
-  EACH(dst) dst(r, c) = narrow<TYPE(D)>(one_of<TYPE(D), TYPE(S)> ? whole(wide(src(r, c)), mode) : wide(src(r, c)), mode);
+  if constexpr (one_of<int4b_t, TYPE(D), TYPE(S)>) REQUIRE(dst.columns <= 128);
+  if constexpr (one_of<int4b_t, TYPE(S)>) {
+    EACH(dst) dst(r, c) = int8_t(src(r, c / 2).pair << (c % 2 ? 0 : 4)) >> 4;
+  } else if constexpr (one_of<int4b_t, TYPE(D)>) {
+    EACH(dst) {
+      const int nibble = std::clamp<int>(narrow<int8_t>(wide(src(r, c)), mode), -8, 7) & 15;
+      dst(r, c / 2).pair = c % 2 ? dst(r, c / 2).pair | nibble << 4 : nibble;
+    }
+  } else EACH(dst) dst(r, c) = narrow<TYPE(D)>(one_of<TYPE(D), TYPE(S)> ? whole(wide(src(r, c)), mode) : wide(src(r, c)), mode);
 }
 
 // Floats are computed in float32, and integers wrap.
