@@ -195,7 +195,7 @@ def _compiled(node: Any, code: CodeType, imported: tuple[str, ...]) -> CodeType 
     # A function that calls itself finds itself among the globals, unless it is in its closure.
     is_global = code.co_name.isidentifier() and code.co_name not in code.co_freevars
     scope = f"global {code.co_name}" if is_global else "pass"
-    imports = "".join(f"\nimport {name}" for name in imported)
+    imports = "".join(f"\nimport {name}" for name in imported if name.isidentifier())
     module: Any = ast.parse(f"def outer({', '.join(code.co_freevars)}): {scope}{imports}")
     is_lambda = isinstance(node, ast.Lambda)
     module.body[0].body.append(ast.copy_location(ast.Expr(node), node) if is_lambda else node)
