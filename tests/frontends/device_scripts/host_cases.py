@@ -215,6 +215,25 @@ def test_streams_generators_and_pinned_memory():
     assert isinstance(torch.default_generator, torch.Generator)
 
 
+def test_a_generators_state_is_a_seed_and_an_offset():
+    torch.manual_seed(5)
+    generator = torch.npu.default_generators[0]
+    state, draws = generator.get_state(), []
+    assert state.view(torch.int64).tolist() == [5, 0]
+    for _ in range(2):
+        generator.set_state(state)
+        draws += [torch.rand(4, device="npu", generator=generator).tolist() for _ in range(2)]
+    assert draws[0] != draws[1] and draws[:2] == draws[2:]
+
+
+def test_fused_norm_and_quantisation_as_references():
+    x = torch.tensor([[1.0, -4.0], [0.0, 2.0]]).npu()
+    normed, _, total = torch_npu.npu_add_rms_norm(x, x, torch.ones(2).npu())
+    torch.testing.assert_close(normed, torch.nn.functional.rms_norm(total, (2,), eps=1e-6))
+    assert total.tolist() == [[2, -8], [0, 4]]
+    assert torch_npu.npu_dynamic_quant(x)[0].tolist() == [[32, -127], [0, 127]]
+
+
 MIXED = [
     lambda host, device: host + device,
     lambda host, device: host.add_(device),

@@ -15,6 +15,7 @@ import torch
 
 from ...runtime.session import session
 from . import internals
+from .generators import Generator
 from .memory import bytes_of, device_view, follow, host_view
 from .numerics import RULES
 
@@ -95,6 +96,8 @@ def _run(signature: _Signature, given: dict[str, Any], positional: int) -> Any:
     for name in signature.boxed:
         if isinstance(host.get(name), int | float | complex):
             host[name] = _boxed(host[name], next(iter(views.values()), None))
+    if type(host.get("generator")) is Generator:
+        host["generator"] = host["generator"].draw()
     leaves_device = host.get("device") is not None and host["device"].type != "npu"
     if host.get("device") is not None and not leaves_device:
         host["device"] = "cpu"

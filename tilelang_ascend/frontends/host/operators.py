@@ -35,6 +35,18 @@ def npu_rms_norm(x: Any, gamma: Any, epsilon: float = 1e-6) -> tuple[Any, Any]:
     return (x.float() * scale * gamma.float()).to(x.dtype), scale
 
 
+def npu_add_rms_norm(x1: Any, x2: Any, gamma: Any, epsilon: float = 1e-6) -> tuple[Any, Any, Any]:
+    total = x1 + x2
+    return (*npu_rms_norm(total, gamma, epsilon), total)
+
+
+def npu_dynamic_quant(x: Any, *, smooth_scales: Any = None) -> tuple[Any, Any]:
+    """Each row as int8, and its scale."""
+    wide = x.float() if smooth_scales is None else x.float() * smooth_scales.float()
+    scale = wide.abs().amax(-1) / 127
+    return (wide / scale[..., None]).round().to(torch.int8), scale
+
+
 def npu_rotary_mul(x: Any, cos: Any, sin: Any, rotary_mode: str = "half") -> Any:
     wide = x.float()
     if rotary_mode == "interleave":

@@ -13,7 +13,7 @@ import torch
 from ...runtime.arguments import HOST_VIEW
 from ...runtime.session import default_target
 from ...target.chips import chip_named
-from . import autocast, dispatch, graphs, host_tensors, internals, memory
+from . import autocast, dispatch, generators, graphs, host_tensors, internals, memory
 from .bench import Event
 from .imports import stand_in
 from .operators import OPERATORS
@@ -109,23 +109,6 @@ def _memory_statistics() -> dict[str, Any]:
     }
 
 
-def _random_numbers() -> dict[str, Any]:
-    """The device draws from the host's generator."""
-    generator = torch.default_generator
-    return {
-        "default_generators": (generator,),
-        "manual_seed": generator.manual_seed,
-        "manual_seed_all": generator.manual_seed,
-        "seed": generator.seed,
-        "seed_all": _nothing_to_do,  # `torch.seed` has just seeded it
-        "initial_seed": generator.initial_seed,
-        "get_rng_state": lambda device=None: generator.get_state(),
-        "get_rng_state_all": lambda: [generator.get_state()],
-        "set_rng_state": lambda state, device=None: generator.set_state(state),
-        "set_rng_state_all": lambda states: generator.set_state(states[0]),
-    }
-
-
 def _device_functions() -> dict[str, Any]:
     streams = _Streams()
     return {
@@ -159,7 +142,7 @@ def _device_functions() -> dict[str, Any]:
 
 @functools.cache
 def modules() -> dict[str, ModuleType]:
-    shared = _device_functions() | _memory_statistics() | _random_numbers()
+    shared = _device_functions() | _memory_statistics() | generators.module_functions()
     amp = stand_in(
         "torch_npu.npu.amp",
         autocast=_autocast,
@@ -178,23 +161,6 @@ def modules() -> dict[str, ModuleType]:
 
 def _autocast(enabled: bool = True, dtype: Any = torch.float16, cache_enabled: bool = True) -> Any:
     return torch.autocast("npu", dtype, enabled, cache_enabled)
-
-
-class _AnyGenerator(type(torch.Generator)):  # type: ignore[misc]
-    def __instancecheck__(cls, value: object) -> bool:
-        return isinstance(value, cls.__mro__[1])
-
-
-class _Generator(torch.Generator, metaclass=_AnyGenerator):
-    """In place of `torch.Generator`, which could only make one for the device in C++."""
-
-    def __new__(cls, device: Any = "cpu") -> Any:
-        on_device = torch.device(device).type == "npu"
-        return super().__new__(cls, "cpu") if on_device else cls.__mro__[1](device)  # type: ignore[call-arg]
-
-    @property
-    def device(self) -> torch.device:  # type: ignore[override]
-        return memory.device()
 
 
 def _compile_without_inductor() -> None:
@@ -223,7 +189,7 @@ def install() -> None:
     vars(torch.ops.npu).update(OPERATORS)
     shared = vars(npu).keys() & set(torch.accelerator.__all__)
     additions: list[tuple[Any, str, Any]] = [
-        (torch, "Generator", _Generator),
+        (torch, "Generator", generators.Generator),
         (torch.Tensor, "npu", _to_npu),
         (torch.Tensor, "record_stream", _nothing_to_do),
         (torch.Tensor, HOST_VIEW, memory.host_view),
