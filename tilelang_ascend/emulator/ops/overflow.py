@@ -68,7 +68,9 @@ def checking(decoder: Decoder, op: Op, function: Callable[[Any, Any], Any]) -> S
         if type(value) is int and -_LIMIT <= value < _LIMIT:
             return
         # An array has wrapped already, so it is worked again in floats.
-        if type(value) is int or np.any(core.own(abs(function(a * 1.0, b) - value)) > _LIMIT):
+        error = math.inf if type(value) is int else abs(function(a * 1.0, b) - value)
+        # Register code and threads have no idle blocks, whose values would be stale.
+        if np.any((core.own(error) if isinstance(core, Core) else error) > _LIMIT):
             raise AccessError("this int does not fit the 64 bits that it has on a device", op.loc)
 
     return step
