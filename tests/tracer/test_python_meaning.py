@@ -1,8 +1,10 @@
 """Scalars, aliases and everyday Python give what plain Python on plain NumPy arrays gives."""
 
+import collections
 import copy
 import functools
 import linecache
+import logging
 import math
 import operator
 import pickle
@@ -24,6 +26,7 @@ def defined(body, library):
     file = f"<{hash(text)}>"
     linecache.cache[file] = (len(text), None, text.splitlines(True), file)
     names = {"tile": library, "np": np, "math": math, "types": types, "__name__": "case"}
+    names["Pair"] = collections.namedtuple("Pair", "a b")
     exec(compile(text, file, "exec"), names)
     return names["case"]
 
@@ -70,6 +73,7 @@ def agrees(body, *ns):
         "(X.astype(np.float16) * 20000 * tile.exp(1.0) < 1e6) + 0.0",
         "X.astype(np.float16) * 20000 * ((n > 0) * 2)",
         "U * tile.maximum(n, 2)",
+        "U[3].item() + n + X[2].item() + math.pow(n, 2) + len(range(tile.maximum(2, 3)))",
         "(lambda x: 1 if x > 0 else 2)(n)",
     ],
 )
@@ -92,6 +96,7 @@ def test_expression(expression):
         "def f(x):\n for j in range(n):\n  x += 1\n  if j > 2: return x\n return x\nOut += f(+X)",
         "h = 1\nfor i in range(n): h = (h * 6364136223846793005 + 1) % 2**32\nOut[:] = h",
         "h = 1\nfor i in range(n): h = (h * 6364136223846793005 ^ i) & 0xFFFFFFF\nOut[:] = h",
+        "p = Pair(+X, 0)\nfor i in range(n): p = Pair(p.a + 1, p.b + i)\nOut[:] = p.a + p.b",
         "xs = [1]; ys = xs; ys += [2]; Out[:] = len(xs)",
         "d = {'a': []}\nfor i in range(3): d['a'].append(i)\nOut[:] = sum(d['a'])",
         "it = iter([5, 6, 7, 8])\nfor i in range(4): Out[i] = next(it)",
@@ -124,6 +129,8 @@ def test_statements(body):
         ("for i in range(0, 4, n): Out[i] = 1", 0, "step cannot be zero"),
         ("for i in range(n): pass\nOut[:] = i", 0, "loop that did not run"),
         ("def f():\n if n > 0: return 1\nOut[:] = f() + 1", 0, "reached its end"),
+        ("if n > 0: y = 1\nOut[:] = y", 0, "only assigned in one branch"),
+        ("y = 1\ndef f():\n z = y; y = 2\nf()", 0, "before it is assigned"),
         ("Out[:] = max(X, 0)", 0, "use tile.maximum"),
     ],
 )
@@ -142,6 +149,8 @@ def test_where_python_fails_so_does_the_kernel(body, n, message):
         ("p = 1\nfor i in range(n * 3): p *= n\nOut[:] = p", "64 bits"),
         ("Out[:] = 1 << n * 8", "64 bits"),
         ("Out[:] = n is n + 0", "use `==`"),
+        ("y = -math.inf\nfor i in range(n): y = max(y, i << 24)\nOut[:] = y", "use ints alone"),
+        ("y = Out if n > 0 else X; y[:] = 1", "different array on each path"),
         ("Out[:] = X[flag]", "mask"),
         ("Out[1:][:] = 1", "store would be lost"),
         ("Out[1:][0] += 1", "store would be lost"),
@@ -193,7 +202,10 @@ def test_an_array_of_no_axes_changes_in_place():
 def logged(function):
     @functools.wraps(function)
     def wrapper(*args, **keywords):
-        return function(*args, **keywords)
+        try:
+            return function(*args, **keywords)
+        finally:
+            logging.getLogger(__name__).debug("done")
 
     return wrapper
 

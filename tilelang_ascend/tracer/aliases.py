@@ -32,7 +32,7 @@ def slots(variables: Mapping[str, Any]) -> dict[Slot, Any]:
     for slot, value in work:
         if type(value) is list or (isinstance(value, Tile) and value.held.is_tensor):
             found[slot] = value
-        if type(value) in (tuple, list):
+        if isinstance(value, tuple | list):
             work += [((*slot, at), part) for at, part in enumerate(value)]
     return found
 

@@ -11,10 +11,10 @@ from ..ir.index import Shape, expr_of, leaves
 from ..ir.types import scalar_for
 from ..lang import dtypes
 from ..lang.eager import Span
-from .coercion import as_index, could_match, fit, is_number, kind_of, to_dtype
+from .coercion import as_index, could_match, fit, is_number, kind_of, require_exact, to_dtype
 from .outside import native
 from .outside.keys import key_of
-from .values import Int, Tile, Unset, builder, describe, integer
+from .values import Buffer, Int, Tile, Unset, builder, describe, integer
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Numeric:
 
 @dataclass(frozen=True)
 class Group:
-    """A tuple, list or span."""
+    """A tuple, named tuple, list or span."""
 
     make: type
     parts: tuple[Form, ...]
@@ -62,7 +62,7 @@ def form_of(value: Any) -> Form:
         return Numeric(kind_of(value), value.dims if value.held.is_tensor else None)
     if isinstance(value, Int) or is_number(value):
         return Numeric(kind_of(value))
-    if type(value) in (tuple, list, Span):
+    if type(value) in (tuple, list, Span) or (isinstance(value, tuple) and hasattr(value, "_make")):
         parts = tuple(map(form_of, _parts(value)))
         return next((part for part in parts if isinstance(part, Unset)), Group(type(value), parts))
     return value if isinstance(value, Unset) else Fixed(value)
@@ -86,6 +86,8 @@ def join(old: Form, new: Form, may_grow: bool) -> Form:
     if isinstance(old, Group) and isinstance(new, Group) and len(old.parts) == len(new.parts):
         parts = tuple(join(a, b, may_grow) for a, b in zip(old.parts, new.parts))
         return next((part for part in parts if isinstance(part, Unset)), replace(old, parts=parts))
+    if all(isinstance(form, Fixed) and isinstance(form.value, Buffer) for form in (old, new)):
+        return Unset("is a different array on each path (read or write it inside the branch)")
     return Unset("holds different kinds of object on different paths")
 
 
@@ -128,6 +130,7 @@ def pack(value: Any, form: Form) -> list[Value]:
     dtype = dtypes.promote(form.kind)
     if value is None and form.dims is not None:
         return [builder().empty(form.dims, scalar_for(dtype))]
+    require_exact(value, dtype)
     converted = to_dtype(False if value is None else value, dtype)
     return [converted if form.dims is None else fit(converted, form.dims)]
 
@@ -135,7 +138,7 @@ def pack(value: Any, form: Form) -> list[Value]:
 def unpack(form: Form, values: Iterator[Value]) -> Any:
     if isinstance(form, Group):
         parts = [unpack(part, values) for part in form.parts]
-        return Span(*parts) if form.make is Span else form.make(parts)
+        return form.make(parts) if form.make in (tuple, list) else form.make(*parts)
     if not isinstance(form, Numeric):
         return form.value if isinstance(form, Fixed) else form
     if form.kind is int:

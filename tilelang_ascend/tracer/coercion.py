@@ -21,7 +21,19 @@ from ..lang import dtypes, eager
 from . import narrow_types
 from .bounds import bounded
 from .outside import native
-from .values import ACTIVE, Array, Buffer, Int, Tile, Traced, TypedInt, builder, describe, storage
+from .values import (
+    ACTIVE,
+    Array,
+    Buffer,
+    Int,
+    Tile,
+    Traced,
+    TypedInt,
+    builder,
+    describe,
+    integer,
+    storage,
+)
 
 
 def is_number(value: Any) -> bool:
@@ -122,6 +134,18 @@ def _require_fit(value: Int, dtype: DType) -> None:
         fits = [test for test in (value >= limits.min, value <= limits.max) if test is not True]  # type: ignore[operator]
         message = f"this int does not fit {dtype}; use a wider type, or keep its low bits with &"
         fail_unless(functools.reduce(operator.and_, fits) if fits else True, message)
+
+
+def require_exact(value: Any, dtype: DType) -> None:
+    """For a scalar that takes the type of another path's, where Python would keep its own."""
+    if isinstance(value, Traced) and not getattr(value, "ndim", 0) and dtype == dtypes.float32:
+        kind = kind_of(value)
+        if kind is not float and dtypes.promote(kind) in (dtypes.int32, dtypes.int64):
+            whole = integer(as_index(value))
+            fail_unless(
+                (whole >= -(2**24)) & (whole <= 2**24),
+                "this int is too large for the float32 that it is on another path; use ints alone",
+            )
 
 
 def fail_unless(test: Any, message: str) -> None:

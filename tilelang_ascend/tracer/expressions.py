@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import operator
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -43,6 +43,7 @@ class Frame:
     caller: Location | None = None
     statement: int = 0
     is_comprehension: bool = False
+    own_names: Collection[str] = ()  # of an inner function: they hide those of `outer`
 
     def reachable(self) -> list[Any]:
         return [*self.variables.values(), self.outer if isinstance(self.outer, Frame) else None]
@@ -112,6 +113,8 @@ class Evaluator:
     def visit_Name(self, node: ast.Name) -> Any:
         scope = self.frame
         while isinstance(scope, Frame) and node.id not in scope.variables:
+            if node.id in scope.own_names:
+                raise CompileError(f"`{node.id}` is used before it is assigned")
             scope = scope.outer
         value = scope.variables[node.id] if isinstance(scope, Frame) else _outside(scope, node.id)
         if isinstance(value, Unset):
@@ -130,6 +133,8 @@ class Evaluator:
         if isinstance(owner, Traced):
             if isinstance(owner, Array) and hasattr(owner, name):
                 return getattr(owner, name)
+            if isinstance(owner, Array) and name == "item":
+                return lambda: scalars.as_number(owner)
             if hasattr(stand_in(owner), name):
                 raise NeedsConstant(f"`.{name}` is not supported on a run-time value")
             if not default:

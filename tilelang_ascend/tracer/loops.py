@@ -192,15 +192,15 @@ def _independent(
     once: bool = False,
 ) -> Variables:
     private = Unset(f"is assigned in a {kind} loop, whose iterations share no variables")
-    variables = variables | {name: private for name in names if name[0] != "<"}
+    hidden = {name: private for name in names if name[0] != "<"}
     with control.region(kind, block, once=once) as opened:
-        after = body(dict(variables))
+        after = body({name: hidden.get(name, value) for name, value in variables.items()})
     if opened.changed or after.get(STOPPED, False) is not False:
         raise CompileError(
             f"the iterations of {kind} run at once, so they cannot break out of it or update a "
             "tile made outside it. Use tile.atomic_add, or tile.steps for a loop in order."
         )
-    return variables
+    return variables | hidden
 
 
 def _launch(loop: Grid, variables: Variables, names: list[str], body: Body) -> Variables:

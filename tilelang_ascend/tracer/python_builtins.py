@@ -89,6 +89,7 @@ _ON_SCALARS: dict[Any, Callable[..., Any]] = {
         getattr(math, name): functools.partial(as_int, rounding=name)
         for name in ("floor", "ceil", "trunc")
     },
+    math.pow: lambda x, y: as_float(x) ** as_float(y),
     math.fabs: lambda x: abs(as_float(x)),
     math.isnan: lambda x: as_float(x) != as_float(x),
     math.isinf: lambda x: abs(as_float(x)) == math.inf,

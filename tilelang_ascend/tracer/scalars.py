@@ -16,9 +16,19 @@ import numpy as np
 from ..errors import CompileError
 from ..ir.elementwise import COMPARISONS
 from ..ir.index import lower, upper
+from ..ir.numerics import is_float
 from ..lang import dtypes
 from . import arithmetic
-from .coercion import as_condition, as_index, as_tile, fail_unless, is_number, kind_of, to_dtype
+from .coercion import (
+    as_condition,
+    as_index,
+    as_tile,
+    fail_unless,
+    is_number,
+    kind_of,
+    require_exact,
+    to_dtype,
+)
 from .functions import TABLE
 from .outside import native
 from .values import ACTIVE, Array, Int, NeedsConstant, Quotient, Tile, Traced, TypedInt, integer
@@ -63,6 +73,13 @@ def as_int(value: Any, rounding: str = "trunc") -> Any:
         fail_unless(abs(value) < 2.0**_BITS, f"this float is NaN or infinite, or {_TOO_LARGE}")
         value = Tile(to_dtype(value, dtypes.int64, rounding), dtypes.int64)
     return integer(as_index(value))
+
+
+def as_number(value: Array) -> Any:
+    """`value.item()`."""
+    if is_float(value.dtype):
+        return as_float(value)
+    return as_bool(value) if value.dtype == dtypes.bool_ else as_int(value)
 
 
 def one_element(value: Any) -> Any:
@@ -254,6 +271,8 @@ def extreme(name: str, a: Any, b: Any) -> Any:
     beats = b > a if name == "max" else b < a
     if isinstance(beats, bool):
         return b if beats else a
+    for x in (a, b):
+        require_exact(x, dtypes.promote(kind_of(a), kind_of(b)))
     chosen = arithmetic.where(beats, b, a)
     return as_bool(chosen) if kind_of(a) is bool is kind_of(b) else chosen
 

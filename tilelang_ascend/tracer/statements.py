@@ -24,7 +24,7 @@ from .expressions import OPERATORS, Evaluator, Frame
 from .loops import STOPPED
 from .outside import calls, native
 from .outside.libraries import package_of
-from .scalars import as_bool
+from .scalars import any_of, as_bool
 from .source import source_of
 from .values import ACTIVE, Array, NeedsConstant, Tile, Traced, Unset, builder, integer, now
 
@@ -87,6 +87,9 @@ class Closure:
         inside = self._kind(Frame(frame.source, variables, frame, builder().loc, node.lineno))
         if isinstance(node, ast.Lambda):
             return inside.run([ast.copy_location(ast.Return(node.body), node.body)])
+        if ACTIVE.get().python:
+            names = (name for name in _own_nodes(node.body) if isinstance(name, ast.Name))
+            inside.frame.own_names = {name.id for name in names if type(name.ctx) is ast.Store}
         return inside.run(node.body)
 
 
@@ -277,6 +280,16 @@ class Interpreter(Evaluator):
         if any(region.kind == "branch" for region in ACTIVE.get().regions):
             raise CompileError("a kernel cannot `raise` at run time; use `assert`")
         raise CompileError(f"the kernel raised {error!r}")
+
+    def visit_Try(self, node: ast.Try) -> None:
+        """An error ends a launch, so nothing can be caught. But a decorator may tidy up."""
+        passes_on = all(isinstance(handler.body[-1], ast.Raise) for handler in node.handlers)
+        if not (passes_on and hasattr(self.frame.outer, "__wrapped__")):
+            raise CompileError("a kernel cannot contain `try`")
+        self.block(node.body + node.orelse)
+        jumped, self.frame.variables[JUMPED] = self.frame.variables[JUMPED], False
+        self.block(node.finalbody)
+        self.frame.variables[JUMPED] = any_of([jumped, self.frame.variables[JUMPED]])
 
     def visit_With(self, node: ast.With) -> None:
         with ExitStack() as stack:

@@ -164,6 +164,11 @@ class TypedInt(Int):
     def __index__(self) -> int:  # type: ignore[override]
         return self.index if isinstance(self.index, int) else self._refuse()
 
+    __int__ = __index__  # type: ignore[assignment]
+
+    def __bool__(self) -> bool:  # type: ignore[override]
+        return bool(self.__index__())
+
 
 def integer(index: Index) -> Any:
     """An `int` or an `Int`, either of which takes Python's operators."""
