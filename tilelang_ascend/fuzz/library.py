@@ -59,7 +59,7 @@ class Library(Expressions):
         a, b = self.term(dims, dtype, depth), self.term(dims[1:], dtype, depth - 1)
         axis = self.random.randrange(len(dims))
         both = f"tile.stack([{a.text}, tile.broadcast_to({b.text}, {dims})], {axis})"
-        kept = f"tile.squeeze(tile.max({both}, {axis}, True), {axis})"
+        kept = f"tile.squeeze(tile.max({both}, axis={axis}, keepdims=True), {axis})"
         return Term(kept if len(dims) < 3 else a.text, max(a.bound, b.bound))
 
     def _viewed(self, dims: Dims, dtype: str, depth: int) -> Term:

@@ -107,7 +107,7 @@ def _elementwise(function: Callable[..., Any], *operands: Any) -> Any:
 
 
 def _widened(x: Any) -> Any:
-    wide = np.float32 if _is_float(x.dtype) else np.int64 if x.dtype == np.int64 else np.int32
+    wide = np.float32 if _is_float(x.dtype) else np.int64 if x.dtype in ("i8", "u4") else np.int32
     return np.asarray(x).astype(wide)
 
 
@@ -140,9 +140,30 @@ def _reduction(function: Any, positions: bool = False) -> Callable[..., Any]:
     return reduce
 
 
+def _argsort(x: Any, axis: int, descending: bool) -> Any:
+    """By Python's own stable sort, with NaN as the largest."""
+
+    def order(line: Any) -> list[int]:
+        keys = [(v != v, v if v == v else 0) for v in line.tolist()]
+        return sorted(range(len(keys)), key=keys.__getitem__, reverse=descending)
+
+    return np.apply_along_axis(order, axis, _widened(x)).astype(np.int32)
+
+
+def _topk(x: Any, k: int, axis: int) -> Any:
+    positions = _argsort(x, axis, descending=True)[(slice(None),) * axis + (slice(k),)]
+    return np.take_along_axis(x, positions, axis), positions
+
+
+def _atomic(function: Any) -> Callable[..., None]:
+    return lambda array, index, value: function.at(array, _index(index), value)
+
+
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ("exp", "log", "sqrt", "tanh", "sin", "cos", "abs")},
     **{name: getattr(np, name) for name in ("maximum", "minimum", "floor", "ceil", "clip")},
+    **{name: getattr(np, name) for name in ("exp2", "log2", "log1p", "expm1", "isinf", "isfinite")},
+    "sign": lambda x: x if x.dtype.kind == "b" else np.sign(x),
     "round": np.rint,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
@@ -170,11 +191,22 @@ TILE = SimpleNamespace(
     mean=_mean,
     cumsum=lambda x, axis: np.cumsum(_widened(x), axis, _widened(x).dtype),
     copy=lambda source, target: _write(target, ..., source),
-    atomic_add=lambda array, index, value: np.add.at(array, _index(index), value),
+    atomic_add=_atomic(np.add),
+    atomic_max=_atomic(np.maximum),
+    atomic_min=_atomic(np.minimum),
+    **{name: getattr(np, name) for name in ("flip", "stack", "squeeze", "take_along_axis")},
+    broadcast_to=lambda x, dims: np.broadcast_to(x, _shape(dims)),
+    argsort=_argsort,
+    sort=lambda x, axis, descending: np.take_along_axis(x, _argsort(x, axis, descending), axis),
+    topk=_topk,
+    prod=lambda x, axis: np.prod(x, axis, x.dtype),
+    cumprod=lambda x, axis: np.cumprod(x, axis, x.dtype),
 )
 # What `with_departures` calls.
 DEPARTURES = SimpleNamespace(
-    read=lambda array, index: array[index] if array is np.s_ else np.array(array[_index(index)]),
+    read=lambda array, index: (
+        array[index] if array is np.s_ or type(array) is tuple else np.array(array[_index(index)])
+    ),
     write=_write,
     update=_update,
     operate=lambda name, *operands: _elementwise(getattr(operator, name), *operands),

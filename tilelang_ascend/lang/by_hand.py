@@ -12,7 +12,7 @@ from .dispatch import primitive
 from .dtypes import as_dtype
 from .eager import array_in_gm, as_shape, cast, plain_index, tile_of
 from .markers import GM, UB, MemoryName
-from .tiles import ElementType, Integer, Operand, Shape, Tensor, Tile
+from .tiles import ElementType, Integer, Operand, Shape, Tile
 
 
 @primitive
@@ -29,10 +29,10 @@ def pin(
 @primitive
 def alloc(
     shape: Shape, dtype: ElementType, memory: MemoryName = UB, address: int | None = None
-) -> Tensor:
+) -> Tile:
     """An unwritten buffer of this shape and type in `memory`, optionally at a byte `address`."""
     zeros = np.zeros(as_shape(shape), as_dtype(dtype))
-    return array_in_gm(zeros) if memory is GM else tile_of(zeros)  # type: ignore[return-value]
+    return array_in_gm(zeros) if memory is GM else tile_of(zeros)
 
 
 @primitive

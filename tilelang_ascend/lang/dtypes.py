@@ -10,23 +10,39 @@ from ..errors import CompileError
 from ..ir.numerics import DType, dtype_named, is_float, is_int4, is_narrow_float
 
 float32 = np.dtype(np.float32)
+"""IEEE single precision: the type of sums and products of floats."""
 float16 = np.dtype(np.float16)
+"""IEEE half precision, with numbers up to 65,504."""
 int8 = np.dtype(np.int8)
+"""Signed 8-bit integers, which the Cube multiplies into int32."""
 int16 = np.dtype(np.int16)
+"""Signed 16-bit integers."""
 int32 = np.dtype(np.int32)
+"""Signed 32-bit integers: the type of positions and of sums of smaller integers."""
 int64 = np.dtype(np.int64)
+"""Signed 64-bit integers."""
 uint8 = np.dtype(np.uint8)
+"""Unsigned 8-bit integers."""
 uint16 = np.dtype(np.uint16)
+"""Unsigned 16-bit integers."""
 uint32 = np.dtype(np.uint32)
+"""Unsigned 32-bit integers. With a signed type they give int64."""
 bool_ = np.dtype(np.bool_)
+"""What a comparison gives. An array of them has a byte for each."""
 
 # These are made on first use, by `__getattr__`.
 bfloat16: DType
+"""16-bit floats with the range of float32 and 8 bits of precision."""
 float8_e4m3: DType
+"""8-bit floats up to 448, with NaN and no infinity. Only the 950 has them."""
 float8_e5m2: DType
+"""8-bit floats up to 57,344, with NaN and infinity. Only the 950 has them."""
 float8_e8m0: DType
+"""The scales of the MX formats: a byte for a power of two from 2**-127 to 2**127, or NaN."""
 float4_e2m1: DType
+"""0, 0.5, 1, 1.5, 2, 3, 4 and 6, with a sign. Two share a byte on the device."""
 int4: DType
+"""Integers from -8 to 7. Two share a byte on the device."""
 E8M0, E2M1 = "float8_e8m0fnu", "float4_e2m1fn"
 _EXTENDED = {
     "bfloat16": "bfloat16",

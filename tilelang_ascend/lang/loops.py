@@ -38,7 +38,10 @@ def grid(
 ) -> Iterator[tuple[Any, ...]]: ...
 @primitive
 def grid(extents: Any, blocks: Any = None) -> Iterator[Any]:
-    """Parallel blocks: one span for each axis, or an integer where the block size is `None`."""
+    """Parallel blocks: one span for each axis, or an integer where the block size is `None`.
+
+    `extents` is one size, or a tuple of them, which yields tuples. `blocks` are constants.
+    """
     axes = [range(e) if b is None else steps(e, b) for e, b in grid_axes(extents, blocks)]
     for point in itertools.product(*axes):
         yield point if isinstance(extents, tuple | list) else point[0]

@@ -25,11 +25,17 @@ class Memory:
 if TYPE_CHECKING:
     # A pin is an annotation, so to a type checker each memory is the type of what it holds.
     GM: TypeAlias = Tile
+    """Global memory, which all cores share. As a pin, `x: tile.GM = ...`, it spills a tile."""
     UB: TypeAlias = Tile
+    """A Vector core's buffer, for tiles of any shape and type: `x: tile.UB = ...`."""
     L1: TypeAlias = Tile
+    """The Cube's staging buffer, for matrices of a type that it multiplies."""
     L0A: TypeAlias = Tile
+    """Holds the left operand of a product, an (m, k) matrix."""
     L0B: TypeAlias = Tile
+    """Holds the right operand of a product, a (k, n) matrix."""
     L0C: TypeAlias = Tile
+    """Holds a product or a sum of them, an (m, n) matrix of float32 or int32."""
     MemoryName: TypeAlias = type[Tile]
     Const: TypeAlias = Any
 else:

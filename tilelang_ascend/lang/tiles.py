@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -178,9 +178,13 @@ class Tile:
     def __rrshift__(self, other: Operand) -> Tile: ...
 
 
-class Tensor(Tile):
-    """An array in memory, of any shape and element type: an argument, or a `tile.alloc`.
+if TYPE_CHECKING:
+    Tensor: TypeAlias = Tile  # so that a kernel may write `X = X.reshape(...)`
+else:
 
-    A subscript reads a `Tile` or writes one, and any other use reads all of it. Use it in
-    annotations: `def add(X: tile.Tensor, Y: tile.Tensor) -> None`.
-    """
+    class Tensor(Tile):
+        """An array argument of a kernel, of any shape and element type.
+
+        A subscript reads a `Tile` or writes one, and any other use reads all of it. Use it in
+        annotations: `def add(X: tile.Tensor, Y: tile.Tensor) -> None`.
+        """

@@ -125,7 +125,7 @@ def _with_one_shape(value: Any) -> Any:
     if type(value) is not Ref or np.ndarray not in map(type, value.sizes + value.strides):
         return value
     sizes, strides = tuple(map(_shared, value.sizes)), tuple(map(_shared, value.strides))
-    return Ref(*value[:4], sizes, strides, *value[6:])  # type: ignore[call-arg,arg-type]
+    return Ref(*value[:4], sizes, strides, *value[6:])
 
 
 def _picked(ref: Ref, lanes: Array) -> Ref:
