@@ -20,6 +20,7 @@ from .emit import emit
 from .explain import explain
 from .graph import Buffer, Node
 from .kernels import CostFunction, Kernel, Search, choose_tiles, declare
+from .long_sorts import split_long_sorts
 from .reading import read_graph
 from .unroll import unrolled
 from .values import NotAGraph
@@ -39,6 +40,7 @@ class Schedule:
 def schedule_function(function: Op, search: Search) -> Schedule:
     """Raises `NotAGraph` if the function is more than tensor maths."""
     function = unrolled(function)
+    split_long_sorts(function)
     plan = cut_graph(read_graph(function), search.chip)
     buffers = dict.fromkeys(buffer for nest in plan.nests for buffer in nest.buffers)
     for number, buffer in enumerate(buffer for buffer in buffers if buffer.argument is None):

@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ...ir import abi, tile
-from ...ir.core import Op, Value
+from ...ir.core import Block, Op, Value
 from ...ir.effects import is_pure
 from ...ir.index import Index, expr_of, lower, maximum, product
 from ...ir.shapes import index_list, placement_of, root_of, shape_of
 from ...ir.sizes import from_attribute, is_formula
+from ...ir.types import I32, INDEX
 from .graph import Buffer, Node, Store, Window, dense
 from .values import Values
 
@@ -105,6 +106,25 @@ class Accesses(Values):
         row = tuple(size for index, size in zip(indices, shape) if not index)
         inputs = [table, *leaves.values()]
         return self.new("gather", outer + row, view.element, inputs, (indices, tuple(leaves)))
+
+    def picked(self, table: Node, positions: Node, axis: int) -> Node:
+        """The elements of `table` at `positions` along `axis`, gathered from GM. The axes that
+        `positions` does not have are the last, and are taken whole."""
+        if table.kind != "load":
+            window = Window(
+                Buffer("", table.element, table.size), 0, table.shape, dense(table.shape)
+            )
+            self.store(table, window)
+            table = self.new("load", table.shape, table.element, [], window)
+        outer = positions.shape
+        inputs = [
+            self.spread(self.new("iota", (size,), I32, [], (0, 1)), outer, [at])
+            for at, size in enumerate(outer)
+        ]
+        inputs[axis], row = positions, table.shape[len(outer) :]
+        leaves = tuple(Block([INDEX] * len(outer)).args)
+        detail = ((*leaves, *[None] * len(row)), leaves)
+        return self.new("gather", outer + row, table.element, [table, *inputs], detail)
 
     def loop(self, op: Op) -> None:
         """Loops that fill a buffer in order, a row or an element at a time, are a gather."""

@@ -140,7 +140,7 @@ class _Fuser:
             return self.add(form, Term("iota", node, form.loops, form=form))
         if node.kind in ("reduce", "matmul", "partial"):
             share, at = (at[0].loops, at[1:]) if node.kind == "partial" else ((), at)
-            term = (self.matmul if len(node.inputs) == 2 else self.reduce)(node, at, depth)
+            term = (self.matmul if len(node.inputs) >= 2 else self.reduce)(node, at, depth)
             if share:
                 term.share, term.loops = share, ordered(share + term.loops)
             return term
@@ -193,16 +193,33 @@ class _Fuser:
 
     def matmul(self, node: Node, at: Position, depth: int) -> Term:
         *batch, row, column = at
-        left, right = node.inputs
-        for operand in node.inputs:
+        left, right, *scales = node.inputs
+        for operand in (left, right):
             self.require_cheap(operand)
         along = self.walk((node, 0), left.shape[-1])
         inputs = [
             self.term(left, (*batch, row, along), depth),
             self.term(right, (*batch, along, column), depth),
         ]
+        if scales and len(along.loops) > 1:
+            regrouped = right if self.lookup(left) else left
+            raise Cut(regrouped, "a scaled product needs its inner axis in one piece")
+        inputs += [self.scale(*pair, depth) for pair in zip(scales, (row, column))]
         term = Term("matmul", node, loops_of(at), inputs, along.loops, row.loops, column.loops)
         return self.add((node, at), term)
+
+    def scale(self, node: Node, side: Form, depth: int) -> Term:
+        """The load of a product's first scales. Its `detail` is the step from group to group,
+        which no loop of the nest takes."""
+        groups = self.walk((node, 1), node.shape[1])
+        term = self.term(node, (side, groups), depth)
+        if term.kind != "load" or len(groups.loops) > 1:
+            raise Cut(node, "the Cube loads a product's scales itself")
+        steps = tuple(step for step in term.form.steps if step[0] not in groups.loops)
+        term.detail = sum(map(term.form.step, groups.loops)) if groups.loops else 1
+        term.form = Form(term.form.constant, steps)
+        term.loops = term.form.loops
+        return term
 
     def require_cheap(self, operand: Node) -> None:
         """Only elementwise work can be done on the way into a product."""

@@ -15,6 +15,8 @@ Sizes = Shape  # numbers, or forms of open sizes
 AxisMap = tuple[Index, Index, int | None]
 
 VIEWS = ("view", "reshape")
+RUNNING = ("hfusion.cumsum", "hfusion.cumprod")  # the scans that can be carried from tile to tile
+LONGEST_FUSED_SCAN = 4096
 COSTLY = ("reduce", "matmul", "scan", "gather")
 
 
@@ -68,8 +70,10 @@ class Node:
     reshape
     reduce    the combiner and the axes
     partial   that of a reduce or a matmul; the first result axis counts shares of the work
-    scan      the op's name and the axis
-    matmul
+    scan      the op's name and the axis; a flip, a sort and a permutation, which also need all of
+              that axis, count as scans. A sort adds whether it descends and which of its results
+              this is, and a permutation whether its positions are checked.
+    matmul    nothing. A scaled product has its scales as further inputs, both with k last.
     gather    an index for each axis of the first input (`None` where it is taken whole), and the
               values in their making that the other inputs stand for
     """

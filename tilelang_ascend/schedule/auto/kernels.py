@@ -20,6 +20,8 @@ from .graph import Buffer
 from .nest import Nest
 from .tiles import reloads, tilings
 
+_MOST_SEARCHED_TERMS = 100  # a longer chain is bound by its arithmetic, and slow to compile
+
 # The seconds that a one-function module takes, if that can be told. Raises `CapacityError`.
 CostFunction = Callable[[Op], float | None]
 
@@ -105,7 +107,7 @@ def _search(nest: Nest, options: Sequence[Tiling], source: Op, search: Search) -
             failed.append(sizes)
             continue
         times[at] = seconds or 0
-        if seconds is None or len(times) == search.trials:
+        if seconds is None or len(times) == search.trials or len(nest.terms) > _MOST_SEARCHED_TERMS:
             break
     if not times:
         assert overflow

@@ -10,6 +10,7 @@ from ...target.chips import Chip
 from .footprint import grid_loops, rows_fit, unit_loops
 from .fuse import Cut
 from .graph import (
+    LONGEST_FUSED_SCAN,
     Node,
     worth_storing,
 )
@@ -21,7 +22,6 @@ _THINNEST_TILE = 64  # below this the Cube waits for its operands
 _LEAST_DEPTH = 1024  # of a share of a product
 _FEWEST_SHARES = 8  # that win back the time of one more launch
 _LEAST_SHARE = 4096  # elements that are worth a core of their own
-_LONGEST_FUSED_SCAN = 4096
 _BURST = 64  # elements of a row below which a block's transfers are slow
 
 
@@ -55,7 +55,7 @@ def _check_products(nest: Nest) -> None:
 
 def _check_depth(nest: Nest, chip: Chip) -> None:
     """A small result of a long contraction is summed from the shares of many cores."""
-    for term in (term for term in nest.find("matmul") if not term.share):
+    for term in (term for term in nest.find("matmul") if not term.share and not term.inputs[2:]):
         sides = [loop for loop in cube_loops(term)[:2] if loop]
         tiles = points(term.loops) // points(sides)
         tiles *= math.prod(-(-loop.typical // _THINNEST_TILE) for loop in sides)
@@ -70,7 +70,7 @@ def _check_reductions(nest: Nest, chip: Chip, may_share: bool) -> None:
     results = [output.store.value for output in nest.outputs]
     for scan in nest.find("scan"):
         alone = results == [scan.node] and scan is nest.outputs[0].term
-        if scan.over[0].most > _LONGEST_FUSED_SCAN and not alone:
+        if scan.over[0].most > LONGEST_FUSED_SCAN and not alone:
             raise Cut(scan.node, "the scan is too long for one tile")
     reductions = [term for term in nest.find("reduce") if not finishes(term.node)]
     if not reductions or nest.find("matmul") or rows_fit(nest, chip):

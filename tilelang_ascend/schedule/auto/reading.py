@@ -7,14 +7,26 @@ from ...ir.abi import SyncPolicy
 from ...ir.builders.hfusion import identity_of
 from ...ir.core import Op, Value
 from ...ir.effects import is_pure
-from ...ir.index import constant_of, expr_of, product, upper
+from ...ir.index import constant_of, expr_of, lower, product, upper
 from ...ir.ops import VIEWS as MEMREF_VIEWS
 from ...ir.shapes import index_list, kept_axes, shape_of
 from ...ir.sizes import LARGEST_SIZE
 from ...ir.types import I1, I8, I32
 from ..tensor.convert_to_hivm import combiner_of
 from .accesses import Accesses
-from .graph import AxisMap, Buffer, Graph, Node, Sizes, Store, Window, dense, reachable
+from .graph import (
+    LONGEST_FUSED_SCAN,
+    RUNNING,
+    AxisMap,
+    Buffer,
+    Graph,
+    Node,
+    Sizes,
+    Store,
+    Window,
+    dense,
+    reachable,
+)
 from .values import NotAGraph
 
 _ELEMENTWISE = (
@@ -88,6 +100,8 @@ class _Reader(Accesses):
             self.store(fit(value, window.shape), window, "" if atomic == "none" else atomic)
         elif op.name == "hfusion.reduce_with_index":
             self.nodes.update(zip(op.results, self.reduce_with_index(op)))
+        elif op.name == "hfusion.sort":
+            self.nodes.update(zip(op.results, self.sort(op)))
         elif op.results and op.result.is_tensor and op.name != "tensor.empty":
             self.nodes[op.result] = self.tensor(op, self.static(shape_of(op.result)))
         elif op.regions or not (is_pure(op) or op.name in (*MEMREF_VIEWS, "tensor.empty")):
@@ -124,12 +138,16 @@ class _Reader(Accesses):
             axes = {axis: at for at, axis in enumerate(kept_axes(op))}
             maps = [(start, steps[axis], axes.get(axis)) for axis, start in enumerate(starts)]
             return self.view(first, shape, maps, "slice")
-        if name in ("hfusion.cumsum", "hfusion.cumprod") and not op.attrs.get("reverse"):
+        if name in RUNNING and not op.attrs.get("reverse"):
             detail = (name, op.attrs["cum_dims"][0])
             return self.new("scan", shape, element, sources, detail, name.split(".")[1])
         if name == "linalg.reduce" and (combiner := combiner_of(op.body)):
             return self.onto(op, combiner, self.reduce(first, combiner, op.attrs["dimensions"]))
-        if name in ("linalg.matmul", "linalg.batch_matmul"):
+        if name == "hfusion.flip":
+            return self.flip(first, op.attrs["flip_axis"])
+        if name == "hfusion.gather":
+            return self.take(first, sources[1], op.attrs["axis"], tile.CHECKED in op.attrs)
+        if name in ("linalg.matmul", "linalg.batch_matmul", "hfusion.matmul_mx"):
             empty = not first.shape[-1]
             result = self.new("matmul", shape, element, sources)
             return self.onto(op, "add", self.number(0, element, shape) if empty else result)
@@ -159,6 +177,36 @@ class _Reader(Accesses):
         never = self.number(beyond if first else -1, I32, shape)
         found = self.apply("hfusion.select", I32, [hit, places, never], {})
         return [best, self.reduce(found, "min" if first else "max", axes)]
+
+    def sort(self, op: Op) -> list[Node]:
+        source, axis = self.node(op["src"]), op.attrs["sort_axis"]
+        if upper(source.shape[axis]) <= 1:
+            return [source, self.number(0, I32, source.shape)]
+        detail = (op.name, axis, op.attrs["descending"])
+        return [
+            self.new("scan", source.shape, result.element, [source], (*detail, at), "sort")
+            for at, result in enumerate(op.results)
+        ]
+
+    def flip(self, source: Node, axis: int) -> Node:
+        """Short rows are turned round in UB. Anything else is gathered from GM."""
+        shape = source.shape
+        if axis == len(shape) - 1 and upper(shape[axis]) <= LONGEST_FUSED_SCAN:
+            return self.new("scan", shape, source.element, [source], ("hfusion.flip", axis), "flip")
+        outer = shape[: axis + 1]
+        backwards = self.new("iota", (shape[axis],), I32, [], (shape[axis] - 1, -1))
+        return self.picked(source, self.spread(backwards, outer, [axis]), axis)
+
+    def take(self, table: Node, positions: Node, axis: int, checked: bool) -> Node:
+        """Short rows are permuted in UB. Anything else is gathered from GM."""
+        length = table.shape[axis]
+        short = lower(length) > 1 and upper(length) <= LONGEST_FUSED_SCAN
+        if short and table.shape == positions.shape:
+            detail = ("hfusion.gather", axis, checked)
+            return self.new("scan", table.shape, table.element, [table, positions], detail, "take")
+        if not checked:
+            raise self.refuse("a gather whose positions may lie outside its table")
+        return self.picked(table, positions, axis)
 
     def update(self, op: Op, shape: Sizes) -> Node:
         """A tensor that is put together from parts is put together in GM."""

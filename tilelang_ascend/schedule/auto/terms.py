@@ -9,7 +9,8 @@ from ...ir import tile
 from ...ir.attributes import UNIT
 from ...ir.builders.hfusion import identity_of
 from ...ir.core import Value
-from ...ir.index import Index, expr_of, minimum
+from ...ir.index import Index, ceil_div, expr_of, minimum
+from ...ir.numerics import SCALE_GROUP
 from ...ir.types import F32, I32, Scalar
 from .footprint import share_length
 from .frame import Frame, Span, Tile
@@ -89,12 +90,23 @@ class Terms(Frame):
         return Tile(self.arranged(tile, axes), axes)
 
     def _scan(self, term: Term) -> Tile:
+        if term.node.detail[0] == "hfusion.gather":
+            return self._permutation(term)
         tile = self.whole(term)
         if term.over[0] not in tile.axes:
             return tile
-        attrs = {"cum_dims": (tile.axes.index(term.over[0]),), "reverse": False}
-        op = self.b.op(term.node.detail[0], [tile.value.type], attrs, src=tile.value)
-        return Tile(op.result, tile.axes)
+        b, name, axis = self.b, term.node.detail[0], tile.axes.index(term.over[0])
+        if name == "hfusion.sort":
+            descending, which = term.node.detail[2:]
+            return Tile(b.sort(tile.value, axis, descending, indices=True)[which], tile.axes)
+        if name == "hfusion.flip":
+            return Tile(b.flip(tile.value, axis), tile.axes)
+        return Tile(b.scan(name, tile.value, axis), tile.axes)
+
+    def _permutation(self, term: Term) -> Tile:
+        axes = self.axes([*(loop for loop in term.loops if loop not in term.over), *term.over])
+        table, positions = (self.arranged(self.tile(source), axes) for source in term.inputs)
+        return Tile(self.b.gather(table, positions, -1, term.node.detail[2]), axes)
 
     def accumulated(
         self,
@@ -148,7 +160,7 @@ class Terms(Frame):
     def _matmul(self, term: Term) -> Tile:
         b = self.b
         row, column, depth = (loop if self.axes([loop]) else None for loop in cube_loops(term))
-        element: Scalar = F32 if term.inputs[0].node.element.is_float else I32
+        element: Scalar = F32 if term.inputs[2:] or term.inputs[0].node.element.is_float else I32
 
         def operand(source: Term, sides: list[Loop | None]) -> Value:
             full = {*self.axes(source.loops)} == {*self.axes(sides)}
@@ -157,9 +169,21 @@ class Terms(Frame):
             value = self.arranged(self.tile(source), self.axes(sides))
             return b.reshape(value, self.shape(sides))
 
+        def scale(source: Term, side: Loop | None, order: int) -> Value:
+            assert source.buffer
+            start, size = self.spans[depth] if depth else (0, 1)
+            offset = self.start(source.form) + start // SCALE_GROUP * source.detail
+            sizes = [*self.shape([side]), ceil_div(size, SCALE_GROUP)]
+            strides = [source.form.step(side) if side else 1, source.detail]
+            buffer = self.buffers[source.buffer]
+            return b.read(b.reinterpret(buffer, offset, sizes[::order], strides[::order]))
+
         def step() -> Value:
-            left, right = term.inputs
-            return b.matmul(operand(left, [row, depth]), operand(right, [depth, column]))
+            left, right, *scales = term.inputs
+            sides = operand(left, [row, depth]), operand(right, [depth, column])
+            if not scales:
+                return b.matmul(*sides)
+            return b.scaled_matmul(*sides, scale(scales[0], row, 1), scale(scales[1], column, -1))
 
         def zeros() -> Value:
             return b.fill(b.constant(0, element), self.shape([row, column]))

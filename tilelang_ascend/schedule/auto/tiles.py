@@ -21,6 +21,7 @@ from .footprint import (
     ub_bytes,
     unit_loops,
 )
+from .graph import RUNNING
 from .nest import Form, Loop, Nest, Term, cube_loops, points
 
 _CORE_BYTES = 40  # a cycle, between GM and one core
@@ -63,9 +64,14 @@ def reloads(nest: Nest, sizes: Tiling) -> bool:
 
 
 def _whole_loops(nest: Nest) -> list[Loop]:
-    """Only a scan that is stored as it is can be carried from tile to tile."""
+    """Only a running sum or product that is stored as it is can be carried from tile to tile."""
     alone = nest.outputs[0].term if len(nest.outputs) == 1 else None
-    return [loop for term in nest.find("scan") if term is not alone for loop in term.over]
+    return [
+        loop
+        for term in nest.find("scan")
+        if term is not alone or term.node.detail[0] not in RUNNING
+        for loop in term.over
+    ]
 
 
 def _all_of(loop: Loop) -> int:
@@ -126,7 +132,7 @@ def _balanced(
 def _cube_tilings(nest: Nest, chip: Chip) -> Iterator[Tiling]:
     products, grid = nest.find("matmul"), grid_loops(nest)
     row, column, _ = cube_loops(products[0])
-    width = max(product.inputs[0].node.element.bits // 8 for product in products)
+    width = max(1, *(product.inputs[0].node.element.bits // 8 for product in products))
 
     def choices(loop: Loop | None) -> list[int]:
         if loop is None or loop not in grid:
