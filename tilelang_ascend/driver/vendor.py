@@ -15,7 +15,7 @@ from ..ir.index import Shape, formula_of, product
 from ..ir.mlir import print_mlir
 from ..ir.sizes import grid_of, limit_blocks
 from ..options import Options
-from ..schedule.hfusion.for_vendor import for_vendor
+from ..schedule.hfusion.for_vendor import for_vendor, with_atomics_on_one_core
 from ..target import toolchain
 from ..target.chips import Chip
 from .compiled import Compiled, Estimator
@@ -82,6 +82,8 @@ def _multiplies(op: Op) -> bool:
 
 def _lowerings(alone: Op, chip: Chip, options: Options) -> list[Lowered]:
     """The distinct results of the sets of flags that it accepts."""
+    if _multiplies(alone) and not (options.subtile or chip.registers):
+        alone = with_atomics_on_one_core(alone)
     (function,) = abi.functions(alone)
     source, grid = print_mlir(alone, locations=True), grid_of(function)
     found: dict[str, Lowered] = {}

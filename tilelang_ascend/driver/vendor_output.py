@@ -12,7 +12,7 @@ from ..ir.core import Op
 from ..ir.mlir import parse
 from ..ir.ops import path_of
 from ..ir.text.locations import Origin
-from ..target.chips import Chip
+from ..target.chips import ROW_BYTES, Chip
 
 _Place = tuple[str, int, int]
 _QUOTED_PLACE = re.compile(r'loc\("(.*?)":(\d+):(\d+)\)')
@@ -32,6 +32,8 @@ def read_back(text: str, function: Op, chip: Chip) -> Op:
                 "it converts a product on the way to both Vector cores, which fixpipe cannot",
                 op.loc,
             )
+        if op.case("atomic_kind", "none") != "none" and _is_an_unaligned_half(op):
+            raise CompileError("its routine would skip an atomic of half a row", op.loc)
     return module
 
 
@@ -62,6 +64,16 @@ def _takes_any_address(op: Op, chip: Chip) -> bool:
     if op.name == "hivm.hir.copy":
         return path_of(op) == ("UB", "UB")
     return op.name.startswith("hivm.hir.v") and not chip.registers
+
+
+def _is_an_unaligned_half(store: Op) -> bool:
+    """`tiled_op` marks what it has shared between the Vector cores."""
+    shape, bits = store["src"].shaped.shape, store["src"].element.bits
+    return (
+        "tiled_op" in store.attrs
+        and len(shape) == 1
+        and (shape[0] or 1) * bits % (8 * ROW_BYTES) > 0
+    )
 
 
 def _converts(fixpipe: Op) -> bool:

@@ -33,6 +33,11 @@ _FREE = ("arith.constant", "vector.shape_cast", "builtin.unrealized_conversion_c
 class _Scalars(StepContext):
     values: list[Any]
 
+    @staticmethod
+    def own(value: Any) -> Any:
+        """Every iteration is active."""
+        return value
+
 
 class Planner(Iteration):
     """An argument is a `Ref` whose space is its position, a number, or `None` for a scalar that is

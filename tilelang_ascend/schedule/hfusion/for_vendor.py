@@ -17,7 +17,7 @@ from ...ir.index import constant_of
 from ...ir.ops import CROSS_CORE_OPS, HFUSION_ELEMENTWISE, IN_CORE_SYNC, PIN, RESHAPES
 from ...ir.shapes import shape_of
 from ...ir.simplify import simplify
-from ...ir.types import ADDRESS_SPACES, I4
+from ...ir.types import ADDRESS_SPACES, I4, I64
 from ...target.chips import Chip
 from ..analysis.views import set_memory
 from .exact_arithmetic import exact_arithmetic, keep_apart, lift_scalar_functions
@@ -90,6 +90,16 @@ def without_debugging(module: Op) -> Op:
     return module
 
 
+def with_atomics_on_one_core(module: Op) -> Op:
+    """Unless it shares the work out, the compiler for A2 has both Vector cores do all of it."""
+    module = module.clone()
+    for store in module.find("hfusion.store"):
+        b = TensorBuilder.before(store)
+        core = b.op("hivm.hir.get_sub_block_idx", [I64]).result
+        store.move_before(b.branch(b.compare("eq", core, b.constant(0, I64))).body.terminator)
+    return module
+
+
 def placed_by_hand(module: Op) -> Op | None:
     """The first pin, allocation, flag or core scope that the kernel's author wrote."""
     for op in module.walk():
@@ -123,9 +133,36 @@ def _keep_on_vector_cores(function: Op) -> None:
         if store["src"].is_tensor and _may_be_a_product(store["src"]):
             keep_apart(store["src"], [store])
     for read in function.find("bufferization.to_tensor"):
+        _gather_into_a_tile(read)
+    for read in function.find("bufferization.to_tensor"):
         users = [u for u in read.result.users if u.name in (*_PRODUCTS, "linalg.transpose")]
         if users and not any(user.name == "memref.copy" for user in read["src"].users):
             keep_apart(read.result, users)  # its rows were gathered one by one
+
+
+def _gather_into_a_tile(read: Op) -> None:
+    """It would run a loop of scalar stores on the Cube core too, so the loop carries a tile."""
+    alloc = read["src"].defined_by("memref.alloc")
+    stores = [user for user in read["src"].users if user is not read]
+    if not alloc or read["src"].memref.memory or [user.name for user in stores] != ["memref.store"]:
+        return
+    (store,) = stores
+    loops = [op for op in store.ancestors() if op is not store and not op.contains(alloc.result)]
+    if any(loop.name != "scf.for" for loop in loops):
+        return
+    value = TensorBuilder.before(alloc).empty(shape_of(alloc.result), alloc.result.element)
+    for loop in reversed(loops):
+        loop.set_group("inits", [*loop.group("inits"), value])
+        value = loop.body.add_arg(value.type)
+    operands = {"value": store["value"], "dst": value, "indices": store.group("indices")}
+    value = (
+        TensorBuilder.before(store).op("tensor.insert", [value.type], None, (), **operands).result
+    )
+    for loop in loops:
+        loop.body.terminator.set_group("values", [*loop.body.terminator.operands, value])
+        value = loop.add_result(value.type)
+    store.erase()
+    read.replace_with(value)
 
 
 def _may_be_a_product(value: Value) -> bool:

@@ -207,9 +207,9 @@ class _Padder:
     def reshape(self, b: TensorBuilder, op: Op) -> None:
         old, new = self.shape(op["src"]), self.shape(op.result)
         inner = [[size for size in shape if size != 1] for shape in (old, new)]
-        if inner[0] == inner[1] or all(
-            isinstance(size, int) for sizes in inner for size in sizes[1:]
-        ):
+        while inner[0] and inner[0][-1:] == inner[1][-1:]:  # these axes keep their padding
+            inner = [sizes[:-1] for sizes in inner]
+        if all(isinstance(size, int) for sizes in inner for size in sizes[1:]):
             self._become(op, b.reshape(op["src"], largest(new)))
             return
         # The padding would land between the elements, so they go through a flat buffer.

@@ -19,14 +19,14 @@ from ...ir.shapes import largest, placement_of, shape_of
 from ...ir.simplify import simplify
 from ...ir.types import INDEX, Function, MemRef
 from ...target import toolchain
-from ...target.chips import Chip
+from ...target.chips import ROW_BYTES, Chip
 from ..context import Context
 from ..memory.bufferize import allocate
 
 _OWN_NAME = "alone"
 # It gives these no scratch for some types, though their routines always take one.
 _ALWAYS_TAKE_ONE = ("hivm.hir.vshl", "hivm.hir.vshr", "hivm.hir.vsel")
-_NEED_MORE_WHEN_SHORT = ("hivm.hir.vreduce", "hivm.hir.vbrc")
+_LONG_ROW_BYTES = 512  # beyond this, a reduction of floats needs the more, the longer its rows
 
 
 def add_scratch(function: Op, context: Context) -> None:
@@ -62,9 +62,19 @@ def _buffer(op: Op, wanted: MemRef) -> Value:
     return allocate(Builder.before(op), (count,), wanted.element, "UB")
 
 
+def _may_need_more_when_short(op: Op) -> bool:
+    if op.name == "hivm.hir.vbrc":
+        return largest(shape_of(op["dst"]))[-1] * op["dst"].element.bits <= 8 * ROW_BYTES
+    if op.name != "hivm.hir.vreduce":
+        return False
+    length, element = shape_of(op["src"])[-1], op["src"].element
+    long = element.is_float and upper(length) * element.bits > 8 * _LONG_ROW_BYTES
+    return not isinstance(length, int) and not (long and op.case("arith") in ("sum", "max", "min"))
+
+
 def _alone(op: Op, chip: Chip) -> Op:
     """Most ops need most scratch at their largest, so they are shown at that."""
-    stays_open = op.name in _NEED_MORE_WHEN_SHORT and not chip.registers
+    stays_open = not chip.registers and _may_need_more_when_short(op)
     body, stand_ins = Block(), {}
     b = Builder(body, op.loc)
     for value in dict.fromkeys(op.operands):
