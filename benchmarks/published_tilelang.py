@@ -321,5 +321,9 @@ def pipelined_attention(size, CORES=24, STAGES=4):
                 normalise(acc, total, spare, given)
                 T.copy(given, Out[task // tiles, task % tiles * TILE + core * HALF, 0])
 
-    options = {"tl.ascend_auto_sync": True, "tl.ascend_auto_cross_core_sync": True}
+    options = {
+        "tl.ascend_auto_sync": True,
+        "tl.ascend_auto_cv_combine": True,
+        "tl.ascend_auto_cross_core_sync": True,
+    }
     return tilelang.compile(main, out_idx=[3], workspace_idx=[4, 5, 6], pass_configs=options)

@@ -13,7 +13,11 @@ from tilelang_ascend.runtime.session import overriding
 
 tilelang, T = module_named("tilelang"), module_named("tilelang.language")
 KEYS = tilelang.PassConfigKey
-AUTO = {KEYS.TL_ASCEND_AUTO_SYNC: True, KEYS.TL_ASCEND_AUTO_CV_SYNC: True}
+AUTO = {
+    KEYS.TL_ASCEND_AUTO_SYNC: True,
+    KEYS.TL_ASCEND_AUTO_CV_COMBINE: True,
+    KEYS.TL_ASCEND_AUTO_CV_SYNC: True,
+}
 
 
 def normal(*shape, dtype=np.float32):
@@ -389,4 +393,4 @@ def test_the_ascendc_compiler_orders_vector_and_scalar_work():
     expected = (x * x + x)[:, [1, *range(1, 8)]]
     np.testing.assert_array_equal(tilelang.compile(main, out_idx=[1])(x), expected)
     with pytest.raises(tile.RaceError, match="pipe V writes"):
-        tilelang.compile(main, out_idx=[1], target="pto")(x)
+        tilelang.compile(main, out_idx=[1], compile_flags="--cce-auto-sync=off")(x)

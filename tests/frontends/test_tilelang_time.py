@@ -10,7 +10,11 @@ from tilelang_ascend.target.chips import chip_named
 from tilelang_ascend.target.costs import costs_of
 
 tilelang, T = module_named("tilelang"), module_named("tilelang.language")
-AUTO = {"tl.ascend_auto_sync": True, "tl.ascend_auto_cross_core_sync": True}
+AUTO = {
+    "tl.ascend_auto_sync": True,
+    "tl.ascend_auto_cv_combine": True,
+    "tl.ascend_auto_cross_core_sync": True,
+}
 CHIP = chip_named("a2")
 COSTS, HERTZ = costs_of(CHIP), CHIP.megahertz * 1e6
 

@@ -18,6 +18,7 @@ import numpy as np
 from ..errors import CheckError, DeviceWarning, TileError
 from ..ir.numerics import Array
 from .checks.accuracy import inexact_instructions, watching_subnormals
+from .checks.cache_lines import CacheLines
 from .checks.findings import Findings
 from .checks.races import RaceFinder, SharedWorkspace
 from .checks.stores import NeedsValues, Stores
@@ -140,6 +141,7 @@ class _Attempt:
         self.machine, self.outcome, self.findings = machine, Outcome(), machine.settings.findings
         slices = dict.fromkeys(machine.binding.temporary, machine.launch.workspace_bytes)
         self.races = RaceFinder(machine.launch, machine.settings, machine.catalogue, slices)
+        self.lines = CacheLines(machine.launch, machine.binding, self.findings)
 
     def run(self) -> Outcome:
         machine, outcome, findings = self.machine, self.outcome, self.findings
@@ -154,6 +156,7 @@ class _Attempt:
             raise
         if findings.enabled:
             self.races.finish()
+            self.lines.finish()
             self._require_marks()
         outcome.findings, outcome.caveats = findings.kept, findings.warnings
         marks, outcome.printed = machine.marks, machine.settings.printed
@@ -169,6 +172,8 @@ class _Attempt:
             return False
         if not segment.last:
             self._require_marks()
+        if self.findings.enabled:
+            self.lines.add(segment)
         self.outcome.traffic.add(segment)
         self._keep(segment)
         return True

@@ -112,6 +112,8 @@ def require_in(block: Block, left: Index, relation: str, right: Index) -> None:
 
 def require_at_launch(assertion: Op) -> bool:
     """Turn a `cf.assert` of open sizes, which every block would make, into requirements."""
+    if tile.FINDING in assertion.attrs:
+        return False
     function = assertion.block.op
     found = _conjuncts(assertion["condition"]) if function.name == "func.func" else None
     if not found or not all(is_formula(x.left) and is_formula(x.right) for x in found):

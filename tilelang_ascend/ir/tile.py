@@ -64,6 +64,7 @@ WHOLE = _declare("whole_tensors", _FUNCTION, _ALL)  # not tiled: there was no gr
 BLOCKS = _declare("blocks", _FUNCTION, _LOWERED, _FORMULA)  # how many blocks to launch
 WORKSPACE_BYTES = _declare("workspace_bytes", _FUNCTION, _BUFFERED, int)  # for each block
 SCALAR_EVENT_TAKEN = _declare("scalar_event_taken", _FUNCTION, _BUFFERED)  # id 0 between V and S
+RESERVED_BYTES = _declare("reserved_bytes", _FUNCTION, _ALL, int)  # at the end of UB, and of L1
 BOTH_VECTOR_CORES = _declare("both_vector_cores", _FUNCTION, _ALL)  # both run the code as written
 
 # On functions: who synchronises what. Read them through `abi.SyncPolicy`, which explains each.
@@ -95,6 +96,8 @@ BELOW = _declare("below", "", _ALL, _FORMULA)  # the result is at least 0, and b
 SUCCESSORS = _declare("successors", "", _SOURCE, tuple)  # the blocks that a parsed jump may go to
 # On an allocation or a copy that the author made. Such a buffer starts out unwritten.
 BY_HAND = _declare("by_hand", "", _ALL)
+# On a flag, a barrier or a scalar store to GM that reaches Ascend C as the author wrote it.
+VERBATIM = _declare("verbatim", "", _ALL)
 
 # On loops and branches.
 THREADS = _declare("threads", "scf.for", _ALL)  # its iterations are independent
@@ -136,6 +139,7 @@ OUTPUTS = _declare("outputs", "func.call", _BUFFERED, int)  # it writes so many 
 STANDS_FOR = _declare("stands_for", "func.call", _BUFFERED, str)  # from format 1; nothing reads it
 TEXT_ONLY = _declare("text_only", "hfusion.print hivm.hir.debug", _ALL)  # print just the prefix
 SHAPE_CHECK = _declare("shape_check", "cf.assert", _ALL, bool)  # failing is a `CompileError`
+FINDING = _declare("finding", "cf.assert", _ALL)  # failing is a finding of the checks
 CHECKED = _declare("checked", "hfusion.gather hivm.hir.vgather", _ALL)  # a stray index is a fault
 ORDER_ONLY = _declare("order_only", "hivm.hir.vsort", _ALL)  # from format 1: no sorted values
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import DeviceWarning, SyncError
+from ...ir import tile
 from ...ir.builders.sync import PIPES
 from ...ir.numerics import Array
 from ...target.chips import (
@@ -49,6 +50,12 @@ _UNLISTED_PIPE = (
     "this cross-core flag follows pipe S, which the manual does not list for this chip, though "
     "Huawei's compiler emits it"
 )
+_WORKING_EVENT_IDS = 11  # TileLang's own examples run on devices with ids up to 10
+_UNLISTED_ID = (
+    f"this event id is above {EVENT_IDS - 1}, the last that the manual lists, though kernels with "
+    f"ids up to {_WORKING_EVENT_IDS - 1} are known to run"
+)
+_SYNC_ALL_IDS = range(11, 15)  # that Ascend C's `SyncAll` uses: see `CrossCoreSetFlag_ISASI.md`
 
 
 def _join(a: Clock, b: Clock) -> Clock:
@@ -156,7 +163,7 @@ class Timeline:
 
     def _refuse(self, event: Event, fault: str) -> None:
         op = event.instruction.op
-        if fault is _UNLISTED_PIPE:
+        if fault in (_UNLISTED_PIPE, _UNLISTED_ID):
             self.findings.warn(DeviceWarning(fault, op.loc), "no such flag")
         else:
             self.findings.add(SyncError(fault, op.loc), "no such flag")
@@ -276,11 +283,25 @@ class Timeline:
             kind = 2 if mode == "everyone" else int(event.core != CUBE)
             self.arrivals[kind].append(clock)
             clock = _with(clock, len(UNITS) + kind, len(self.arrivals[kind]))
+        if flag == BARRIER_ID and tile.VERBATIM in event.instruction.op.attrs:
+            self._check_sync_all(event)
         for receiver in receivers if mode == "pair" else ():
             self._check_overflow(event, clock, receiver, flag)
         for receiver in receivers:
             self.tokens[receiver, flag].append((clock, event))
         return True
+
+    def _check_sync_all(self, barrier: Event) -> None:
+        for tokens in self.tokens.values():
+            for _, event in tokens[:1]:
+                op, pending = event.instruction.op, event.instruction.kind == "cross_set"
+                if pending and event.ins[0] in _SYNC_ALL_IDS and tile.VERBATIM in op.attrs:
+                    message = (
+                        f"{_name(event)} is still set at a barrier over all blocks, which uses "
+                        f"the ids {_SYNC_ALL_IDS[0]} to {_SYNC_ALL_IDS[-1]} itself. Use a lower id."
+                    )
+                    lines = op.loc, barrier.instruction.op.loc
+                    self.findings.add(SyncError(message, *lines), "taken id")
 
     def _check_overflow(self, event: Event, clock: Clock, receiver: int, flag: int) -> None:
         """The wait that takes the set of a full counter ago must come before this set."""
@@ -333,6 +354,8 @@ def _fault(event: Event, chip: Chip) -> str:
         if not chip.has_flag("cube" if event.core == CUBE else "vector", pipe, target):
             core = f"{CORE_NAMES[event.core]} of {chip.name}"
             return f"no such flag: {core} has none from {pipe} to {target}"
+        if EVENT_IDS <= flag < _WORKING_EVENT_IDS and tile.VERBATIM in instruction.op.attrs:
+            return _UNLISTED_ID
         if not 0 <= flag < EVENT_IDS and instruction.op.name.endswith("_flag"):
             return f"id out of range: event id {flag} is not from 0 to {EVENT_IDS - 1}"
     elif instruction.op.name.startswith("hivm.hir.sync_block_"):

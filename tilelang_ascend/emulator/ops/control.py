@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import CheckError, CompileError
+from ...errors import AccessError, CheckError, CompileError
 from ...ir import abi, tile
 from ...ir.core import Op, Value
 from ...ir.ops import SET_UP
@@ -206,8 +206,13 @@ def _assert(decoder: Decoder, op: Op) -> Step:
     kind = CompileError if tile.SHAPE_CHECK in op.attrs else CheckError
 
     def step(core: Core) -> None:
-        if not np.all(core.own(core.values[condition])):
+        if np.all(core.own(core.values[condition])):
+            return
+        findings = core.machine.settings.findings
+        if tile.FINDING not in op.attrs:
             raise kind(op.attrs["msg"], op.loc)
+        if findings.enabled:
+            findings.add(AccessError(op.attrs["msg"], op.loc), op.attrs["msg"])
 
     return step
 

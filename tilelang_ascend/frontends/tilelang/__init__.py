@@ -11,9 +11,10 @@ from ...runtime.session import default_target
 from ...target.chips import chip_named
 from ..host.bench import do_bench
 from .autotune import autotune
-from .dialects import TABLES, PassConfigKey
+from .dialects import TABLES
 from .interpreter import Macro, Operation
 from .kernel import PLATFORMS, JITKernel, Profiler, jit
+from .options import PassConfigKey
 from .scalars import FUNCTIONS, ScalarType, ceildiv
 from .symbols import DataType, Symbolic, Tensor
 from .translate import PrimFunc, prim_func

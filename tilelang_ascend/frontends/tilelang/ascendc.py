@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,6 +20,9 @@ from . import ascendc_tile, buffers, common, transfers, two_cores
 from .ascendc_blocks import flat
 from .buffers import Region, Store, index, indices, region, scalar
 from .interpreter import Launch
+from .rules import products, vector
+from .rules.copies import check_copy
+from .rules.tables import GEMM_EVENTS, SECOND_SLOT_EVENT
 from .state import Table, current
 
 _CROSS_MODES = {0: "all", 1: "vectors", 2: "pair"}
@@ -59,9 +64,9 @@ def _own_half(side: Region, other: Region) -> Region:
 def _between_cores(source: Region, target: Region, relu: bool) -> bool:
     """A Cube matrix is shared out by rows between the two Vector cores, through GM."""
     to_cube = source.store.memory == "UB"
-    cube, vector = (target, source) if to_cube else (source, target)
+    cube, part = (target, source) if to_cube else (source, target)
     path, core = (source.store.memory, target.store.memory), current().vector_core
-    if path not in (("UB", "L1"), ("L0C", "UB")) or core is None or cube.count != 2 * vector.count:
+    if path not in (("UB", "L1"), ("L0C", "UB")) or core is None or cube.count != 2 * part.count:
         return False
     rows, columns = cube.dims
     with transfers.on_either_core():
@@ -72,14 +77,22 @@ def _between_cores(source: Region, target: Region, relu: bool) -> bool:
     return True
 
 
+def _refuse_unmodelled(name: str, keywords: dict[str, Any]) -> None:
+    if given := [key for key, value in keywords.items() if value is not None]:
+        raise CompileError(f"the argument `{given[0]}` of T.{name} is not supported")
+
+
 def copy(
     src: Any,
     dst: Any,
     enable_relu: bool = False,
     transpose: bool | None = False,
     pad_value: Any = None,
+    tmp: Any = None,
     atomic: str = "",
+    **newer: Any,
 ) -> None:
+    _refuse_unmodelled("copy", newer)
     source, target = region(src), region(dst)
     if not {source.store.memory, target.store.memory} & set(CUBE_MEMORIES):
         source, target = _own_half(source, target), _own_half(target, source)
@@ -98,6 +111,7 @@ def copy(
         {source.store.memory, target.store.memory} not in ({"UB", "L1"}, {"UB", "L0C"})
     )
     moved, filled = transfers.common(source, target)
+    check_copy(moved, filled, atomic)
     if source.store.memory == "GM" and filled.store is target.store:
         if target.store.memory == "UB" and target.store.element.itemsize in (2, 4):
             transfers.pad(target, filled, 0 if pad_value is None else scalar(pad_value))
@@ -107,14 +121,31 @@ def copy(
 
 
 def gemm_v0(
-    A: Any, B: Any, C: Any, transpose_A: bool = False, transpose_B: bool = False, init: Any = False
+    A: Any,
+    B: Any,
+    C: Any,
+    transpose_A: bool = False,
+    transpose_B: bool = False,
+    init: Any = False,
+    kL0Size: int = 128,
+    n_actual: Any = None,
 ) -> None:
-    transfers.order("MTE2 MTE1", "FIX M")
-    transfers.gemm(A, B, C, (transpose_A, transpose_B), init)
-    transfers.order("M MTE1", "MTE1 MTE2", "M FIX")
+    flips, back_end = (transpose_A, transpose_B), current().settings.back_end
+    stores = [region(operand).store for operand in (A, B, C)]
+    m, k, n = transfers.product_sizes(A, B, C, flips)
+    products.check_types(*stores)
+    steps = products.steps_of(stores[0], (m, k, n), transpose_B, kL0Size)
+    if n_actual is not None and transpose_B:
+        n = minimum(n, index(n_actual))
+    transfers.order(GEMM_EVENTS[back_end].before)
+    transfers.gemm(A, B, C, flips, init, (m, k, n))
+    transfers.order([SECOND_SLOT_EVENT] * (back_end == "ascendc" and steps > 1))
+    transfers.order(GEMM_EVENTS[back_end].after)
 
 
-def mma(A: Any, B: Any, C: Any, init: Any = False) -> None:
+def mma(A: Any, B: Any, C: Any, init: Any = False, **newer: Any) -> None:
+    _refuse_unmodelled("mma", newer)
+    products.check_types(*(region(operand).store for operand in (A, B, C)))
     transfers.gemm(A, B, C, (False, False), init)
 
 
@@ -126,6 +157,7 @@ def reduce(
     *args: Any,
     clear: bool = True,
     real_shape: Any = None,
+    tmp: Any = None,
 ) -> None:
     for arg in args:
         clear, real_shape = (arg, real_shape) if isinstance(arg, bool) else (clear, arg)
@@ -133,6 +165,7 @@ def reduce(
     if dim not in ((0, -1) if len(source.sizes) == 1 else (0, 1, -1, -2)):
         raise CompileError(f"dim {dim} is not one of the last two axes of this buffer")
     axis = 1 if len(source.sizes) == 1 else dim % 2
+    vector.check_reduction(kind, source, region(out), axis, clear)
     if real_shape is not None:
         real = zip(indices(real_shape)[::-1], source.sizes[::-1])
         source = source.resized([size or whole for size, whole in real][::-1]).clipped()
@@ -154,21 +187,44 @@ def _core(*pipes: str) -> str:
     return str(builder().stamp.get(tile.CORE) or implied or current().last_core)
 
 
+@contextmanager
+def _verbatim(core: str | None) -> Iterator[None]:
+    """Marks the sync that the author wrote, which Ascend C's own rules apply to."""
+    b = builder()
+    outer = b.stamp
+    with by_hand.scope(core) if core else nullcontext():
+        b.stamp = b.stamp | {tile.VERBATIM: UNIT}
+        yield
+    b.stamp = outer
+
+
 def _flag(action: str, src: str, dst: str, eventId: Any) -> None:
-    with by_hand.scope(_core(src, dst)):
+    state = current()
+    state.facts.has_flags = True
+    state.needs_survey |= not state.settings.sync.manual  # an earlier routine now shows its own
+    with _verbatim(_core(src, dst)):
         by_hand.TABLE[f"{action}_flag"](src, dst, integer(index(eventId)))
 
 
 def pipe_barrier(pipe: str) -> None:
-    if pipe.upper() != "S":
-        by_hand.barrier(pipe)
+    if pipe.upper() == "S":
+        raise CompileError(
+            "a barrier on pipe S is a hardware error (PipeBarrier.md). The scalar unit runs in "
+            "order, so remove it."
+        )
+    by_hand.barrier(pipe)
+
+
+def sync_all() -> None:
+    with _verbatim(None):
+        by_hand.sync_all()
 
 
 def set_cross_flag(pipe: str, flag: Any, mode: int = 2) -> None:
     core, number = _core(pipe), index(flag)
     if isinstance(number, int) and mode == 2:
         current().facts.flag_setters[number] = core
-    with by_hand.scope(core):
+    with _verbatim(core):
         by_hand.TABLE["set_cross_flag"](pipe, integer(number), _CROSS_MODES.get(mode, mode))
 
 
@@ -231,7 +287,10 @@ def _several_devices(*_: Any, **__: Any) -> None:
 
 TABLE: Table = {
     **common.TABLE,
-    **{f"tile.{name}": function for name, function in ascendc_tile.TABLE.items()},
+    **{
+        f"tile.{name}": vector.judged(name, function)
+        for name, function in ascendc_tile.TABLE.items()
+    },
     **{f"reduce_{kind}": partial(reduce, kind) for kind in ("sum", "max", "min")},
     **{f"shmem_{name}_nbi": _several_devices for name in ("put", "get", "ub_put", "ub_get")},
     "Kernel": kernel,
@@ -247,7 +306,7 @@ TABLE: Table = {
     "wait_cross_flag": wait_cross_flag,
     "barrier_all": partial(by_hand.barrier, "ALL"),
     "pipe_barrier": pipe_barrier,
-    "sync_all": by_hand.sync_all,
+    "sync_all": sync_all,
     "use_swizzle": use_swizzle,
     "reshape": common.view,
     "reinterpretcast": reinterpretcast,

@@ -10,14 +10,14 @@ from ...errors import CompileError
 from ...ir.index import Index, maximum, minimum, product
 from ...ir.numerics import is_float
 from ...lang import dtypes
-from ...tracer import functions
+from ...tracer import by_hand, functions
 from ...tracer.arithmetic import operate, where
 from ...tracer.values import Tile, builder, integer
 from . import ascendc_blocks, buffers, two_cores
 from .ascendc_blocks import bits, flat
 from .buffers import Region, converted, index, is_array, read, region, scalar, write
-from .elementwise import BINARY, UNARY, shift_right, take
-from .state import Table
+from .elementwise import BINARY, UNARY, saturated, shift_right, take
+from .state import Table, current
 
 _ROUNDING = {"NONE": None, "RINT": "rint", "FLOOR": "floor", "CEIL": "ceil", "ROUND": "round"}
 _ROUNDING |= {"TRUNC": "trunc", "ODD": "odd"}
@@ -46,13 +46,30 @@ def _binary(function: Callable[..., Any], dst: Any, src0: Any, src1: Any) -> Non
     known = sorted({count for count in counts if isinstance(count, int)})
     if len(known) > 1:
         raise CompileError(f"T.tile operands must have the same size, not {known}")
+    _before_element(src1)
     _map(function, dst, src0, src1)
+
+
+def _before_element(operand: Any) -> None:
+    """Ascend C's back end drains the core before it reads a scalar operand from a buffer."""
+    settings = current().settings
+    is_element = isinstance(operand, Region) and operand.is_element
+    if is_element and settings.back_end == "ascendc" and settings.sync.manual:
+        with by_hand.scope("vector"):
+            by_hand.barrier("ALL")
 
 
 def _counted(function: Callable[..., Any], *args: Any, count: Any = None) -> None:
     """The last argument is the number of elements."""
     operands, count = (args[:-1], args[-1]) if count is None else (args, count)
     _map(function, *operands, count=count)
+
+
+def clamp(out: Any, buffer: Any, min_scalar: Any, max_scalar: Any, count: Any = None) -> None:
+    def between(x: Any, low: Any, high: Any) -> Any:
+        return BINARY["min"](BINARY["max"](x, low), high)
+
+    _map(between, out, buffer, min_scalar, max_scalar, count=count)
 
 
 def fill(buffer: Any, value: Any) -> None:
@@ -71,7 +88,8 @@ def cast(dst: Any, src: Any, mode: str, count: Any) -> None:
     if tile.dtype == target.store.element and is_float(tile.dtype) and rounding:
         write(target, functions.to_whole(rounding, tile))
     else:
-        write(target, tile, rounding or (None if is_float(target.store.element) else "rint"))
+        rounding = rounding or (None if is_float(target.store.element) else "rint")
+        write(target, saturated(tile, target.store.dtype), rounding)
 
 
 def compare(dst: Any, src0: Any, src1: Any, mode: str) -> None:
@@ -172,7 +190,7 @@ TABLE: Table = {
     "bitwise_rshift": _rshift,
     "clamp_max": partial(_counted, BINARY["min"]),
     "clamp_min": partial(_counted, BINARY["max"]),
-    "clamp": partial(_counted, lambda x, low, high: BINARY["min"](BINARY["max"](x, low), high)),
+    "clamp": clamp,
     "round": partial(_counted, partial(functions.to_whole, "rint")),
     "sub_experiment": partial(_counted, BINARY["sub"]),
     "abs_experiment": partial(_counted, UNARY["abs"]),
@@ -193,5 +211,5 @@ TABLE: Table = {
     "row_expand_sub_experiment": partial(_by_row, "sub"),
     "row_expand_div_experiment": partial(_by_row, "truediv"),
     "gather": gather,
-    "datacachecleanandinvalid_experiment": lambda *_: None,  # scalar accesses have no cache here
+    "datacachecleanandinvalid_experiment": lambda *_: None,  # see `emulator/checks/cache_lines`
 }

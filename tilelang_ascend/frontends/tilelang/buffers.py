@@ -278,7 +278,9 @@ def poke(target: Region, given: Any, rounding: str | None = None, atomic: str = 
     value = converted(given, store.element, rounding)
     if target.is_element and not atomic:
         store.note(PIECEWISE)
-        b.store(b.cast(scalar_of(value), storage(store.element)), store.value, target.starts)
+        op = b.store(b.cast(scalar_of(value), storage(store.element)), store.value, target.starts)
+        if store.memory == "GM" and current().settings.dialect == ASCENDC:
+            op.attrs = {tile.CORE: "vector", tile.VERBATIM: UNIT} | op.attrs  # a `SetValue`
         return
     if value.is_tensor and squeezed(Tile(value, store.element).dims) == squeezed(target.dims):
         value = b.reshape(value, target.dims)

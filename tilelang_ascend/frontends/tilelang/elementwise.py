@@ -5,6 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from ...diagnostics import warn
 from ...ir.numerics import is_float
 from ...lang import dtypes
@@ -14,7 +16,7 @@ from ...tracer.arithmetic import compute, operate
 from ...tracer.coercion import kind_of
 from ...tracer.values import Tile, builder
 from .state import ASCENDC, Table, current
-from .symbols import WIDE_UNSIGNED
+from .symbols import WIDE_UNSIGNED, element_type
 
 
 def _apply(name: str, *operands: Any) -> Tile:
@@ -38,6 +40,17 @@ def shift_right(dtype: str, x: Tile, places: Any) -> Any:
     bits = x.dtype.itemsize * 8
     wide = functions.astype(x, dtypes.int64)
     return functions.astype((wide & 2**bits - 1 if bits < 64 else wide) >> places, x.dtype)
+
+
+def saturated(x: Tile, dtype: str) -> Tile:
+    """Integers, brought within the range of a narrower `dtype` as Ascend C's cast does."""
+    if x.dtype.kind != "i" or element_type(dtype).kind not in "iu":
+        return x
+    if element_type(dtype).itemsize >= x.dtype.itemsize:
+        return x
+    limits = np.iinfo(dtype)
+    clamped: Tile = operate("min", operate("max", x, int(limits.min)), int(limits.max))
+    return clamped
 
 
 def _power(a: Any, b: Any) -> Any:

@@ -16,7 +16,8 @@ from types import FunctionType
 from typing import Any
 
 from ...errors import CompileError
-from ...ir.index import Index, lower, maximum
+from ...ir.index import Index, lower, maximum, product, upper
+from ...ir.sizes import Requirement, is_formula, require
 from ...lang import dtypes
 from ...tracer import loops
 from ...tracer.arithmetic import where
@@ -29,10 +30,11 @@ from ...tracer.outside.calls import bind, inlines
 from ...tracer.python_builtins import has_traced
 from ...tracer.source import source_of
 from ...tracer.statements import Closure, Interpreter
-from ...tracer.values import Int, builder, integer
+from ...tracer.values import ACTIVE, Int, builder, integer
 from . import buffers, parallel, two_cores
 from .buffers import Region, Store, Variable, scalar
 from .parallel import Linear, axes_of
+from .rules.tables import MOST_BLOCKS
 from .state import Axis, current, make_scalar
 from .symbols import Symbolic, settled
 
@@ -120,6 +122,16 @@ def _inside(counters: list[tuple[Any, Index, Any]]) -> Iterator[None]:
         yield
     finally:
         state.loops = outer
+
+
+def _limit_blocks(count: Index) -> None:
+    most = MOST_BLOCKS.value
+    if isinstance(count, int) and count > most:
+        raise CompileError(
+            f"a launch has at most {most:,} blocks, not {count:,}. Let each take more tiles."
+        )
+    if upper(count) > most and is_formula(count):
+        require(ACTIVE.get().function, Requirement(count, "<=", most))
 
 
 def _inline(function: Any, args: Any, keywords: dict[str, Any]) -> Any:
@@ -392,6 +404,7 @@ class Script(Interpreter):
             self.block(rest)
 
         if isinstance(manager, Launch):
+            _limit_blocks(product(manager.extents))
             grid = loops.grid(tuple(map(integer, manager.extents)), None)
             self._repeat(grid, lambda position: body(manager.names(position)))
         elif isinstance(manager, Condition):

@@ -6,6 +6,7 @@ import functools
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -26,7 +27,8 @@ from ...tracer.outside.guards import Guards
 from ...tracer.outside.keys import key_of
 from ...tracer.outside.reachable import guard_reachable
 from .arguments import Pointer, as_declared, check_devices, share_storage, zeros
-from .dialects import PassConfigKey, settings_for
+from .dialects import dialect_of
+from .options import by_name, settings_for
 from .scalars import cast
 from .state import NPUIR
 from .symbols import Symbolic, Tensor, as_sizes, element_type
@@ -44,7 +46,8 @@ class JITKernel:
         target: Any = "auto",
         pass_configs: dict[Any, Any] | None = None,
         platform: str = "auto",
-        **_: Any,
+        compile_flags: str | Sequence[str] | None = None,
+        **others: Any,
     ) -> None:
         if not isinstance(func, PrimFunc):
             raise TileError(f"expected a T.prim_func, but got a {type(func).__name__}")
@@ -56,10 +59,11 @@ class JITKernel:
                 RuntimeWarning,
                 stacklevel=2,
             )
-        self._settings = settings_for(func.source, target, pass_configs or {})
-        key = PassConfigKey.NPUIR_ENABLE_AUTO_MULTI_BUFFER
+        options = by_name(pass_configs)
+        dialect = dialect_of(func.source, target, options)
+        self._settings = settings_for(dialect, target, options, compile_flags, list(others))
         self._options = Options(
-            multibuffer=bool((pass_configs or {}).get(key, True)),
+            multibuffer=self._settings.multibuffer,
             blockify=self._settings.dialect == NPUIR,  # AscendC is launched with the grid as it is
         )
         self.out_idx, self.workspace_idx = self._positions(out_idx), self._positions(workspace_idx)
@@ -117,9 +121,8 @@ class JITKernel:
         )
 
         def source(forms: Mapping[str, Index]) -> Source:
-            return translate(
-                self.prim_func, self._settings, call._replace(sizes={**sizes, **forms})
-            )
+            settings = replace(self._settings, family=chip.family)
+            return translate(self.prim_func, settings, call._replace(sizes={**sizes, **forms}))
 
         return open_program(self._programs, key_of(call), opened, chip, self._options, source)
 

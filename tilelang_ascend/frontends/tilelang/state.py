@@ -29,6 +29,10 @@ class Settings:
     dialect: str
     sync: SyncPolicy
     shares_memory: bool  # whether buffers that are not live together may have the same bytes
+    multibuffer: bool = True
+    back_end: str = ""  # of `ascendc_pto`: "ascendc" or "pto"
+    warnings: tuple[str, ...] = ()  # about its options
+    family: str = "a2"  # of the chip that a launch asks for
 
 
 @dataclass
@@ -40,6 +44,7 @@ class InferredFacts:
     staging: set[Any] = field(default_factory=set)  # buffers that carry one row from GM to GM
     can_halve: bool = True
     uses_cube: bool = False
+    has_flags: bool = False  # of the author's, inside a core
     surveyed: bool = False
     as_values: bool = False  # hold open buffers as tiles, which the compiler packs more tightly
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -25,16 +25,18 @@ from ...tracer.functions import astype
 from ...tracer.values import Tile, builder, describe, storage
 from . import buffers
 from .buffers import ACCUMULATOR, OPERAND, PIECEWISE, Region, Store, region, scalar, squeezed
+from .elementwise import saturated
+from .rules.tables import PADDING_EVENTS
 from .state import ASCENDC, current
 
-_LIBRARY_EVENT = 7  # of the flags that TileLang's own library routines set and wait for at once
 
-
-def order(*pairs: str) -> None:
-    """The sync inside a library routine, which a script that syncs by hand relies on."""
-    for pair in pairs if current().settings.sync.manual else ():
+def order(flags: Iterable[str]) -> None:
+    """The flags inside a library routine. An author relies on them, and may collide with them."""
+    state = current()
+    for flag in flags if state.settings.sync.manual or state.facts.has_flags else ():
+        source, target, event = flag.split()
         for action in ("set", "wait"):
-            sync.flag(builder(), action, pair.split()[0], pair.split()[1], _LIBRARY_EVENT)
+            sync.flag(builder(), action, source, target, int(event))
 
 
 def _real(side: Region) -> list[int]:
@@ -85,9 +87,10 @@ def pad(whole: Region, filled: Region, value: Any) -> None:
     with b.inside(b.branch(b.compare("slt", filled.count, whole.count)).body):
         whole.store.note(PIECEWISE)
         on_vector = whole.store.memory == "UB"
-        order(*["MTE2 V", "MTE3 V"] * on_vector)
+        events = PADDING_EVENTS[current().settings.back_end]
+        order(events.before * on_vector)
         buffers.poke(whole, value)
-        order(*["V MTE2"] * on_vector)
+        order(events.after * on_vector)
         if current().settings.sync.manual and not on_vector:
             sync.barrier(b, "MTE2")
 
@@ -147,6 +150,8 @@ def transfer(
         data = Tile(b.reshape(data.value, target.dims), data.dtype)
         rounds = is_float(old.element) and new.element.kind in "iu"
         mode = "rint" if rounds and state.settings.dialect == ASCENDC else None
+        if state.settings.dialect == ASCENDC:
+            data = saturated(data, new.dtype)
         buffers.poke(target, data, mode, atomic)
         return
     attrs: dict[str, Any] = {tile.RELU: UNIT} if relu and old.memory == "L0C" else {}
@@ -170,6 +175,15 @@ def _rows_and_columns(side: Region) -> Shape:
     return (1, 1, *squeezed(sizes))[-2:] if squeezed(sizes[:-2]) else sizes[-2:]
 
 
+def product_sizes(left: Any, right: Any, out: Any, flips: tuple[bool, bool]) -> Shape:
+    """M, K and N."""
+    shapes = [_rows_and_columns(_matrix(x, None)) for x in (left, right, out)]
+    (m, k), (depth, n) = (shape[:: -1 if flip else 1] for shape, flip in zip(shapes, flips))
+    if isinstance(k, int) and isinstance(depth, int) and k != depth:
+        raise CompileError(f"cannot multiply shapes {describe((m, k))} and {describe((depth, n))}")
+    return minimum(m, shapes[2][0]), minimum(k, depth), minimum(n, shapes[2][1])
+
+
 def gemm(
     left: Any, right: Any, out: Any, flips: tuple[bool, bool], init: Any, mkn: Shape | None = None
 ) -> None:
@@ -177,15 +191,7 @@ def gemm(
     b, state = builder(), current()
     state.facts.uses_cube, state.last_core = True, "cube"
     steps = [-1 if flip else 1 for flip in flips]
-    if mkn is None:
-        shapes = [_rows_and_columns(_matrix(x, None)) for x in (left, right, out)]
-        (m, k), (depth, n) = (shape[::step] for shape, step in zip(shapes, steps))
-        if isinstance(k, int) and isinstance(depth, int) and k != depth:
-            raise CompileError(
-                f"cannot multiply shapes {describe((m, k))} and {describe((depth, n))}"
-            )
-        mkn = minimum(m, shapes[2][0]), minimum(k, depth), minimum(n, shapes[2][1])
-    m, k, n = mkn
+    m, k, n = mkn or product_sizes(left, right, out, flips)
     wanted = (m, k)[:: steps[0]], (k, n)[:: steps[1]], (m, n)
     x, y, z = (_matrix(side, shape) for side, shape in zip((left, right, out), wanted))
     for side, use in ((x, OPERAND), (y, OPERAND), (z, ACCUMULATOR)):

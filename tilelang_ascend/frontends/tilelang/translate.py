@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...diagnostics import attempt, remark
+from ...diagnostics import attempt, remark, warn
 from ...driver.compiled import Fallback, Source
 from ...errors import CompileError, InternalError, locations_of, message_of
 from ...ir import abi, tile
@@ -35,6 +35,8 @@ from .arguments import Pointer
 from .buffers import Store
 from .dialects import TABLES
 from .interpreter import Script
+from .rules.copies import check_exchanges
+from .rules.tables import RESERVED_BYTES
 from .state import CURRENT, NPUIR, InferredFacts, Retrace, Settings, Translation
 from .symbols import DataType, Tensor, element_type, settled
 
@@ -149,12 +151,17 @@ def _settled_trace(kernel: PrimFunc, settings: Settings, call: Call, facts: Infe
 
 def translate(kernel: PrimFunc, settings: Settings, call: Call) -> Source:
     facts = InferredFacts()
+    for text in settings.warnings:
+        warn(text, kernel.source.location(kernel.source.tree))
 
     def hfusion(shared: bool = False, as_values: bool = False) -> Op:
         facts.as_values = as_values
         function = _settled_trace(kernel, settings, call, facts)
+        if settings.dialect != NPUIR and settings.family != "950":
+            function.attrs[tile.RESERVED_BYTES] = RESERVED_BYTES.value
         if settings.dialect != NPUIR and not SyncPolicy.of(function).manual_cross:
             function.attrs[tile.CONCURRENT_CORES] = UNIT
+            check_exchanges(function)
         if settings.dialect != NPUIR and not settings.sync.manual:
             function.attrs[tile.ADJACENT_FLAGS] = UNIT
         function.attrs |= SyncPolicy(shared_buffers=shared).attributes()

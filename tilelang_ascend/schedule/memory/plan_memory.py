@@ -62,7 +62,8 @@ def plan_memory(function: Op, context: Context) -> None:
             for b in buffers
             if b.memory == memory
         ]
-        used = _fit(items, chip.capacity.get(memory, 2**62), chip, memory)
+        reserved = function.attrs.get(tile.RESERVED_BYTES, 0) if memory in ("UB", "L1") else 0
+        used = _fit(items, chip.capacity.get(memory, 2**62) - reserved, chip, memory)
         for item in items:
             _remark_on_slots(item.buffer, item.slots)
             attrs = item.buffer.op.attrs
@@ -201,7 +202,10 @@ def _overflow(items: list[_Item], used: int, capacity: int, chip: Chip, memory: 
     _, moment = _peak(items)
     live = [item for item in items if _meet(item.live, (moment, moment))]
     live = live if sum(item.bytes for item in live) > capacity else items
-    beside = " beside the threads' cache" * (capacity < chip_named(chip.name).capacity[memory])
+    beside = " beside the threads' cache" * (
+        chip.capacity[memory] < chip_named(chip.name).capacity[memory]
+    )
+    beside += " beside those that TileLang reserves" * (capacity < chip.capacity[memory])
     lines = [
         f"{memory} overflow on {chip.name}: the kernel needs {used:,} bytes, and there are "
         f"{capacity:,}{beside}.",

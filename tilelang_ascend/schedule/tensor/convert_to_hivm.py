@@ -346,7 +346,7 @@ def _copy(b: HivmBuilder, op: Op) -> Value | list[Value] | None:
 @rule("memref.store")
 def _scalar_store(b: HivmBuilder, op: Op) -> list[Value] | None:
     """The scalar unit writes GM in whole cache lines, which would clobber other cores' data."""
-    if memory_of(op["dst"]) != "GM":
+    if memory_of(op["dst"]) != "GM" or tile.VERBATIM in op.attrs:
         return None
     at = [expr_of(index) for index in op.group("indices")]
     ones = (1,) * len(at)
