@@ -140,3 +140,13 @@ def test_an_int4_product_is_native_or_widened(target, on_the_cube):
     report = matches_eager(product, a.astype(int4), b.astype(int4), c, target=target)
     np.testing.assert_array_equal(c, a.astype(np.int32) @ b)
     assert (report.bytes("GM", "UB") == 0) == on_the_cube
+
+
+def test_an_odd_slice_of_a_tile_reaches_the_cube():
+    @tile.kernel
+    def thirds(A, B, C):
+        for n in tile.grid(9, 3):
+            C[:, n] = A[:] @ B[:][:, n]
+
+    a, b = (integers(np.int8, -8, 8, *shape).astype(int4) for shape in [(20, 32), (32, 9)])
+    matches_eager(thirds, a, b, np.zeros((20, 9), np.int32))

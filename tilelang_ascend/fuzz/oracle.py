@@ -43,7 +43,7 @@ class Span(NamedTuple):
 
 
 def _is_float(dtype: Any) -> bool:
-    return bool(dtype.kind not in "iub")
+    return bool(dtype.kind not in "iub" and dtype != ml_dtypes.int4)
 
 
 def _steps(stop: Any, block: int) -> Iterator[Span]:

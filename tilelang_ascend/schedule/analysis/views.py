@@ -43,6 +43,8 @@ def padded(shape: Shape, element: Scalar, memory: str) -> tuple[int, ...]:
         real = [axis for axis, size in enumerate(shape) if size != 1]
         if len(real) > 1:
             sizes[real[-1]] = round_up(sizes[real[-1]], ROW_BYTES * 8 // element.bits)
+    elif element.bits == 4:  # each row starts at a byte
+        sizes[-1] = round_up(sizes[-1], 2)
     return tuple(sizes)
 
 

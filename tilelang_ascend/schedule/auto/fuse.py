@@ -146,7 +146,7 @@ class _Fuser:
             return term
         if node.kind == "gather":
             return self.gather(node, at, depth)
-        inputs = [self.term(source, at, depth) for source in node.inputs]
+        inputs = [self.operand(node, source, at, depth) for source in node.inputs]
         term = Term(node.kind, node, _loops(inputs), inputs)
         if node.kind == "scan":
             along = at[node.detail[1]]
@@ -157,6 +157,15 @@ class _Fuser:
                 raise Cut(node, "its user does not take the scanned axis whole")
             term.over, term.loops = along.loops, ordered(term.loops + along.loops)
         return self.add((node, term.over, *inputs), term)
+
+    def operand(self, node: Node, source: Node, at: Position, depth: int) -> Term:
+        """A scan needs its axis as one loop, so what would split that loop goes through GM."""
+        try:
+            return self.term(source, at, depth)
+        except _Split as split:
+            if node.kind == "scan" and split.loop in at[node.detail[1]].loops:
+                raise Cut(source, "a reshape regroups the axis that is scanned next") from None
+            raise
 
     def reshape(self, node: Node, at: Position, depth: int) -> Term:
         source = node.inputs[0]

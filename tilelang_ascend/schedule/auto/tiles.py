@@ -89,14 +89,17 @@ def _vector_tilings(nest: Nest, chip: Chip) -> Iterator[Tiling]:
     along_memory = sorted(free, key=lambda loop: typical(widest.step(loop)) or math.inf)
     inner = [loop for loop in free if loop not in grid]
     limits = [base << shift for shift in range(14, 3, -1) for base in (4, 3)]
-    for whole, burst, limit in itertools.product((inner, _whole_loops(nest)), (8, 64, 256), limits):
+    bursts = (
+        (8, 64, 256, 1) if _whole_loops(nest) else (8, 64, 256)
+    )  # a whole row may leave no room
+    for whole, burst, limit in itertools.product((inner, _whole_loops(nest)), bursts, limits):
         sizes = dict.fromkeys(nest.all_loops, 1)
         sizes |= {loop: loop.at_most(burst) for loop in unit if loop not in single}
         sizes |= {loop: _all_of(loop) for loop in whole}
         for loop in along_memory:
-            if loop not in whole and (burst == 8 or loop not in unit or loop not in grid):
+            if loop not in whole and (burst <= 8 or loop not in unit or loop not in grid):
                 _grow(nest, sizes, loop, limit, loop in unit)
-        for loop in (loop for loop in along_memory if loop not in whole and burst == 8):
+        for loop in (loop for loop in along_memory if loop not in whole and burst <= 8):
             _grow(nest, sizes, loop, limit, loop in unit)
         yield _balanced(
             sizes, [x for x in along_memory if x in grid], unit, chip.vector_cores, nest
