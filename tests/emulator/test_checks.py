@@ -304,6 +304,22 @@ def test_checks_can_be_turned_off():
     assert_close(out[0], x[0])
 
 
+@pytest.mark.parametrize("odd_one", [None, 12345])
+def test_a_large_output_is_restored_whether_or_not_it_held_one_value(odd_one):
+    @tile.kernel
+    def fills_and_races(Out):
+        for i in tile.grid(Out.shape[0], 4096):
+            Out[i] = 1
+            Out[0] = i.index
+
+    out = np.full(2**17, -0.0, f32)
+    out[odd_one or slice(0)] = 0.0
+    before = out.tobytes()
+    with pytest.raises(tile.RaceError):
+        fills_and_races(out)
+    assert out.tobytes() == before
+
+
 def test_an_interrupted_launch_changes_nothing(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -180,11 +180,12 @@ def test_scratch_that_no_launch_wrote_must_not_reach_a_result(target):
 
 
 @pytest.mark.parametrize("mapping", MAPPINGS)
-def test_a_block_cannot_rely_on_the_workspace_of_the_one_before(mapping):
+@pytest.mark.parametrize(("memory", "address"), [(tile.GM, None), (tile.UB, None), (tile.UB, 64)])
+def test_a_block_cannot_rely_on_what_the_one_before_left(memory, address, mapping):
     @tile.kernel
     def inherits(X, Out, WRITERS: tile.Const):
         for b in tile.grid(X.shape[0]):
-            row = tile.alloc((8,), tile.float32, tile.GM)
+            row = tile.alloc((8,), tile.float32, memory, address)
             if b < WRITERS:
                 row[:] = X[b]
             Out[b] = row[:]

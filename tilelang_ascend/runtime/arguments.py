@@ -18,6 +18,7 @@ from .specs import is_open
 
 # The emulated "npu" device gives Torch's tensors this method, which views one on the CPU.
 HOST_VIEW = "_tilelang_ascend_host_view"
+_WORTH_A_LOOK = 2**18  # bytes
 
 
 def as_array(value: Any, name: str) -> Any:
@@ -129,3 +130,14 @@ def bytes_of(array: Array, layout: Layout) -> Array:
 
 def overlaps_itself(array: Array) -> bool:
     return bool(array.size) and not is_one_to_one(array.shape, array.strides, array.itemsize)
+
+
+def backup(array: Array) -> Array:
+    """What restores `array` if a launch fails. A new output mostly holds one value, and then no
+    memory has to be found for a copy, which would cost as much as a simple kernel."""
+    if array.nbytes >= _WORTH_A_LOOK and array.flags.c_contiguous:
+        bits = array.reshape(-1).view(f"u{array.itemsize}")
+        sample = bits[:: len(bits) // 16]
+        if (sample == bits[0]).all() and bits.min() == bits.max():
+            return np.broadcast_to(array.reshape(-1)[:1].copy(), array.shape)
+    return array.copy()

@@ -5,12 +5,13 @@ On a device the rest touches whatever lies beyond. Here it reads zeros and write
 
 from __future__ import annotations
 
+import functools
 from dataclasses import replace
 
 import numpy as np
 
 from ...ir.numerics import Array
-from ..machine.log import Event, with_form
+from ..machine.log import Event, Instruction, with_form
 from ..machine.refs import Access, BlockBatch
 from ..machine.state import MachineState
 
@@ -42,12 +43,18 @@ def move_what_is_inside(machine: MachineState, event: Event, leaving: Array) -> 
         return
     values = np.zeros(at.shape, dtype)
     values[inside] = data[at[inside]]
-    filling = replace(instruction, transfer=False)
+    filling = _filling(instruction)
     fill = with_form(Event(filling, event.core, lanes, [values], [target], turn=event.turn))
     machine.chunk.events.append(fill)
     if machine.marks:
         machine.marks.follow(fill, [])
     machine.perform(fill)
+
+
+@functools.lru_cache(maxsize=256)
+def _filling(load: Instruction) -> Instruction:
+    """One for each load, since the checks remember every instruction that they meet."""
+    return replace(load, transfer=False)
 
 
 def _of_lanes(start: int | Array, picked: Array) -> int | Array:

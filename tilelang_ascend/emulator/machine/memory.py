@@ -77,7 +77,7 @@ class Memories:
     def dtype(self, access: Operand) -> DType:
         return access.element.numpy
 
-    def locate(self, access: Access, lanes: BlockBatch) -> tuple[Array, Any]:
+    def _locate(self, access: Access, lanes: BlockBatch) -> tuple[Array, Any]:
         """A view of the access for every lane; or one to pick the lanes from, and the picks."""
         space, start, sizes, strides, _, _ = access
         if type(start) is not int or 0 in sizes:
@@ -107,7 +107,7 @@ class Memories:
         """The operand's own bytes, where one strided view covers them."""
         if isinstance(operand, Matrix) or operand.element.bits < 8:
             return None
-        view, picks = self.locate(operand, lanes)
+        view, picks = self._locate(operand, lanes)
         return view if picks is None else None
 
     def read(self, operand: Operand, lanes: BlockBatch) -> Array:
@@ -125,7 +125,7 @@ class Memories:
         if operand.element.bits == 4:
             pairs, axis = nibbles.as_bytes(operand)
             return nibbles.unpacked(self.read(pairs, lanes), axis, operand, self.dtype(operand))
-        view, picks = self.locate(operand, lanes)
+        view, picks = self._locate(operand, lanes)
         return view if picks is None else view[picks]
 
     def write(self, operand: Operand, lanes: BlockBatch, values: Any) -> None:
@@ -141,7 +141,7 @@ class Memories:
             view[...] = values
             self.write(_covering(operand), lanes, np.packbits(bits, 1, "little"))
         else:
-            view, picks = self.locate(operand, lanes)
+            view, picks = self._locate(operand, lanes)
             view[... if picks is None else picks] = values
 
     def combine(self, access: Access, lanes: BlockBatch, values: Array, function: Any) -> None:
@@ -150,7 +150,7 @@ class Memories:
         if lanes.count == 1 or np.diff(np.sort(starts)).min() >= high - low:
             self.write(access, lanes, function(self.read(access, lanes), values))
         else:
-            view, picks = self.locate(access, lanes)
+            view, picks = self._locate(access, lanes)
             for lane, at in enumerate(range(lanes.count) if picks is None else picks.tolist()):
                 view[at] = function(view[at], values[lane])
 
@@ -188,6 +188,30 @@ def writer(
         placement.view(memories.storage(space))[picks] = values
 
     return write
+
+
+def executor(like: Memories, event: Event) -> Callable[[Memories], Any]:
+    """`execute`, with what takes longest about addresses that differ by lane done beforehand."""
+    instruction, operands = event.instruction, (*event.ins, *event.outs)
+    plain = not any(
+        type(x) is Matrix or (type(x) is Access and x.element.bits < 8) for x in operands
+    )
+    if np.ndarray not in map(type, event.starts) or instruction.atomic or not plain:
+        return lambda memories: execute(memories, event)
+    compute = instruction.compute
+    sources = [
+        (x, like.place(x, event.lanes) if isinstance(x, Access) else None) for x in event.ins
+    ]
+    targets = [(x.space, like.place(x, event.lanes)) for x in event.outs]
+
+    def run(memories: Memories) -> Any:
+        assert compute
+        result = compute(*[at.read(memories.storage(x.space)) if at else x for x, at in sources])
+        for (space, at), values in zip(targets, result if type(result) is tuple else (result,)):
+            at.view(memories.storage(space))[... if at.picks is None else at.picks] = values
+        return result
+
+    return run
 
 
 def execute(memories: Memories, event: Event) -> Any:

@@ -8,7 +8,7 @@ stands for one event of each length, and `unmasked` gives those to readers that 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -16,10 +16,11 @@ import numpy as np
 
 from ...ir.numerics import Array
 from .log import Chunk, Event, Instruction, with_form
-from .memory import Memories
+from .memory import Memories, Placement
 from .refs import Access, BlockBatch, Matrix, Ref
 
 LEAST_LENGTHS = 3  # fewer are quicker as separate events
+_ALL = slice(None)
 
 
 def can_be_masked(instruction: Instruction, operands: Sequence[Any]) -> bool:
@@ -69,28 +70,41 @@ def _groups(lengths: list[int]) -> dict[int, list[int]]:
     return groups
 
 
-def execute_masked(memories: Memories, event: Event) -> None:
+def masked_executor(like: Memories, event: Event) -> Callable[[Memories], None]:
     """Each length is computed on its own, so that a sum has the bits that it has in any batch."""
-    instruction, lanes, ins, outs = event.instruction, event.lanes, event.ins, event.outs
-    assert event.tails and instruction.compute
-    lengths, _, axes = event.tails
-    sources = [memories.read(x, lanes) if type(x) is Access else x for x in ins]
-    targets = [memories.locate(x, lanes) for x in outs]
-    before = [None if axis is None else (slice(None),) * axis for axis in axes]
-    for length, positions in _groups(lengths).items():
-        cuts = [() if whole is None else (*whole, slice(length)) for whole in before]
-        alone = positions[0] if len(positions) == 1 else None
-        pick: Any = np.array(positions) if alone is None else slice(alone, alone + 1)
-        data = [x[(pick, *cut)] if x.ndim else x for x, cut in zip(sources, cuts)]
-        result = instruction.compute(*data)
-        results = result if type(result) is tuple else (result,)
-        for (view, picks), cut, values in zip(targets, cuts[len(ins) :], results):
-            if picks is None:
-                view[(pick, *cut)] = values
-            elif alone is None:
-                view[(picks[pick], *cut)] = values
-            else:
-                view[(slice(at := picks.item(alone), at + 1), *cut)] = values
+    compute, count = event.instruction.compute, len(event.ins)
+    operands = (*event.ins, *event.outs)
+    assert event.tails
+    places = [like.place(x, event.lanes) if type(x) is Access else None for x in operands]
+    indices = []  # for each length, where its lanes' elements are in each operand's view
+    for length, positions in _groups(event.tails.lengths).items():
+        indices.append(
+            [_index(at, axis, positions, length) for at, axis in zip(places, event.tails.axes)]
+        )
+
+    def run(memories: Memories) -> None:
+        assert compute
+        views = [at.view(memories.storage(x.space)) if at else x for x, at in zip(operands, places)]
+        sources, targets = views[:count], views[count:]
+        for own in indices:
+            result = compute(*[x[at] if x.ndim else x for x, at in zip(sources, own)])
+            results = result if type(result) is tuple else (result,)
+            for view, at, values in zip(targets, own[count:], results):
+                view[at] = values
+
+    return run
+
+
+def _index(at: Placement | None, axis: int | None, positions: list[int], length: int) -> Any:
+    """One lane is taken by a slice, which copies nothing."""
+    picks = None if at is None else at.picks
+    if len(positions) > 1:
+        lanes: Any = np.array(positions) if picks is None else picks[positions]
+    else:
+        lanes = slice(
+            first := positions[0] if picks is None else picks.item(positions[0]), first + 1
+        )
+    return lanes if axis is None else (lanes, *[_ALL] * axis, slice(length))
 
 
 def unmasked(event: Event) -> Iterator[Event]:

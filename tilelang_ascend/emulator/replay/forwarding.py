@@ -14,9 +14,9 @@ from ...ir import numerics
 from ...ir.numerics import Array, DType
 from ...ir.types import is_one_to_one
 from ..machine.log import Event
-from ..machine.memory import Memories, execute, reader, writer
+from ..machine.memory import Memories, executor, reader, writer
 from ..machine.refs import Access, BlockBatch, Matrix, Operand, Space
-from ..machine.tails import execute_masked
+from ..machine.tails import masked_executor
 from . import parallel
 from .pending import Pending
 from .regions import Box, Region
@@ -67,7 +67,7 @@ class Forwarder:
         if needs_bytes:
             for region in filter(None, regions):
                 self.pending[region.operand.space].settle(region)
-            step = partial(execute_masked if event.tails else execute, event=event)
+            step = (masked_executor if event.tails else executor)(self.memories, event)
             result = self.tape.apply(step, self.tape.argument, effect=True)
         elif instruction.moves and isinstance(ins[0], Access | Matrix):
             tile = self._read(ins[0], lanes, regions[0])

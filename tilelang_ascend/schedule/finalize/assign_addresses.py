@@ -48,8 +48,20 @@ def _replace(op: Op, alloc: Op, function: Op, context: Context, first_use: Op | 
     else:
         start = b.index(address, I64)
         new = b.op("hivm.hir.pointer_cast", [op.result.type], addresses=start)
-        if first_use and tile.BY_HAND in alloc.attrs and tile.ADDRESS not in alloc.attrs:
-            # This marks the bytes as unwritten. Until the first use they may be another buffer's.
-            attrs = {tile.BY_HAND: alloc.attrs[tile.BY_HAND]}
-            Builder.before(first_use).op(new.name, [op.result.type], attrs, addresses=start)
+        if first_use and tile.BY_HAND in alloc.attrs:
+            _mark_unwritten(alloc, new, first_use)
     op.replace_with(new.result)
+
+
+def _mark_unwritten(alloc: Op, cast: Op, first_use: Op) -> None:
+    """Until its first use, a buffer's bytes may be another's. At an address that the author chose
+    it may be meant to see that other's data, but never what the block before left on its core."""
+    attrs = {tile.BY_HAND: alloc.attrs[tile.BY_HAND]}
+    if tile.ADDRESS not in alloc.attrs:
+        b, start = Builder.before(first_use), cast["addresses"]
+    elif loop := next((x for x in alloc.ancestors() if tile.BLOCK_LOOP in x.attrs), None):
+        b = Builder.at_start(loop.body)
+        b.loc, start = alloc.loc, b.index(alloc.attrs[tile.OFFSET], I64)
+    else:
+        return
+    b.op(cast.name, [cast.result.type], attrs, addresses=start)
