@@ -40,6 +40,7 @@ SETS = {
     "npuir": (("examples", "testing"), r"is_npu\s*=\s*True"),
     "triton": (("ascend/examples/pytest_ut",), r""),
 }
+SCRIPTS = Path(__file__).with_name("tilelang_scripts.txt")
 HELPERS = ("conftest.py", "__init__.py")
 WAITING_ALLOWANCE = 10  # ends a script that sleeps, as a multiple of the limit on CPU time
 
@@ -53,13 +54,13 @@ class Result:
     launches: int = 0
     findings: list[str] = field(default_factory=list)
     cpu_seconds: float = 0.0
+    warnings: list[str] = field(default_factory=list)
 
 
-def scripts_of(name: str, checkout: Path, listing: Path | None) -> list[str]:
-    if listing:
-        rows = [line.split(maxsplit=1) for line in listing.read_text().splitlines()]
-        if listed := [row[1].strip() for row in rows if len(row) == 2 and row[0] == name]:
-            return listed
+def scripts_of(name: str, checkout: Path, listing: Path) -> list[str]:
+    rows = [line.split(maxsplit=1) for line in listing.read_text().splitlines()]
+    if listed := [row[1].strip() for row in rows if len(row) == 2 and row[0] == name]:
+        return listed
     folders, mark = SETS[name]
     return [
         str(path.relative_to(checkout))
@@ -124,6 +125,7 @@ def run_here(path: Path, target: str) -> Result:
         result.launches += 1
         found = [f"{type(finding).__name__}: {finding}" for finding in report.findings]
         result.findings += [finding for finding in found if finding not in result.findings]
+        result.warnings = list(dict.fromkeys([*result.warnings, *map(str, report.warnings)]))
 
     has_tests = re.search(r"^(def test|class Test)", path.read_text(errors="replace"), re.M)
     is_test_file = has_tests and path.name.startswith("test_")
@@ -185,6 +187,8 @@ def report_of(results: dict[str, dict[str, Result]]) -> Iterator[str]:
             yield f"- {result.status} `{script}` {result.cause}".rstrip()
             for finding in result.findings:
                 yield "  - " + " ".join(finding.split())
+            for warning in result.warnings:
+                yield "  - DeviceWarning: " + " ".join(warning.split())
 
 
 def load(path: Path) -> dict[str, dict[str, Result]]:
@@ -204,7 +208,7 @@ def parse_arguments() -> argparse.Namespace:
     for name in SETS:
         add(f"--{name}", type=Path, metavar="CHECKOUT")
     add("--out", type=Path, required=True, help="a folder; its earlier results are kept")
-    add("--list", type=Path, help="lines of `SET PATH`, in place of searching the checkout")
+    add("--list", type=Path, default=SCRIPTS, help="lines of `SET PATH`; other sets are searched")
     add("--only", default="", metavar="REGEX", help="run the scripts whose path matches")
     add("--resume", action="store_true", help="leave out scripts that have a result")
     add("--retry", metavar="REGEX", help="resume, but run the failures whose cause matches again")
