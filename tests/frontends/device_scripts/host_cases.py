@@ -125,6 +125,7 @@ OPERATIONS = [
     lambda x: torch.stack(x.sort(descending=True)),
     lambda x: torch.cat([x, x], out=x.new_empty(0)),
     lambda x: x.clone().resize_(40)[:12],
+    lambda x: x.new_empty(0).set_(x.clone().untyped_storage(), 2, (40,))[:10],
     lambda x: x.clone().masked_fill_(x > 4, torch.tensor(7.0)).clamp_(max=6),
     lambda x: x.view(torch.int16),
     lambda x: x.int().repeat_interleave(x[0].long(), dim=1).unique(),

@@ -124,14 +124,18 @@ def _compose(a, b, c, d):
     return a * c, b * c + d
 
 
+@triton.constexpr_function
+def _twice(number):
+    return sum([number, number])
+
+
 def test_a_combiner_keeps_its_order():
     @triton.jit
     def recur(a, b, out):
         at = tl.arange(0, 8)
-        pair = tl.load(a + at)
-        shift = tl.load(b + at)
-        tl.store(out + at, tl.associative_scan((pair, shift), 0, _compose)[1])
-        tl.store(out + 8, tl.reduce((pair, shift), 0, _compose)[1])
+        pair = (tl.load(a + at), tl.load(b + at))
+        tl.store(out + at, tl.associative_scan(pair, 0, _compose)[1])
+        tl.store(out + _twice(4), tl.reduce(pair, 0, _compose)[1])
 
     (a, b), out, states = torch.rand(2, 8).npu(), torch.zeros(9).npu(), [0]
     recur[(1,)](a, b, out)

@@ -16,12 +16,11 @@ import torch
 from ...runtime.session import session
 from . import internals
 from .generators import Generator
-from .memory import bytes_of, device_view, follow, host_view
+from .memory import bytes_of, device_view, follow, host_storage, host_view
 from .numerics import RULES
 
 # They only change metadata, so the CPU's kernels take device tensors as they are.
-_METADATA = {"aten::set_.source_Storage", "aten::set_.source_Storage_storage_offset"}
-_METADATA |= {"aten::set_.source_Tensor", "aten::is_set_to"}
+_METADATA = {"aten::set_.source_Storage", "aten::set_.source_Tensor", "aten::is_set_to"}
 # Where a device takes host tensors too: as the other side of a copy, and as indices or lengths.
 _COPIES = {"aten::copy_", "aten::_to_copy", "aten::_copy_from", "aten::_copy_from_and_resize"}
 _HOST_ARGUMENTS = {"indices", "lengths", "input_lengths", "target_lengths", "batch_sizes"}
@@ -156,7 +155,18 @@ def _captured(
     return results[0]
 
 
+def _set_storage(op: Any, tensor: torch.Tensor, storage: Any, *layout: Any) -> torch.Tensor:
+    """The storage grows if it must, which only the host's can do."""
+    with internals.no_function_modes():
+        host = op(torch.empty(0, dtype=tensor.dtype, device="cpu"), host_storage(storage), *layout)
+        internals.call_cpu_kernel(op, tensor, storage, 0, [0], [1])
+        follow(tensor, host)
+        return tensor
+
+
 def install() -> None:
+    name = "aten::set_.source_Storage_storage_offset"
+    internals.register_kernels(internals.DEVICE_KEY, [name], _set_storage)
     internals.register_fallback(internals.DEVICE_KEY, run_on_host)
     # Torch prefers a composite kernel to a fallback. Those round between their steps.
     fused = internals.operators_with_kernel("CPU") & (

@@ -49,4 +49,5 @@ def install() -> None:
     _publish("triton.tools.get_ascend_devices", is_compile_on_910_95=is_950)
     _publish("triton.backends.ascend.testing", do_bench_npu=bench.do_bench_npu)
     _publish("triton.backends.ascend.runtime")  # importing it selects an autotuner: here, ours
+    triton.constexpr_function = tl.constexpr_function = language.constexpr_function
     triton.set_allocator = lambda allocator: None  # only a GPU's descriptors ask it for memory

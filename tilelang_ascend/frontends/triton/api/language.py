@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import triton.language as tl
@@ -99,6 +100,18 @@ def item(input: Any, _builder: Any = None, _generator: Any = None) -> Any:
         raise ValueError(f"item() takes a tensor of one element, not one of {input.numel.value}")
     zeros = [tl.constexpr(0)] * len(input.shape)
     return tl.get_element(input, zeros, _builder=_builder) if zeros else input
+
+
+def constexpr_function(function: Any) -> Any:
+    """Plain Python on constants, which a kernel may call."""
+
+    @functools.wraps(function)
+    def call(*args: Any, _builder: Any = None, **keywords: Any) -> Any:
+        result = function(*map(_value, args), **{k: _value(v) for k, v in keywords.items()})
+        return result if _builder is None else tl.constexpr(result)
+
+    setattr(call, core.TRITON_BUILTIN, True)
+    return call
 
 
 _FUNCTIONS = (sum, cumsum, reduce_or, histogram, device_assert, dot, item)

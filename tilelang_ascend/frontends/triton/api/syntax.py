@@ -39,6 +39,14 @@ class CodeGenerator(code_generator.CodeGenerator):  # type: ignore[misc]
             return tl.constexpr(not operand)
         return super().visit_UnaryOp(ast.UnaryOp(node.op, _Evaluated(operand)))
 
+    def visit_Assign(self, node: ast.Assign | ast.AnnAssign) -> None:
+        """A name for a whole tuple, of which 3.2 keeps only the first item."""
+        target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+        if isinstance(target, ast.Name) and isinstance(node.value, ast.Tuple | ast.List):
+            self.lscope[target.id] = tuple(self.visit(node.value))
+        else:
+            super().visit_Assign(node)
+
     def visit__Evaluated(self, node: _Evaluated) -> Any:
         return node.result
 
