@@ -60,7 +60,7 @@ def _only_low_bits_count(value: Value) -> bool:
 
 
 def checking(decoder: Decoder, op: Op, function: Callable[[Any, Any], Any]) -> Step:
-    result, left, right = decoder.all_slots([op.result, *op.operands])
+    result, left, right = map(decoder.slot, (op.result, *op.operands))
 
     def step(core: Core) -> None:
         values = core.values
