@@ -193,6 +193,7 @@ def read_only(array):
             "overlap each other",
         ),
         ((X, X), {}, "missing a required argument: 'Out'"),
+        ((X, np.ma.array(X, mask=X > 0), X.copy()), {}, "`Y` has masked elements"),
         ((X, [1], X.copy()), {}, "`Y` is a list"),
         ((X, X.astype(np.float64), X.copy()), {}, "`Y`.*float64"),
         ((X, X, tile.Spec(X.shape, X.dtype)), {}, "is a Spec"),

@@ -199,6 +199,22 @@ def test_an_array_of_no_axes_changes_in_place():
     assert total == 5
 
 
+def test_a_copy_takes_a_slice_as_a_place_in_both_modes():
+    @tile.kernel
+    def late(X, Out):
+        for _ in tile.grid(1):
+            part, changed, buffer = X[:4][:2], X[:2], tile.alloc((2, 2), X.dtype)
+            changed += 1
+            X[:] = 7
+            tile.copy(part, buffer[0])
+            tile.copy(changed, buffer[1])
+            Out[:] = buffer
+
+    for run in (late, late.eager):
+        run(np.zeros(8, np.float32), out := np.zeros((2, 2), np.float32))
+        assert out.tolist() == [[7, 7], [1, 1]]
+
+
 def logged(function):
     @functools.wraps(function)
     def wrapper(*args, **keywords):

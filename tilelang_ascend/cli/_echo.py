@@ -42,5 +42,5 @@ class _Output:
 @contextmanager
 def echoing_reports() -> Iterator[None]:
     output = _Output(sys.stdout)
-    with redirect_stdout(output), listening(output.show):  # type: ignore[type-var]
+    with redirect_stdout(output), listening(output.show):
         yield

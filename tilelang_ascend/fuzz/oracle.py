@@ -81,7 +81,8 @@ def convert(x: Any, dtype: Any, rounding: str | None = None) -> Any:
         inside = np.where((whole > limits.min) & (whole < limits.max), whole, 0).astype(dtype)
         least, most = np.array([limits.min, limits.max], dtype)
         return np.where(whole >= limits.max, most, np.where(whole <= limits.min, least, inside))
-    info = ml_dtypes.finfo(dtype)
+    describe: Any = ml_dtypes.finfo
+    info = describe(dtype)
     exponent = np.maximum(np.frexp(exact)[1] - 1, info.minexp)
     unit = np.ldexp(1.0, exponent - info.nmant)  # the gap between the neighbours of each number
     if rounding == "odd":

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+from typing import Any
 
 import numpy as np
 
 from ..errors import CompileError
 from .dispatch import primitive
 from .dtypes import as_dtype
-from .eager import array_in_gm, as_shape, cast, plain_index, tile_of
+from .eager import array_in_gm, as_shape, cast, plain_index
 from .markers import GM, UB, MemoryName
 from .tiles import ElementType, Integer, Operand, Shape, Tile
 
@@ -32,7 +33,14 @@ def alloc(
 ) -> Tile:
     """An unwritten buffer of this shape and type in `memory`, optionally at a byte `address`."""
     zeros = np.zeros(as_shape(shape), as_dtype(dtype))
-    return array_in_gm(zeros) if memory is GM else tile_of(zeros)
+    buffer = array_in_gm(zeros)
+    buffer.in_gm, buffer.is_buffer = memory is GM, True
+    return buffer  # type: ignore[no-any-return]
+
+
+def _place(given: Tile) -> np.ndarray[Any, Any]:
+    origin = getattr(given, "origin", None)
+    return np.asarray(given if origin is None else origin)
 
 
 @primitive
@@ -41,8 +49,7 @@ def copy(source: Tile, destination: Tile) -> None:
 
     Both have one type, unless the source is in L0C, and the same number of axes.
     """
-    origin, given = getattr(destination, "origin", None), np.asarray(source)
-    target = np.asarray(destination if origin is None else origin)
+    given, target = _place(source), _place(destination)
     if given.ndim != target.ndim:
         raise CompileError(f"cannot copy shape {given.shape} to shape {target.shape}")
     corner = tuple(slice(min(a, b)) for a, b in zip(given.shape, target.shape))

@@ -108,9 +108,10 @@ def plain_index(index: Any) -> tuple[Any, ...]:
 
 
 class EagerTile(np.ndarray[Any, Any]):
-    """`origin` is the view that a tile was read from, for `tile.copy` to write to."""
+    """`origin` is the view that a tile was read from, which `tile.copy` takes in its place."""
 
     origin: Any = None
+    is_buffer = False  # as `tile.alloc` makes on the chip
     in_gm = False  # only these have views; a tile's transpose or reshape is a value, as if read
 
     def _rearranged(self, view: numerics.Array) -> Any:
@@ -132,13 +133,18 @@ class EagerTile(np.ndarray[Any, Any]):
 
     def __getitem__(self, index: Any) -> Any:
         index = plain_index(index)
-        view = np.asarray(self)[index if any(i is ... for i in index) else (*index, ...)]
+        index = index if any(i is ... for i in index) else (*index, ...)
+        view = np.asarray(self)[index]
         result = view.copy().view(EagerTile)
-        result.origin = view
+        if self.in_gm or self.is_buffer:
+            result.origin = view
+        elif self.origin is not None:
+            result.origin = self.origin[index]
         return result
 
     def __setitem__(self, index: Any, value: Any) -> None:
         np.asarray(self)[plain_index(index)] = cast(value, self.dtype)
+        self.origin = None
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
         (out,) = keywords.pop("out", (None,))

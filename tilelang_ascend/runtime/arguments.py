@@ -22,7 +22,13 @@ _WORTH_A_LOOK = 2**18  # bytes
 
 
 def as_array(value: Any, name: str) -> Any:
-    """A torch tensor as a NumPy array on the same bytes; anything else as it is."""
+    """A torch tensor or a subclass as a plain array on the same bytes; anything else as it is."""
+    if isinstance(value, np.ndarray) and type(value) is not np.ndarray:
+        if np.ma.is_masked(value):
+            raise TileError(
+                f"`{name}` has masked elements, and a device has no masks; use .filled()"
+            )
+        return np.asarray(value)
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(value, torch.Tensor):
         return value

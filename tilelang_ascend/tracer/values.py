@@ -212,7 +212,7 @@ class Array(Traced):
         return len(self.dims)
 
     @property
-    def size(self) -> int | Int:
+    def size(self) -> Any:
         return integer(product(self.dims))
 
     @property

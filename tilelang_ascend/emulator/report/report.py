@@ -256,7 +256,7 @@ class _Detached(Report):
         return list(self._contents.warnings)
 
     def peak(self, memory: Any) -> int:
-        return self._figures["peak"]["GM"] if _memory(memory) == "GM" else super().peak(memory)  # type: ignore[no-any-return]
+        return self._figures["peak"]["GM"] if _memory(memory) == "GM" else super().peak(memory)
 
     @property
     def seconds(self) -> float:
