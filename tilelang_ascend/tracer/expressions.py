@@ -10,7 +10,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import CompileError, Location, TileError, internal_error, locate
+import numpy as np
+
+from ..errors import CompileError, Location, TileError, amend, internal_error, locate
 from ..lang import dtypes
 from . import control, scalars
 from .coercion import as_condition, fail_unless
@@ -158,7 +160,15 @@ class Evaluator:
     def item(owner: Any, index: Any) -> Any:
         if isinstance(owner, Traced):
             return owner[native.as_is(index)]  # type: ignore[index]
-        return native.read(operator.getitem, owner, index)
+        try:
+            return native.read(operator.getitem, owner, index)
+        except NeedsConstant as error:
+            if isinstance(owner, np.ndarray | list | tuple | dict):
+                amend(
+                    error,
+                    after=" To look it up on the device, pass the table as an array argument.",
+                )
+            raise
 
     def whole(self, node: ast.AST) -> Any:
         """The value of `node`, of which any part may be read."""

@@ -179,7 +179,7 @@ def _only_computes_constants(loop: Op) -> bool:
     """Such a loop is unrolled, so that its results can serve as shapes and block sizes."""
     inside = loop.body.walk()
     outer = [v for op in [loop, *inside] for v in op.operands if not loop.contains(v)]
-    scalar = all(op.name.startswith(("arith.", "math.", "scf.")) for op in inside)
+    scalar = all(op.name.startswith(("arith.", "math.", "scf.", "cf.")) for op in inside)
     return scalar and all(value.defined_by("arith.constant") for value in outer)
 
 
@@ -191,7 +191,10 @@ def _independent(
     body: Callable[[Variables], Any],
     once: bool = False,
 ) -> Variables:
-    private = Unset(f"is assigned in a {kind} loop, whose iterations share no variables")
+    private = Unset(
+        f"is assigned in a {kind} loop, whose iterations share no variables (combine their results "
+        "in an argument, with tile.atomic_add)"
+    )
     hidden = {name: private for name in names if name[0] != "<"}
     with control.region(kind, block, once=once) as opened:
         after = body({name: hidden.get(name, value) for name, value in variables.items()})

@@ -206,7 +206,14 @@ def _compiled(node: Any, code: CodeType, imported: tuple[str, ...]) -> CodeType 
             (outer,) = _codes_in(compile(module, "", "exec", flags, dont_inherit=True))
     except SyntaxError:
         return None
-    found = [inner for inner in _codes_in(outer) if inner.co_name == code.co_name]
+    # A generic function stands inside the code for its type parameters.
+    generic = [code for code in _codes_in(outer) if code.co_name.startswith("<generic")]
+    found = [
+        inner
+        for scope in (outer, *generic)
+        for inner in _codes_in(scope)
+        if inner.co_name == code.co_name
+    ]
     return found[-1] if found else None
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import itertools
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -218,29 +219,39 @@ class Interpreter(Evaluator):
         if RESULT in assigned:
             self.frame.variables.setdefault(RESULT, self._result_stand_in(node))
         trace = ACTIVE.get()
-        for trips in range(_PEELED_WHILE_ITERATIONS + 1):
-            statements, going = trace.statements, test(self.frame.variables)
-            if not isinstance(going, Traced) and not as_condition(going):
-                return self._after_loop(node, self.frame.variables)
-            if isinstance(going, Traced) or trips == _PEELED_WHILE_ITERATIONS:
-                break
-            body()
         binds = any(isinstance(part, ast.NamedExpr) for part in ast.walk(node.test))
-        if not binds and trace.statements == statements:
-            loop = control.Loop(self.frame.variables, assigned, updated)
-            return self._after_loop(node, loop.repeated(test, self._with(body)))
 
         def body_then_test() -> None:
             body()
             going = as_bool(test(self.frame.variables))
             self.frame.variables[GOING] = going
 
-        # A test that may have effects runs once for each trip, and the first has run already.
-        loop = control.Loop(
-            self.frame.variables | {GOING: as_bool(going)}, [*assigned, GOING], updated
-        )
-        after = loop.repeated(operator.itemgetter(GOING), self._with(body_then_test))
-        return self._after_loop(node, after | {GOING: False})
+        def at_run_time(going: Any, test_has_effects: bool) -> Variables:
+            if not test_has_effects:
+                loop = control.Loop(self.frame.variables, assigned, updated)
+                return loop.repeated(test, self._with(body))
+            # Such a test runs once for each trip, and the first has run already.
+            variables = self.frame.variables | {GOING: as_bool(going)}
+            loop = control.Loop(variables, [*assigned, GOING], updated)
+            after = loop.repeated(operator.itemgetter(GOING), self._with(body_then_test))
+            return after | {GOING: False}
+
+        for trips in itertools.count():
+            statements, going = trace.statements, test(self.frame.variables)
+            if not isinstance(going, Traced) and not as_condition(going):
+                return self._after_loop(node, self.frame.variables)
+            must_stop = isinstance(going, Traced) or trips == loops.MOST_UNROLLED
+            if must_stop or trips == _PEELED_WHILE_ITERATIONS:
+                variables = self.frame.variables
+                try:
+                    after = at_run_time(going, binds or trace.statements > statements)
+                except NeedsConstant:
+                    if must_stop:
+                        raise
+                    self.frame.variables = variables  # and go on unrolling
+                else:
+                    return self._after_loop(node, after)
+            body()
 
     def visit_Break(self, node: ast.Break) -> None:
         self.frame.variables |= {JUMPED: True, STOPPED: True}

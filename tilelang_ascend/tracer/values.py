@@ -21,6 +21,7 @@ from ..ir.index import (
     expr_of,
     formula_of,
     is_too_deep,
+    leaves,
     lower,
     open_sizes,
     product,
@@ -101,9 +102,24 @@ class Traced:
     trips: Index = 1  # of the loop that alone assigns it; with none, Python has no value
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        cure = "Make the argument a tile.Const, or use" if self._is_argument() else "Use"
         raise NeedsConstant(
             "this value is only known at run time, but a compile-time constant is needed here. "
-            "Make it a tile.Const parameter, or use the tile.* function for this step."
+            f"{cure} an operator or a tile.* function for this step."
+        )
+
+    def _is_argument(self) -> bool:
+        """Whether it comes from the kernel's number arguments alone, and from no data or loop."""
+        if isinstance(self, Int):
+            values = leaves(self.index)
+        else:
+            values = [self.held] if isinstance(self, Tile) else []
+        for value in values:
+            values += [x for x in value.op.operands if x not in values] if value.op else []
+        sources = [value for value in values if not value.op or value.op.regions]
+        return bool(sources) and all(
+            not value.op and not value.is_memref and value.block.op.name == "func.func"
+            for value in sources
         )
 
     __bool__ = __index__ = __int__ = __float__ = __array__ = __hash__ = __str__ = _refuse
@@ -152,7 +168,7 @@ class Int(Traced):
     def __bool__(self) -> bool:  # type: ignore[override]
         return lower(self.index) > 0 or upper(self.index) < 0 or self._refuse()
 
-    __index__ = __int__ = __float__ = __array__ = _refuse
+    __index__ = __int__ = __float__ = __array__ = __hash__ = __str__ = _refuse
 
 
 class TypedInt(Int):
