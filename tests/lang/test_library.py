@@ -89,6 +89,21 @@ def test_atomic_max_and_min(target, dtype):
     assert outs[2] == x.max()
 
 
+def test_atomics_of_two_kinds_race():
+    @tile.kernel
+    def both(X, Out, ROW: tile.Const):
+        for m in tile.grid(X.shape[0], 8):
+            if m.index:
+                tile.atomic_max(Out, 0, X[m].max(0))
+            else:
+                tile.atomic_add(Out, ROW, X[m].sum(0))
+
+    x, out = normal(np.float32, 32, 16), np.zeros((2, 16), np.float32)
+    matches_eager(both, x, out, ROW=1)
+    with pytest.raises(tile.RaceError, match="two kinds do not commute"):
+        both(x, out, ROW=0)
+
+
 def test_an_unsigned_atomic_max_is_refused():
     x, outs = np.ones((70, 24), np.uint8), [np.ones(s, np.uint8) for s in [(5, 24), 24, 1]]
     with pytest.raises(tile.CompileError, match="atomic max for uint8"):

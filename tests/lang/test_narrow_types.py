@@ -140,6 +140,27 @@ def test_an_int4_product_is_native_or_widened(target, on_the_cube):
     report = matches_eager(product, a.astype(int4), b.astype(int4), c, target=target)
     np.testing.assert_array_equal(c, a.astype(np.int32) @ b)
     assert (report.bytes("GM", "UB") == 0) == on_the_cube
+    said = product.compile(a.astype(int4), b.astype(int4), c, target=target).explain()
+    assert ('the target "a2" or "a3" has it' in said) != on_the_cube
+
+
+def test_a_copy_by_hand_cannot_write_half_a_byte():
+    @tile.kernel
+    def move(X, Out):
+        for _ in tile.grid(1):
+            tile.copy(X[:, :3], Out[:, :3])
+
+    with pytest.raises(tile.CompileError, match="written in whole bytes"):
+        move(np.zeros((4, 8), int4), np.zeros((4, 8), int4))
+
+
+@pytest.mark.needs("vendor")
+@pytest.mark.parametrize("route", ["hfusion", "hivm"])
+def test_huaweis_routes_refuse_four_bit_arrays_by_name(route):
+    x = tile.Spec((16, 64), int4)
+    program = by_rows.compile(x, x, tile.Spec((16, 64), f16), F=operator.add)
+    with pytest.raises(tile.CompileError, match=r"(?s)four-bit arrays.*X\[m\]"):
+        program.export(route)
 
 
 def test_an_odd_slice_of_a_tile_reaches_the_cube():

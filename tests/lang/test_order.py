@@ -143,3 +143,16 @@ def test_wrong_use_is_refused(function, message):
 
     with pytest.raises(tile.CompileError, match=message):
         apply.compile(tile.Spec((4, 4), tile.float32))
+
+
+@pytest.mark.needs("vendor")
+def test_padding_for_huaweis_compiler_never_reaches_a_result():
+    @tile.kernel
+    def ragged(X, Up, Down):
+        for n in tile.grid(X.shape[1], 64):
+            x = tile.flip(X[:, n], 1)
+            Up[:, n] = tile.take_along_axis(x, tile.argsort(x))
+            Down[:, n] = tile.argsort(x, descending=True)
+
+    x, options = keys(np.float32, 4, 101), tile.Options(backend="bishengir")
+    matches_eager(ragged, x, np.zeros_like(x), np.zeros(x.shape, np.int32), options=options)

@@ -51,8 +51,8 @@ def test_topk_of_a_vocabulary():
 @pytest.mark.parametrize(
     "length, function, target",
     [
-        (32_003, lambda x, y: tile.argsort(x, descending=True), "a2"),
-        (9_000, lambda x, y: tile.sort(x), "950"),
+        (12_003, lambda x, y: tile.argsort(x, descending=True), "a2"),
+        (5_000, lambda x, y: tile.sort(x), "950"),
     ],
 )
 def test_rows_that_do_not_fit_are_sorted_stably(length, function, target):

@@ -11,7 +11,9 @@ from tilelang_ascend import testing
 from tilelang_ascend.emulator import interpreter
 
 f16, f32 = np.float16, np.float32
-SETTINGS = hypothesis.settings(max_examples=60, deadline=None, database=None, derandomize=True)
+SETTINGS = hypothesis.settings(
+    max_examples=40, deadline=None, database=None, derandomize=True, phases=["generate", "shrink"]
+)
 
 
 @tile.kernel

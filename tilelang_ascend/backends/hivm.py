@@ -13,7 +13,7 @@ from ..ir import abi, tile
 from ..ir.attributes import Enum
 from ..ir.builders.base import Builder
 from ..ir.core import Op
-from ..ir.effects import pipe_in
+from ..ir.effects import accesses, pipe_in
 from ..ir.index import expr_of, upper
 from ..ir.mlir import print_mlir
 from ..ir.ops import MATMUL, SCALED_MATMUL, memory_of
@@ -84,7 +84,7 @@ def _lack(op: Op) -> str:
         return f"no routine moves a matrix {path} transposed, or from inside a fractal"
     if op.name == SCALED_MATMUL:
         return "the routine for tile.scaled_matmul needs its scales in a layout of its own"
-    if any(value.is_memref and value.element is I4 for value in op.operands):
+    if any(view.element is I4 for view, _ in accesses(op)):
         return "no routine loads or stores four-bit arrays; pass bytes, and .view() their tiles"
     if op.name == "math.ipowi":
         return "there is no routine for this power of integers"

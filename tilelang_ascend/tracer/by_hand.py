@@ -11,15 +11,18 @@ from ..errors import CompileError
 from ..ir import abi, tile
 from ..ir.attributes import UNIT
 from ..ir.builders import sync
+from ..ir.core import Value
 from ..ir.index import expr_of, minimum, product, upper
-from ..ir.shapes import largest, root_of
+from ..ir.numerics import DType
+from ..ir.shapes import largest, root_of, window_of
 from ..ir.sizes import as_attribute, grid_of, is_formula
-from ..ir.types import MemRef, row_major
+from ..ir.types import I4, MemRef, row_major
 from ..lang import dtypes
 from ..lang.eager import Span
 from ..lang.markers import Memory
 from .coercion import as_dims, as_index, as_tile, to_dtype
-from .indexing import setitem
+from .indexing import require_whole_bytes, setitem
+from .subscripts import Selection
 from .values import ACTIVE, Array, Buffer, Int, Tile, Traced, builder, describe, storage
 
 _MOST_BUFFERS = 8
@@ -75,6 +78,11 @@ def _storage_of(given: Any) -> Buffer | None:
     return given if isinstance(given, Buffer) else None
 
 
+def _require_whole_bytes(view: Value, dtype: DType) -> None:
+    base, starts, sizes, _ = window_of(view)
+    require_whole_bytes(Buffer(base, dtype), list(map(Selection, starts, sizes)))
+
+
 def copy(source: Any, destination: Any) -> None:
     b, target = builder(), _storage_of(destination)
     if target is None:
@@ -88,6 +96,8 @@ def copy(source: Any, destination: Any) -> None:
         raise CompileError(f"cannot copy shape {describe(origin.dims)} to {describe(target.dims)}")
     sizes = [minimum(x, y) for x, y in zip(origin.dims, target.dims)]
     corner = b.corner(target.value, sizes)
+    if corner.element is I4:
+        _require_whole_bytes(corner, target.dtype)
     if not isinstance(origin, Buffer):
         value = b.cast(to_dtype(origin, target.dtype), storage(target.dtype))
         b.write(b.slice(value, [0] * len(sizes), sizes), corner)

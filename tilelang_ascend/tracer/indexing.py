@@ -123,12 +123,12 @@ def _write(buffer: Buffer, axes: list[Selection], value: Value, atomic: str) -> 
     shape, order = shape_of(target), packed_order(target)
     value = b.reshape(value, shape) if value.is_tensor else b.fill(value, shape)
     if element is I4:
-        _require_whole_bytes(buffer, axes)
+        require_whole_bytes(buffer, axes)
     target = target if order == sorted(order) else b.permuted(target, order)
     b.write(b.cast(b.transpose(value, order), element), target, atomic)
 
 
-def _require_whole_bytes(buffer: Buffer, axes: list[Selection]) -> None:
+def require_whole_bytes(buffer: Buffer, axes: list[Selection]) -> None:
     """A row of odd length would spoil the element after it, unless that is padding."""
     b, along = builder(), packed_order(buffer.value)[-1]
     part = axes[along]

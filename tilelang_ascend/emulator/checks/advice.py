@@ -8,13 +8,13 @@ from ...errors import DeviceWarning, Location, RaceError
 from ...ir.numerics import Array
 from ...target.chips import Chip
 from ...target.launch import CORE_NAMES
-from ..machine.forms import ATOMIC, READ, WRITE
+from ..machine.forms import ATOMICS, READ, WRITE
 from .accesses import BLOCK, KIND, TURN, UNIT
 from .clocks import UNITS
 from .conflicts import Conflict
 from .findings import Findings
 
-_VERBS = {READ: "reads", WRITE: "writes", ATOMIC: "atomically updates"}
+_VERBS = {READ: "reads", WRITE: "writes", **dict.fromkeys(ATOMICS, "atomically updates")}
 _BETWEEN = "Put {} after the first and {} before the second."
 _CURES_FOR_READS = {
     "block": "write to another array, or read in a later tile.grid loop",
@@ -51,7 +51,9 @@ def among_peers(peer: str, kinds: tuple[int, int], updates: bool, harmless: bool
     """`peer` is "block" or "thread". It `updates` if it reads the bytes that it writes."""
     if harmless:
         return f"One {peer} would be enough to store them."
-    if ATOMIC in kinds:
+    if set(kinds) <= set(ATOMICS):
+        cure = "atomics of two kinds do not commute, so give each kind a loop of its own"
+    elif set(kinds) & set(ATOMICS):
         cure = _CURES_FOR_ATOMICS[peer]
     elif updates:
         cure = "to accumulate in one place, use tile.atomic_add"

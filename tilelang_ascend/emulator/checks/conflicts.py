@@ -1,7 +1,7 @@
 """Finds, in a table of accesses in the order that they ran in, the pairs that must be ordered.
 
-On each atom of memory, reads commute with reads, atomics with atomics, and stores with stores of
-the same bytes. So the atom's accesses fall into *groups*, and it is enough that each access comes
+On each atom of memory, reads commute with reads, atomics with those of their kind, and stores with
+stores of the same bytes. So its accesses fall into *groups*, and it is enough that each comes
 after all of the group before its own: the rest follows by transitivity.
 
     accesses   W1  R2 R3  W4  A5 A6        pairs   W1-R2 W1-R3  R2-W4 R3-W4  W4-A5 W4-A6
@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...ir.numerics import Array
-from ..machine.forms import ATOMIC, FORGET, READ, WRITE, Pattern
+from ..machine.forms import ATOMICS, FORGET, READ, WRITE, Pattern
 from ..machine.log import NO_TURN
 from .accesses import BLOCK, EVENT, INSTRUCTION, KIND, PATTERN, TURN
 from .footprints import atoms_of, expand
@@ -50,7 +50,7 @@ class Conflicts:
         access, atom = atoms.access[order], atoms.atom[order]
         kind = table[KIND][access]
         opens = np.diff(atom, prepend=-1) != 0
-        reads, forgets = (kind == READ) | (kind == ATOMIC), kind == FORGET
+        reads, forgets = (kind == READ) | np.isin(kind, ATOMICS), kind == FORGET
         self.first_reads = access[reads & opens]  # of bytes that nothing in the table wrote
         self.stale_reads = access[1:][reads[1:] & forgets[:-1] & ~opens[1:]]
         self._forgotten = access[forgets & np.roll(opens, -1)]

@@ -15,7 +15,8 @@ import numpy as np
 
 from .refs import Access, Matrix, Number, Ref, Space, Staged
 
-READ, WRITE, ATOMIC, FORGET, STAGED = range(5)
+READ, WRITE, ATOMIC, FORGET, STAGED, ATOMIC_MAX, ATOMIC_MIN = range(7)
+ATOMICS = (ATOMIC, ATOMIC_MAX, ATOMIC_MIN)  # each commutes only with its own kind
 Pattern = tuple[tuple[int, ...], tuple[int, ...], int, int]
 _WHOLE_NUMBERS = (int, np.integer, np.bool_)
 

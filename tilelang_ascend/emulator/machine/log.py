@@ -9,7 +9,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ...ir.core import Op
-from .forms import ATOMIC, FORGET, WRITE, Form
+from ...ir.dialects.vector import ATOMIC_KINDS
+from .forms import ATOMIC, ATOMIC_MAX, ATOMIC_MIN, FORGET, WRITE, Form
 from .refs import BlockBatch, Number
 
 NO_TURN = -1
@@ -17,6 +18,15 @@ _MOST_FORMS = 8192
 
 Kind = Literal["", "set", "wait", "barrier", "cross_set", "cross_wait", "forget", "print", "pad"]
 Binder = Callable[..., tuple[Sequence[Any], Sequence[Any]]]
+
+
+def _atomic_kind(op: Op) -> int:
+    """Triton takes the maximum of floats as a signed maximum and an unsigned minimum together."""
+    name = ATOMIC_KINDS[op.attrs["kind"]] if "kind" in op.attrs else op.case("atomic_kind")
+    if "max" not in name and "min" not in name:
+        return ATOMIC
+    unsigned = name in ("umax", "umin", "maxu", "minu")
+    return ATOMIC_MAX if ("max" in name) != unsigned else ATOMIC_MIN
 
 
 @dataclass(eq=False)
@@ -50,7 +60,9 @@ class Instruction:
     def form(self, ins: Sequence[Any], outs: Sequence[Any], key: Any = None) -> Form:
         """`key` is the `signature` of the operands, under which the form is remembered."""
         if (form := self._forms.get(key)) is None:
-            writes = FORGET if self.kind == "forget" else ATOMIC if self.atomic else WRITE
+            writes = (
+                FORGET if self.kind == "forget" else _atomic_kind(self.op) if self.atomic else WRITE
+            )
             form = Form(ins, outs, writes)
             if len(self._forms) == _MOST_FORMS:
                 self._forms.clear()

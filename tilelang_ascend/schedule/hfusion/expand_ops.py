@@ -13,6 +13,7 @@ A product of int4 arrives as one of int8, and is narrowed again where the Cube h
 
 from __future__ import annotations
 
+from ...diagnostics import remark
 from ...ir import tile
 from ...ir.builders.decompose import bitcast, filler, uniform
 from ...ir.builders.hfusion import TensorBuilder
@@ -21,7 +22,7 @@ from ...ir.core import Op, Value
 from ...ir.shapes import shape_of
 from ...ir.simplify import simplify
 from ...ir.types import F16, F32, I4, I8, I16, I32, I64
-from ...target.chips import GATHER_TYPES, SORT_TYPES
+from ...target.chips import GATHER_TYPES, SORT_TYPES, Chip, where_to_find
 from ..context import Context
 
 _DIGIT_BITS = 22  # float32 holds these exactly, and three make an int64
@@ -33,14 +34,20 @@ def expand_ops(function: Op, context: Context) -> None:
         if half := _half_of_product(op):
             op.replace_with(half)
             changed = True
-    for op in function.find("linalg.matmul") if I4 in context.chip.matmul_types else ():
+    for op in function.find("linalg.matmul"):
         if all(map(is_unpacked, op.group("src"))):
-            op.set_group(
-                "src", [as_four_bits(TensorBuilder.before(op), x) for x in op.group("src")]
-            )
-            changed = True
+            changed |= _narrow_product(op, context.chip)
     if changed:
         simplify(function)
+
+
+def _narrow_product(op: Op, chip: Chip) -> bool:
+    if I4 not in chip.matmul_types:
+        others = where_to_find(lambda other: I4 in other.matmul_types)
+        remark(f"widened to int8, since the Cube of {chip.name} has no int4{others}", op.loc)
+        return False
+    op.set_group("src", [as_four_bits(TensorBuilder.before(op), x) for x in op.group("src")])
+    return True
 
 
 def expand_rearrangements(function: Op) -> bool:
