@@ -77,8 +77,9 @@ CASES = {
 
 
 def main() -> None:
-    print("| Hand schedule | Target | Published, us | Its estimate | Tiles | Ours | Ours / published "
-          "| Ours / its estimate | Whole tensors / ours |\n|-|-|-:|-:|-|-:|-:|-:|-:|")  # fmt: skip
+    print("| Hand schedule | Target | Published, us | Its estimate | Tiles | Ours ", end="")
+    print("| Ours / published | Ours / its estimate | Whole tensors / ours |")
+    print("|-|-|-:|-:|-|-:|-:|-:|-:|")
     for row in (row for row in validate_time.published_rows() if row.name in CASES):
         tiled, whole, specs = CASES[row.name]
         best = tile.tune(tiled, *specs, target=row.target, progress=False).trials[0]

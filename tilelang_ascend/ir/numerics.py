@@ -25,7 +25,7 @@ def dtype_named(name: str) -> DType:
     return np.dtype(getattr(importlib.import_module("ml_dtypes"), name) if extended else name)
 
 
-def _largest(dtype: DType) -> float:
+def largest_float(dtype: DType) -> float:
     return float(importlib.import_module("ml_dtypes").finfo(dtype).max)
 
 
@@ -165,7 +165,7 @@ def _as_float64(x: Array) -> Any:
 
 def saturated(x: Array, dtype: DType) -> Any:
     """What the saturating mode of a cast to the float `dtype` starts from: NaN becomes 0."""
-    largest = _largest(dtype)
+    largest = largest_float(dtype)
     return np.clip(np.nan_to_num(widened(x)), -largest, largest)
 
 
@@ -201,7 +201,7 @@ def extreme(dtype: DType, highest: bool) -> int | float:
     if is_float(dtype):
         limit = np.inf
         if not np.isinf(dtype.type(limit)):
-            limit = _largest(dtype)
+            limit = largest_float(dtype)
         return limit if highest else -limit
     if dtype.kind == "b":
         return highest

@@ -14,6 +14,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule
 
 from ...errors import CompileError
+from .attention import FUSED_ATTENTION, keep_attention_whole
 from .model import CompiledGraph
 
 
@@ -25,10 +26,13 @@ def backend(
     def forward(module: GraphModule, _: Any) -> CompiledGraph:
         return CompiledGraph(module, options or {})
 
+    keep_attention_whole(graph)
+    decompositions = dict(core_aten_decompositions().items())
+    del decompositions[FUSED_ATTENTION]
     compiler = aot_autograd(
         fw_compiler=forward,
         bw_compiler=lambda *_: _refuse_backward,
-        decompositions=core_aten_decompositions(),
+        decompositions=decompositions,
     )
     return compiler(graph, example_inputs)
 

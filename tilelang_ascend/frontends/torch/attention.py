@@ -1,15 +1,75 @@
-"""The fused ops that `nn.MultiheadAttention` and `nn.TransformerEncoderLayer` use in inference."""
+"""`scaled_dot_product_attention`, and the fused ops that `nn.MultiheadAttention` and
+`nn.TransformerEncoderLayer` use in inference."""
 
 from __future__ import annotations
 
 import math
 from typing import Any
 
+import torch
+from torch.fx import GraphModule
+
 from ...lang import dtypes
+from ...tracer import functions
 from ...tracer.arithmetic import where
 from .table import TABLE, aten, wide
 
 _PADDING_MASK = 1  # [batch, keys]; the other kinds broadcast as they are
+FUSED_ATTENTION = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu.default
+
+
+def keep_attention_whole(graph: GraphModule) -> None:
+    """Where Torch has no fused kernel, it would take attention apart into float32 products."""
+    for node in graph.graph.nodes:
+        if node.target is torch.nn.functional.scaled_dot_product_attention:
+            node.target = _as_fused_op
+    graph.recompile()
+
+
+def _as_fused_op(
+    query: Any, key: Any, value: Any, attn_mask: Any = None, dropout_p: float = 0.0,
+    is_causal: bool = False, *, scale: float | None = None, enable_gqa: bool = False,
+) -> Any:  # fmt: skip
+    leading = 1 if enable_gqa and query.ndim == 4 else query.ndim - 2
+    alike = key.shape == value.shape and key.shape[:leading] == query.shape[:leading]
+    both_masks = is_causal and attn_mask is not None
+    if dropout_p or both_masks or not alike or query.ndim != key.ndim or query.ndim > 4:
+        return torch.nn.functional.scaled_dot_product_attention(
+            query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
+        )
+    if attn_mask is not None and attn_mask.dtype == torch.bool:
+        attn_mask = torch.where(attn_mask, 0.0, -math.inf)
+    q, k, v = (x[(None,) * (4 - x.ndim)] for x in (query, key, value))
+    mixed, _ = FUSED_ATTENTION(q, k, v, 0.0, is_causal, attn_mask=attn_mask, scale=scale)
+    return mixed.reshape(query.shape)
+
+
+@aten("_scaled_dot_product_flash_attention_for_cpu")
+def _scaled_dot_product(
+    query: Any, key: Any, value: Any, dropout_p: float = 0.0, is_causal: bool = False,
+    attn_mask: Any = None, scale: float | None = None,
+) -> Any:  # fmt: skip
+    """Also gives the logarithm of each row's sum. The auto-scheduler makes the softmax online."""
+    (batch, heads, length, width), (_, shared, keys, _) = query.shape, key.shape
+    group = heads // shared
+    # The heads that share keys are more rows of one product, unless a mask tells the rows apart.
+    rows = (group, length) if is_causal or attn_mask is not None else (1, group * length)
+    scores = query.reshape(batch, shared, *rows, width) @ key[:, :, None].mT
+    scores = scores * (width**-0.5 if scale is None else scale)
+    if attn_mask is not None:
+        bias = functions.full((batch, heads, length, keys), wide(attn_mask), None)
+        scores = scores + bias.reshape(scores.shape)
+    if is_causal:
+        seen = functions.arange(length, None)[:, None] >= functions.arange(keys, None)[None, :]
+        scores = where(seen, scores, -math.inf)
+    peak = scores.max(-1, True)
+    weights = TABLE["exp"](scores - peak, result=dtypes.float32)
+    total = weights.sum(-1, True)
+    mixed = (weights.astype(value.dtype) @ value[:, :, None]) / total
+    if attn_mask is not None:  # a row that sees nothing gives zeros
+        mixed = where(peak == -math.inf, 0, mixed)
+    spread = peak + TABLE["log"](total, result=dtypes.float32)
+    return mixed.reshape(query.shape), spread.reshape(batch, heads, length)
 
 
 def _linear(x: Any, weight: Any, bias: Any) -> Any:

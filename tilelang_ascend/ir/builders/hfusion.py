@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
-
 from .. import numerics, tile
 from ..attributes import UNIT, Enum
 from ..core import Block, Op, Value
@@ -29,7 +27,7 @@ def identity_of(combiner: str, element: Scalar) -> int | float:
 
 def lowest_of(element: Scalar) -> float:
     """The least float that is finite."""
-    return float(ml_dtypes.finfo(element.numpy).min)
+    return -numerics.largest_float(element.numpy)
 
 
 class TensorBuilder(Builder):

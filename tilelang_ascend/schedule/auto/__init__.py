@@ -19,7 +19,7 @@ from .cuts import cut_graph
 from .emit import emit
 from .explain import explain
 from .graph import Buffer, Node
-from .kernels import CostFunction, Kernel, Search, choose_tiles, declare
+from .kernels import CostFunction, Kernel, Search, choose_tiles, declare, share_out
 from .long_sorts import split_long_sorts
 from .reading import read_graph
 from .unroll import unrolled
@@ -67,7 +67,7 @@ def auto_schedule(module: Op, chip: Chip, cost: CostFunction) -> tuple[Op, str]:
         return module, "\n".join(notes.values())
     slots, slot_of = _plan_workspace([k for s in schedules.values() for k in s.kernels])
     scratch = [declare(slot, f"workspace{at}") for at, slot in enumerate(slots)]
-    result, lines = abi.new_module(module.loc), []
+    result, lines, emitted = abi.new_module(module.loc), [], {}
     for source in sources:
         kernels = schedules[source].kernels if source in schedules else []
         for number, kernel in enumerate(kernels):
@@ -82,10 +82,13 @@ def auto_schedule(module: Op, chip: Chip, cost: CostFunction) -> tuple[Op, str]:
             }
             scalars = {value: new for value, new in own.items() if not value.is_memref}
             emit(kernel.nest, kernel.sizes, kernel.cores, function, buffers, scalars)
+            emitted[function] = kernel
             lines.append(explain(name, kernel, schedules[source].reasons))
         if not kernels:
             result.body.append(_unchanged(source, scratch, empty=source in schedules))
             lines.append(notes[source])
+    for function, kernel in emitted.items():  # last, since it adds arguments to every launch
+        share_out(function, kernel)
     return abi.with_format(result), "\n".join(lines)
 
 

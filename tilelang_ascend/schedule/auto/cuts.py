@@ -28,6 +28,7 @@ from .graph import (
 )
 from .limits import check_nest, finishes
 from .nest import Nest, Term
+from .online.chains import links_of_chains
 
 _JUST_AFTER = 0.01  # positions of stores are multiples of a quarter
 
@@ -64,6 +65,10 @@ class _Cutter:
     def plan(self) -> Plan:
         # Going forwards, each cut is judged with the graph before it already in pieces.
         anchors = [node for node in self.users if node.kind in ("matmul", "reduce")]
+        links = links_of_chains(
+            [*anchors, *(s.value for s in self.given if s.value.kind in COSTLY)]
+        )
+        anchors = [node for node in anchors if node not in links]
         for node in sorted(anchors, key=lambda node: node.position):
             while node not in self.cuts and not self.attempt(_into_scratch(node)):
                 pass

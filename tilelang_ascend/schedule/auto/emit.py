@@ -16,7 +16,7 @@ from .footprint import Tiling, grid_loops, reused_loops, shortened, strip
 from .frame import Tile
 from .graph import Buffer
 from .nest import Loop, Nest, Output, Term, cube_loops
-from .terms import Terms
+from .online.walk import ChainedTerms
 
 
 def emit(
@@ -57,7 +57,7 @@ def emit(
     simplify(function)
 
 
-class _Emitter(Terms):
+class _Emitter(ChainedTerms):
     def write_in_one_pass_if_short(self, nest: Nest) -> None:
         """An open row is walked once for each use of it, unless a launch finds that it fits."""
         rows = [x for x in reused_loops(nest) if x not in self.spans and x not in self.strips]

@@ -5,11 +5,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Mapping
 
+from ...ir import abi
 from ...ir.index import formula_of
 from .footprint import grid_loops, reused_loops, strip
 from .graph import Buffer, Node
 from .kernels import Kernel
 from .nest import Nest
+from .online.tilings import shares_of
 from .tiles import blocks, reloads
 
 _SILENT = ("scalar", "load", "broadcast", "reshape")
@@ -42,6 +44,10 @@ def explain(name: str, kernel: Kernel, reasons: Mapping[Buffer, tuple[Node, str]
         f"  fused: {', '.join(fused_ops(nest))}",
         f"  tiles: {', '.join(loops) or 'one element'}; {count} block{'s' * (count != 1)}{at}",
     ]
+    if nest.chain:
+        shares = shares_of(nest, sizes, kernel.cores // abi.SUB_BLOCKS)
+        divided = f", divided between {shares} blocks and then combined" * (shares > 1)
+        lines.append(f"  online: the maximum, the sums and the product share one walk{divided}")
     if reloads(nest, sizes):
         lines.append("  rows do not fit UB, so each pass over them loads them again")
     elif longer := [loop for loop in reused_loops(nest) if not loop.fits(sizes[loop])]:

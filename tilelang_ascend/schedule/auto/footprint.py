@@ -28,7 +28,8 @@ def grid_loops(nest: Nest) -> Loops:
 
 def reused_loops(nest: Nest) -> list[Loop]:
     """Loops that are walked more than once."""
-    walks = [*nest.loops, *(loop for term in nest.find("reduce") for loop in term.over)]
+    reductions = [term for term in nest.find("reduce") if not term.chain]
+    walks = [*nest.loops, *(loop for term in reductions for loop in term.over)]
     return [loop for loop in nest.all_loops if walks.count(loop) > 1]
 
 

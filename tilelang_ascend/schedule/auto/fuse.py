@@ -14,7 +14,20 @@ from typing import Any
 
 from ...ir.index import Index, product, quotient, typical, upper
 from .graph import COSTLY, VIEWS, Node, Sizes, Store, Window, dense, worth_storing
-from .nest import Form, Loop, Loops, Nest, Output, Term, coalesce, combine, loops_of, ordered
+from .nest import (
+    Form,
+    Loop,
+    Loops,
+    Nest,
+    Output,
+    Term,
+    beneath,
+    coalesce,
+    combine,
+    loops_of,
+    ordered,
+)
+from .online.chains import NoChain, chained, complete, peaks_of
 
 Position = tuple[Form, ...]
 # Where a node's value lies in GM, and the position in the program as of which it does.
@@ -22,6 +35,7 @@ Lookup = Callable[[Node], tuple[Window, float] | None]
 
 _DEEPEST = 120
 _MOST_REPEATS = 4
+TOO_COSTLY = "a product needs all of it, and it is costly to repeat for each tile"
 
 
 class Cut(Exception):
@@ -47,7 +61,21 @@ def fuse(stores: Sequence[Store], lookup: Lookup) -> Nest:
             factors[axis][at : at + 1] = [split.loop.extent // split.inner, split.inner]
         else:
             coalesce(nest)
+            _complete_chains(nest)
             return nest
+
+
+def _complete_chains(nest: Nest) -> None:
+    chains = list(dict.fromkeys(term.chain for term in nest.terms if term.chain))
+    if not chains:
+        return
+    live = {term for output in nest.outputs for term in beneath(output.term)}
+    nest.terms = [term for term in nest.terms if term in live]
+    for chain in chains:
+        try:
+            complete(nest, chain)
+        except NoChain:
+            raise Cut(chain.weights, TOO_COSTLY) from None
 
 
 class _Fuser:
@@ -203,9 +231,13 @@ class _Fuser:
     def matmul(self, node: Node, at: Position, depth: int) -> Term:
         *batch, row, column = at
         left, right, *scales = node.inputs
-        for operand in (left, right):
+        online = node.kind == "matmul" and not scales and peaks_of(left, self.lookup)
+        for operand in (right,) if online else (left, right):
             self.require_cheap(operand)
-        along = self.walk((node, 0), left.shape[-1])
+        # The reductions of a chain take the product's inner axis as theirs.
+        reusable = [loop for loop in self.shared if loop not in loops_of(at)] if online else None
+        along = self.walk((node, 0), left.shape[-1], reusable)
+        self.shared += [loop for loop in along.loops if online and loop not in self.shared]
         inputs = [
             self.term(left, (*batch, row, along), depth),
             self.term(right, (*batch, along, column), depth),
@@ -215,7 +247,16 @@ class _Fuser:
             raise Cut(regrouped, "a scaled product needs its inner axis in one piece")
         inputs += [self.scale(*pair, depth) for pair in zip(scales, (row, column))]
         term = Term("matmul", node, loops_of(at), inputs, along.loops, row.loops, column.loops)
-        return self.add((node, at), term)
+        if not online:
+            return self.add((node, at), term)
+        try:
+            result = chained(term, worth_storing(left))
+        except NoChain:
+            raise Cut(worth_storing(left), TOO_COSTLY) from None
+        known = set(self.terms.values())
+        for new in [each for each in beneath(result) if each not in known][::-1]:
+            self.add(new, new)
+        return result
 
     def scale(self, node: Node, side: Form, depth: int) -> Term:
         """The load of a product's first scales. Its `detail` is the step from group to group,
@@ -238,8 +279,7 @@ class _Fuser:
             if self.lookup(node):
                 continue
             if node.kind in COSTLY:
-                reason = "a product needs all of it, and it is costly to repeat for each tile"
-                raise Cut(worth_storing(pending[node]), reason)
+                raise Cut(worth_storing(pending[node]), TOO_COSTLY)
             for source in (source for source in node.inputs if source not in pending):
                 pending[source] = source if node.label == "slice" else pending[node]
                 nodes.append(source)

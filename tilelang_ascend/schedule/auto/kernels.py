@@ -14,10 +14,12 @@ from ...ir.mlir import print_mlir
 from ...ir.sizes import as_attribute
 from ...ir.types import MemRef
 from ...target.chips import Chip
+from ..hfusion.split_k import split_k
 from .emit import emit
 from .footprint import Tiling
 from .graph import Buffer
 from .nest import Nest
+from .online.tilings import shares_of
 from .tiles import reloads, tilings
 
 _MOST_SEARCHED_TERMS = 100  # a longer chain is bound by its arithmetic, and slow to compile
@@ -77,7 +79,15 @@ def standalone(kernel: Kernel, source: Op, name: str, names: Sequence[str] = ())
         dict(zip(buffers, own)),
         dict(zip(scalars, own[len(buffers) :])),
     )
-    return abi.new_module(source.loc, [function])
+    module = abi.new_module(source.loc, [function])
+    share_out(function, kernel)
+    return module
+
+
+def share_out(function: Op, kernel: Kernel) -> None:
+    """Divide the walk of an emitted chain between the cores that it leaves idle, if it has one."""
+    if (shares := shares_of(kernel.nest, kernel.sizes, kernel.cores // abi.SUB_BLOCKS)) > 1:
+        split_k(function, shares)
 
 
 def choose_tiles(nest: Nest, source: Op, search: Search) -> Kernel:

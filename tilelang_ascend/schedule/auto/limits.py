@@ -14,13 +14,13 @@ from .graph import (
     Node,
     worth_storing,
 )
-from .nest import Nest, Term, beneath, cube_loops, points
+from .nest import Chain, Nest, Term, beneath, cube_loops, points
 
 _WIDEST_PRODUCT = 256  # columns of one Cube tile
 _CHEAP_PROLOGUE = 1 << 19  # element-ops that all cores repeat in less time than a launch takes
 _THINNEST_TILE = 64  # below this the Cube waits for its operands
 _LEAST_DEPTH = 1024  # of a share of a product
-_FEWEST_SHARES = 8  # that win back the time of one more launch
+_WORTH_A_LAUNCH = 6000  # steps along the inner axis of a thin tile
 _LEAST_SHARE = 4096  # elements that are worth a core of their own
 _BURST = 64  # elements of a row below which a block's transfers are slow
 
@@ -28,10 +28,24 @@ _BURST = 64  # elements of a row below which a block's transfers are slow
 def check_nest(nest: Nest, chip: Chip) -> None:
     """May rewrite a reduction or a product of the graph as the sum of partial results."""
     alone = len(nest.outputs) == 1
+    if nest.chain:
+        return _check_chain(nest, nest.chain)
     if alone:
         _check_depth(nest, chip)
     _check_products(nest)
-    _check_reductions(nest, chip, may_share=alone)
+    return _check_reductions(nest, chip, may_share=alone)
+
+
+def _check_chain(nest: Nest, chain: Chain) -> None:
+    product, scores = chain.product, chain.scores
+    for other in nest.find("matmul"):
+        if other is not product and other not in scores:
+            raise Cut(other.node, "two products want different tiles")
+    follows = [term for term in nest.find("reduce", "scan") if not term.chain]
+    if {*nest.loops} != {*product.loops} or any(x.over != product.columns for x in follows):
+        raise Cut(product.node, "its user needs more than one of its tiles at a time")
+    for each in (*scores, product):
+        _check_prologues(each, sides=(1,))  # a left operand is computed once for all steps
 
 
 def _check_products(nest: Nest) -> None:
@@ -58,10 +72,16 @@ def _check_depth(nest: Nest, chip: Chip) -> None:
     for term in (term for term in nest.find("matmul") if not term.share and not term.inputs[2:]):
         sides = [loop for loop in cube_loops(term)[:2] if loop]
         tiles = points(term.loops) // points(sides)
-        tiles *= math.prod(-(-loop.typical // _THINNEST_TILE) for loop in sides)
+        thin, square = (
+            tiles * math.prod(-(-loop.typical // size) for loop in sides)
+            for size in (_THINNEST_TILE, 2 * _THINNEST_TILE)
+        )
         depth = max((loop.typical for loop in term.over), default=1)
-        shares = min(chip.cube_cores // tiles, depth // _LEAST_DEPTH)
-        if shares >= _FEWEST_SHARES and term.node.element.bits == 32:
+        shares = min(chip.cube_cores // square, depth // _LEAST_DEPTH)
+        # Without shares there would be thinner tiles, each of which has less to load.
+        speed_up = shares * math.sqrt(square / thin)
+        saved = depth * (1 - 1 / speed_up) if shares > 1 else 0
+        if saved >= _WORTH_A_LAUNCH and term.node.element.bits == 32:
             reason = f"the result has too few tiles, so {shares} cores divide the inner axis"
             raise Cut(_share_out(term.node, shares), reason)
 
@@ -111,9 +131,10 @@ def _share_out(node: Node, shares: int) -> Node:
     return partial
 
 
-def _check_prologues(product: Term) -> None:
+def _check_prologues(product: Term, sides: tuple[int, ...] = (0, 1)) -> None:
     row, column, depth = cube_loops(product)
-    for node, term, across in zip(product.node.inputs, product.inputs, (column, row)):
+    for side in sides:
+        node, term, across = product.node.inputs[side], product.inputs[side], (column, row)[side]
         ops = sum(other.kind == "map" for other in beneath(term))
         others = [loop for loop in product.loops if loop not in term.loops and loop is not across]
         repeats = points(others) * -(-(across.typical if across else 1) // _WIDEST_PRODUCT)

@@ -100,6 +100,27 @@ class Term:
     buffer: Buffer | None = None
     as_of: float = 0  # a read sees the stores before this position
     detail: Any = None
+    chain: Chain | None = None
+
+
+@dataclass(eq=False)
+class Chain:
+    """Reductions that share one walk. See `online`.
+
+    The terms of `sums` and `product` are proportional to `exp(-rate * peak)`. If the nest cannot
+    be built so after all, `weights` go to GM.
+    """
+
+    peak: Term
+    rate: float
+    product: Term
+    weights: Node
+    sums: list[Term] = field(default_factory=list)
+
+    @property
+    def scores(self) -> list[Term]:
+        """The products that the maximum is taken of."""
+        return [term for term in beneath(self.peak) if term.kind == "matmul"]
 
 
 @dataclass(eq=False)
@@ -120,6 +141,10 @@ class Nest:
 
     def find(self, *kinds: str) -> list[Term]:
         return [term for term in self.terms if term.kind in kinds]
+
+    @property
+    def chain(self) -> Chain | None:
+        return next((term.chain for term in self.terms if term.chain), None)
 
     @property
     def reads(self) -> list[Term]:

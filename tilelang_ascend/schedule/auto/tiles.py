@@ -23,6 +23,7 @@ from .footprint import (
 )
 from .graph import RUNNING
 from .nest import Form, Loop, Nest, Term, cube_loops, points
+from .online.tilings import chain_tilings
 
 _CORE_BYTES = 40  # a cycle, between GM and one core
 _CHIP_BYTES = 900  # a cycle, between GM and all cores
@@ -41,6 +42,8 @@ def _ceil(a: int, b: int) -> int:
 
 def tilings(nest: Nest, chip: Chip) -> list[Tiling]:
     """Tilings that hold whole rows come before those that load them again."""
+    if nest.chain:
+        return chain_tilings(nest, nest.chain, chip)
     grid, room = grid_loops(nest), chip.capacity["UB"]
     if chip.register_bytes and nest.find("matmul"):
         room *= 2  # an epilogue's temporaries stay in registers
