@@ -26,7 +26,7 @@ The log comes in segments. After each, only the accesses that later ones can mee
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -34,7 +34,7 @@ import numpy as np
 
 from ...ir.numerics import Array
 from ...target.launch import Launch
-from ..machine.forms import FORGET, READ, WRITE
+from ..machine.forms import FORGET, READ
 from ..machine.log import NO_TURN, Segment
 from ..machine.refs import BlockBatch, Space
 from ..machine.state import Settings
@@ -59,6 +59,7 @@ from .accesses import (
 from .clocks import MEETINGS, UNITS, WIDTH, Step, Timeline, is_in_order, step_of, unpacked
 from .conflicts import Conflict, Conflicts
 from .footprints import runs_of, without
+from .history import History
 
 _LEAST_IN_GM = 2**16  # accesses that are worth a comparison before the launch ends
 _ON_CHIP = ("UB", "UB1", "L1", "L0A", "L0B", "L0C")
@@ -66,53 +67,6 @@ _ON_CHIP = ("UB", "UB1", "L1", "L0A", "L0B", "L0C")
 
 class SharedWorkspace(Exception):
     """A block left its own slice of the workspace, so one block cannot stand for others there."""
-
-
-def _always_ordered() -> Array:
-    """For two units: whether an access of the first precedes any later one of the second."""
-    cores, pipes = (np.array(column) for column in zip(*UNITS))
-    reads, scalar = pipes == "read", pipes == "S"
-    # A scalar read ends before its core goes on, and sees the scalar unit's own stores.
-    return np.asarray((cores[:, None] == cores) & (reads[:, None] | (scalar[:, None] & reads)))
-
-
-_ALWAYS_ORDERED = _always_ordered()
-
-
-@dataclass(frozen=True)
-class History:
-    """Accesses in the order of the log, of which the first `checked` have been compared."""
-
-    table: Array = field(default_factory=lambda: np.zeros((ROWS, 0), np.int64))
-    clocks: Array = field(default_factory=lambda: np.zeros((0, WIDTH), np.int32))
-    checked: int = 0
-
-    def __len__(self) -> int:
-        return int(self.table.shape[1])
-
-    def then(self, others: list[History]) -> History:
-        """With the accesses of `others`, which came later."""
-        others = [other for other in others if len(other)]
-        if not len(self) and len(others) == 1:
-            return others[0]
-        parts = [self, *others]
-        table = np.concatenate([part.table for part in parts], 1)
-        sizes = np.array([len(part.clocks) for part in parts])
-        table[CLOCK] += np.repeat(np.cumsum(sizes) - sizes, list(map(len, parts)))
-        if len(others) > 1:
-            later = table[:, len(self) :]
-            later[...] = later[:, np.lexsort((later[BLOCK], later[EVENT]))]
-        return History(table, np.concatenate([part.clocks for part in parts]), self.checked)
-
-    def only(self, frontier: Array) -> History:
-        """Of the same reads by one unit, the last is enough: what follows it follows them all."""
-        table = self.table[:, frontier]
-        key = table[[START, PATTERN, KIND, UNIT, BLOCK, TURN]]
-        order = np.lexsort(key)
-        repeated = order[:-1][(key[:, order[1:]] == key[:, order[:-1]]).all(0)]
-        table = np.delete(table, repeated[table[KIND][repeated] != WRITE], 1)
-        used, table[CLOCK] = np.unique(table[CLOCK], return_inverse=True)
-        return History(table, self.clocks[used], table.shape[1])
 
 
 @dataclass(frozen=True)
@@ -275,7 +229,7 @@ class RaceFinder:
         if in_gm:
             found = conflicts.unless_equal(partial(self._ordered_in_gm, history), self.stores)
         else:
-            found = conflicts.unordered(partial(_ordered_in_block, history))
+            found = conflicts.unordered(history.ordered_in_block)
         for conflict in found:
             self._report(conflict, in_gm)
         if not keep:
@@ -284,7 +238,7 @@ class RaceFinder:
 
     def _ordered_in_gm(self, history: History, a: Array, b: Array) -> Array:
         table = history.table
-        known = _ordered_in_block(history, a, b) & ~self._in_different_blocks(table, a, b)
+        known = history.ordered_in_block(a, b) & ~self._in_different_blocks(table, a, b)
         for kind, arrivals in enumerate(self._arrivals):
             if len(arrivals) > 1:
                 passed = history.clocks[table[CLOCK][b], len(UNITS) + kind]
@@ -363,11 +317,3 @@ def _stamped(
     in_gm[PATTERN] += listed.shapes[:, found.lanes][line[~own]].ravel()
     in_gm[BLOCK] = first + np.tile(found.lanes, shared.shape[1])
     return History(on_chip, clocks), History(in_gm, clocks[used])
-
-
-def _ordered_in_block(history: History, a: Array, b: Array) -> Array:
-    table = history.table
-    unit, other = table[UNIT][a], table[UNIT][b]
-    known = history.clocks[table[CLOCK][b], unit] >= table[TIME][a]
-    known |= (unit == other) & ((table[IN_ORDER][b] != 0) | (table[EVENT][a] == table[EVENT][b]))
-    return np.asarray(known | _ALWAYS_ORDERED[unit, other])

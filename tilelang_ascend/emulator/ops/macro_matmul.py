@@ -19,9 +19,9 @@ from ...ir.types import INDEX, Scalar
 from ...target.chips import FRACTAL_ROWS, SMALL_PRODUCT, Chip, fractal_columns, fractal_shape
 from ..machine.core import Core
 from ..machine.decoder import Decoder, Step
-from ..machine.log import Event, Instruction
+from ..machine.log import Instruction
 from ..machine.refs import Access, Ref, Staged, access_of, fractal_axes
-from .flags import each_id
+from .flags import each_id, event_of
 from .transfers import matrix
 from .views import dense
 
@@ -113,7 +113,7 @@ class MacroProduct:
     def _flag(self, core: Core, kind: str, source: str, target: str, number: Any) -> None:
         for flag in each_id(core, number):
             if flag != UNUSED:
-                event = Event(self.flags[kind, source, target], core.index, core.lanes, (flag,), ())
+                event = event_of(core, self.flags[kind, source, target], flag)
                 core.machine.chunk.events.append(event)
 
     def _piece(self, a: Ref, b: Ref) -> tuple[int, int]:
@@ -180,9 +180,7 @@ class MacroProduct:
                 [*targets, False if number else fresh, m, depth, n, total, *bias],
             )
             if -(-m // FRACTAL_ROWS) * -(-n // FRACTAL_ROWS) < SMALL_PRODUCT:
-                core.machine.chunk.events.append(
-                    Event(self.barrier, core.index, core.lanes, (0,), ())
-                )
+                core.machine.chunk.events.append(event_of(core, self.barrier, 0))
             self._flag(core, "set", "M", "MTE1", flag)
         for side in own:
             self._flag(core, "wait", "M", "MTE1", side)
