@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import linecache
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import ParamSpec, TypeVar
 
 _P = ParamSpec("_P")
@@ -86,7 +87,9 @@ class NeedsData(TileError):
 
 
 class CheckError(TileError):
-    """A fault found while running."""
+    """A fault found while running, or by a proof. Then `sizes` has the sizes that show it."""
+
+    sizes: Mapping[str, int] = MappingProxyType({})
 
 
 class RaceError(CheckError):

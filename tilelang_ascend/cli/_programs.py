@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import TileError
 from ..frontends.mlir.load import load
 from ..frontends.mlir.loaded import DynamicProgram
-from ..lang.markers import Spec
+from ..lang.markers import Size, Spec
 from ..runtime.kernel import Kernel
 from ..runtime.session import overriding
 from ._mlir_files import grid_of
@@ -21,12 +21,19 @@ from ._scripts import exit_status, run_file
 if TYPE_CHECKING:
     from ..runtime.program import Program
 
+_SIZE = r"(?:[0-9]+|\?|[A-Za-z_]\w*(?:(?:>=|<=|%)[0-9]+)*)"
+
 
 def configure_source(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", metavar="SOURCE", help="SCRIPT, SCRIPT:KERNEL or FILE.mlir")
     add("--target", help="a2 (default), a3, 950, or a chip's name")
-    add("--arg", action="append", default=[], help="an array such as 128x64:float16, or a number")
+    add(
+        "--arg",
+        action="append",
+        default=[],
+        help="an array such as 128x64:float16 or rows,64:float16, or a number",
+    )
     add("--grid", type=grid_of, help="x[,y[,z]], for an MLIR function that one block runs")
     add("--entry", help="the function to take from an MLIR file that has several")
     add("--const", action="append", default=[], metavar="NAME=VALUE", help="a tile.Const")
@@ -42,9 +49,25 @@ def _literal(text: str) -> Any:
 def _argument(text: str) -> Any:
     if array := re.fullmatch(r"((?:\d+x)*\d+)?:(\w+)", text):
         return Spec(tuple(map(int, re.findall(r"\d+", array[1] or ""))), array[2])
-    if not isinstance(_literal(text), int | float):
-        raise TileError(f"--arg {text}: write an array as 128x64:float16, or give a number")
-    return _literal(text)
+    if array := re.fullmatch(rf"((?:{_SIZE},)*{_SIZE}),?:(\w+)", text):
+        return Spec(tuple(map(_size, array[1].split(","))), array[2])
+    if isinstance(_literal(text), int | float):
+        return _literal(text)
+    if re.fullmatch(_SIZE, text) and "=" in text:
+        return _size(text)
+    raise TileError(
+        f"--arg {text}: write an array as 128x64:float16, or with open sizes as "
+        "rows,cols<=4096:float16; or give a number"
+    )
+
+
+def _size(text: str) -> Any:
+    """A number, `?`, or a name with bounds: `n>=1<=4096%16` is also a multiple of 16."""
+    if text.isdigit() or text == "?":
+        return int(text) if text.isdigit() else None
+    name, *rest = re.split("(>=|<=|%)", text)
+    fields = {">=": "min", "<=": "max", "%": "multiple_of"}
+    return Size(name, **{fields[sign]: int(n) for sign, n in zip(rest[::2], rest[1::2])})
 
 
 def given_arguments(arguments: argparse.Namespace) -> list[Any]:

@@ -41,6 +41,7 @@ from .arguments import (
 )
 from .blame import error_context
 from .estimates import Estimates, compiled_layouts, require_no_scalars
+from .proofs import Proof, prove
 from .session import session
 from .signature import actual_layout, check_outputs, scalar_value
 from .sizes import settle
@@ -147,6 +148,20 @@ class Program:
         from ..backends.routes import export  # not at import: few runs end on a device
 
         return export(self._compiled, route, estimated_seconds).text
+
+    @entry_point
+    def prove(self, *, seconds: float = 60) -> Proof:
+        """Prove for all allowed sizes that each access is in bounds, that no two blocks race, and
+        that no index overflows. Needs the extra `prove`.
+
+        A counterexample raises the error that a run would, with `.sizes`. What depends on data, or
+        takes the solver more than `seconds`, is listed in the result's `undecided`.
+        """
+        if not isinstance(seconds, int | float) or not 0 < seconds < 1e6:
+            raise TileError(f"seconds must be a number between 0 and a million, not {seconds!r}")
+        return prove(
+            self._compiled, self._launches, lambda args, sizes: self._preset(sizes)(*args), seconds
+        )
 
     @entry_point
     def __call__(self, *args: Any) -> Report:

@@ -17,6 +17,7 @@ from ...runtime.blame import blaming_file
 from ...runtime.cache import Specializer
 from ...runtime.open_sizes import open_program
 from ...runtime.program import Program
+from ...runtime.proofs import Proof
 from ...target.chips import Chip
 from .open_dims import OpenDims
 
@@ -51,6 +52,10 @@ class DynamicProgram(Program):
     @entry_point
     def estimate(self, *args: Any) -> Report:
         return self._specialised(args).estimate(*args) if args else self._latest.estimate()
+
+    @entry_point
+    def prove(self, *, seconds: float = 60) -> Proof:
+        return self._latest.prove(seconds=seconds)
 
     def _specialised(self, args: Sequence[Any]) -> Program:
         """`args` starts with the function's own arguments."""
