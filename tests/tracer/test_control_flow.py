@@ -125,6 +125,16 @@ def last_value_of_a_loop(X, N, Out):
 
 
 @case
+def a_name_is_used_again_for_an_edge_tile(X, N, Out):
+    for m in tile.grid(45, 8):
+        x = X[m, :16]
+        Out[m, :16] = x
+        for n in tile.steps(27, 16):
+            x = X[m, n]
+            Out[m, n] += x
+
+
+@case
 def a_column_from_data_is_broadcast(X, N, Out):
     for m in tile.grid(45, 8):
         at = N[m.start]

@@ -171,15 +171,18 @@ class Loop:
         remaining = iter(values)
         for tile in self.tiles.values():
             tile.rebind(next(remaining))
-        joined = {name: unpack(form, remaining) for name, form in self.forms.items()}
-        aliases.link(joined, self.aliases, self.paths)
-        return self.variables | joined
+        self._given = {name: unpack(form, remaining) for name, form in self.forms.items()}
+        aliases.link(self._given, self.aliases, self.paths)
+        return self.variables | self._given
+
+    def _next_form(self, op: Op, name: str, new: Form) -> Form:
+        given, beyond = self._given[name], carried.outside(new, op)
+        if isinstance(beyond, Unset) and isinstance(given, Tile) and given.storage.last_read < 0:
+            return beyond  # the body only reuses the name, so the two shapes need not agree
+        return carried.outside(join(self.forms[name], new, True), op)
 
     def _settled(self, op: Op, after: Variables, opened: Region) -> bool:
-        forms = {
-            name: carried.outside(join(form, form_of(after[name]), True), op)
-            for name, form in self.forms.items()
-        }
+        forms = {name: self._next_form(op, name, form_of(after[name])) for name in self.forms}
         tiles = self.tiles | {key: tile for key, (tile, _) in opened.changed.items()}
         settled = forms == self.forms and len(tiles) == len(self.tiles)
         self.forms, self.tiles = forms, tiles
