@@ -227,3 +227,13 @@ def test_a_kernel_whose_text_is_gone_is_refused(module):
     edit(made, "= 2", "= 30")
     with pytest.raises(tile.CompileError, match="has changed since `plain` was defined"):
         result(tile.kernel(made.plain))
+
+
+def test_a_scalar_argument_counts_by_its_bits_however_numpy_prints_it():
+    @tile.kernel
+    def fill(X, Out, s):
+        Out[:] = X * s
+
+    with np.printoptions(legacy="1.13"):
+        for s in (1000.00006, 1000.0001, 0.0, -0.0):
+            assert result(fill, s) == np.full(2, s, np.float32).tobytes()

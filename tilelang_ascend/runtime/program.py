@@ -31,6 +31,7 @@ from ..ir.mlir import print_mlir
 from ..ir.numerics import Array
 from ..ir.parameters import Layout, Parameter, parameters_of
 from ..options import Options
+from ..tracer.outside.keys import key_of
 from .arguments import (
     as_array,
     bytes_of,
@@ -335,7 +336,7 @@ class Program:
         origins = Origins() if nan_check else None
         for launch in self._launches:
             binding = self._bind(launch, given, layouts, memory, scratch)
-            scalars = [repr(value) for value in binding.values if not isinstance(value, Ref)]
+            scalars = [key_of(value) for value in binding.values if not isinstance(value, Ref)]
             key = (launch, checks, nan_check, self._batch, *scalars, *layouts.values())
             left = runs[-1][1].blank if runs else {}
             blank = {at: left.get(at, np.array([[0, len(data)]])) for at, data in scratch.items()}
