@@ -1,8 +1,12 @@
 """The `tile-ascend` command."""
 
+import json
+import os
+import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from tilelang_ascend.cli import main
@@ -105,3 +109,66 @@ def test_mistakes(args, message, capsys):
 def test_targets(capsys):
     assert main(["targets"]) == 0
     assert "Ascend950PR_9589  950" in capsys.readouterr().out
+
+
+SQUARE = """func.func @f(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %y = arith.mulf %x, %x : tensor<8xf32>
+  return %y : tensor<8xf32>
+}"""
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        "run --html f.mlir f.mlir",
+        "run --json link f.mlir",
+        "run --json data.txt s.py --data=data.txt",
+        "run --trace arg1.npy f.mlir arg1.npy",
+        "run --json out --html out f.mlir",
+        "run f.mlir arg1.npy --save .",
+        "run f.mlir arg1.npy ./arg1.npy",
+        "build -o . --route hivm f.mlir",
+    ],
+)
+def test_no_input_is_overwritten(tmp_path, monkeypatch, capsys, args):
+    monkeypatch.chdir(tmp_path)
+    for name, text in (("f.mlir", SQUARE), ("s.py", SCRIPT), ("data.txt", "precious")):
+        (tmp_path / name).write_text(text)
+    os.link("f.mlir", "link")
+    np.save("arg1.npy", np.arange(8, dtype=np.float32))
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert main(args.split()) == 1
+    assert re.search("a file each|overwrite|write over", capsys.readouterr().err)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_constant_is_applied_or_refused(script, capsys):
+    assert main(["compile", "--stage=ast", script, "--const", "BLOCK=4"]) == 0
+    assert "X.shape[0], 4" in capsys.readouterr().out
+    for source in ([script], [f"{script}:double", *["--arg=8:float32"] * 2], ["f.MLIR"]):
+        assert main(["compile", *source, "--const", "NOPE=3"]) == 1
+        assert "no tile.Const of that name" in capsys.readouterr().err
+
+
+def test_compile_shows_what_a_failing_script_compiled_and_fails(tmp_path, capsys):
+    (tmp_path / "s.py").write_text(SCRIPT.replace("sys.exit(", "raise RuntimeError("))
+    assert main(["compile", str(tmp_path / "s.py")]) == 1
+    assert "hivm.hir.vmul" in capsys.readouterr().out
+
+
+def test_the_work_outlives_a_closed_pipe(tmp_path):
+    (tmp_path / "F.MLIR").write_text(SQUARE)
+    reader, writer = os.pipe()
+    os.close(reader)
+    args = [sys.executable, "-um", "tilelang_ascend", "run", "--json", "r.json", "F.MLIR"]
+    done = subprocess.run(args, stdout=writer, stderr=subprocess.PIPE, cwd=tmp_path)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert json.loads((tmp_path / "r.json").read_text())["reports"]
+
+
+def test_json_alone_goes_to_standard_output_whatever_the_console(tmp_path):
+    (tmp_path / "s.py").write_text(SCRIPT.replace("double", "加倍"), encoding="utf-8")
+    console = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = command("run", "--json", "/dev/stdout", tmp_path / "s.py", env=console)
+    assert json.loads(done.stdout)["reports"][0]["kernel"] == "加倍" and "GM -> UB" in done.stderr

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +13,11 @@ from ..errors import TileError
 from ..frontends.mlir.load import load
 from ..frontends.mlir.loaded import DynamicProgram
 from ..lang.markers import Size, Spec
-from ..runtime.kernel import Kernel
+from ..runtime.kernel import SPLIT_K, Kernel
 from ..runtime.session import overriding
+from ._console import is_mlir
 from ._mlir_files import grid_of
-from ._scripts import exit_status, run_file
+from ._scripts import exit_status, run_file, status_of
 
 if TYPE_CHECKING:
     from ..runtime.program import Program
@@ -93,9 +94,25 @@ class Calls:
         return self.first.get(program._compiled.hivm)
 
 
+def _constant(text: str) -> tuple[str, Any]:
+    name, sign, value = text.partition("=")
+    if not sign:
+        raise TileError(f"--const {text}: write NAME=VALUE")
+    return name, _literal(value)
+
+
+def _require_known(consts: Iterable[str], known: Collection[str], owner: str) -> None:
+    for name in consts:
+        if name not in known:
+            listed = f"; it has {', '.join(sorted(known))}" if known else ""
+            raise TileError(f"--const {name}: {owner} has no tile.Const of that name{listed}")
+
+
 def programs_of(arguments: argparse.Namespace) -> list[Program]:
     source: str = arguments.source
-    if source.endswith(".mlir"):
+    consts = dict(map(_constant, arguments.const))
+    if is_mlir(source):
+        _require_known(consts, (), source)
         program = load(source, arguments.target, arguments.grid, entry=arguments.entry)
         if isinstance(program, DynamicProgram) and arguments.arg:
             program = program._specialised([*map(_argument, arguments.arg)])
@@ -104,20 +121,29 @@ def programs_of(arguments: argparse.Namespace) -> list[Program]:
     if not (script and name.isidentifier()):
         script, name = source, ""
     if name and arguments.arg:
-        kernel = run_file(script, name="__kernels__").get(name)
+        defined: dict[str, Any] = {}
+        if status_of(lambda: defined.update(run_file(script, name="__kernels__"))):
+            raise TileError(f"{script} failed")
+        kernel = defined.get(name)
         if not isinstance(kernel, Kernel):
             raise TileError(f"{script} defines no kernel called `{name}`")
-        consts = {
-            key: _literal(text) for key, _, text in (c.partition("=") for c in arguments.const)
-        }
+        _require_known(consts.keys() - {SPLIT_K}, kernel._consts, f"`{name}`")
         return [kernel.compile(*map(_argument, arguments.arg), target=arguments.target, **consts)]
     found: list[Program] = []
-    with overriding(on_compile=found.append, target=arguments.target or "a2"):
-        status = exit_status(script, [])
+    known: set[str] = set()
+
+    def override(kernel: str, given: dict[str, Any]) -> dict[str, Any]:
+        known.update(names := given if name in ("", kernel) else ())
+        return given | {key: value for key, value in consts.items() if key in names}
+
+    target = arguments.target or "a2"
+    with overriding(on_compile=found.append, target=target, on_constants=override):
+        status = arguments.script_status = exit_status(script, [])
     programs = [program for program in found if name in ("", program._compiled.name)]
     if not programs:
         reason = (
             "failed" if status else "launches no such kernel; name one as SCRIPT:KERNEL, with --arg"
         )
         raise TileError(f"{script} {reason}")
+    _require_known(consts, known, source)
     return programs

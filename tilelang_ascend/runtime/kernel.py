@@ -19,7 +19,7 @@ from ..target.chips import chip_named
 from ..tracer.outside.keys import Identity, key_of
 from ..tracer.source import remember, signature_of
 from .arguments import as_array, kind_of
-from .session import default_target
+from .session import default_target, session
 from .specs import open_kinds
 
 if TYPE_CHECKING:
@@ -117,6 +117,8 @@ class Kernel:
             for n, v in bound.arguments.items()
             if n in fixed
         }
+        if override := session().on_constants:
+            consts = override(function.__name__, consts)
         return arguments, consts | ({SPLIT_K: shares} if shares > 1 else {})
 
     def _without_shares(self, keywords: dict[str, Any]) -> tuple[dict[str, Any], int]:

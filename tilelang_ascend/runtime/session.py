@@ -25,6 +25,8 @@ class Session:
     estimate_only: bool = False  # launches write nothing, and report their estimate
     on_compile: Callable[[Any], None] | None = None  # is given each new `Program`
     on_launch: Callable[[Any, Sequence[Any]], None] | None = None  # a `Program` and its arguments
+    # Is given a kernel's name and its constants, and says which to use.
+    on_constants: Callable[[str, dict[str, Any]], dict[str, Any]] | None = None
     strict_devices: bool = False  # refuse host tensors, as a device does, rather than warn
     vendor_check: bool = False  # each Triton kernel goes through Huawei's compiler too
     # While a graph is captured, it is given each launch to make, and the arrays that it may write.
