@@ -23,6 +23,7 @@ class Options:
     in_place: bool = True
     prune_sync: bool = True
     register_fusion: bool = True
+    exact_reciprocals: bool = True
     backend: Literal["tile", "bishengir"] = "tile"
 
     def __post_init__(self) -> None:

@@ -128,6 +128,15 @@ def test_the_approximate_instruction_is_not_used(dtype):
     assert "vrsqrt" not in program.mlir() and "vrec" not in program.mlir()
 
 
+def test_a_tile_with_no_room_for_the_division_gets_the_instruction_and_a_warning():
+    x = np.full((1, 40_000), 4, f32)
+    program = by_rows.compile(x, x, x, F=inverse_root, ROWS=1)
+    assert "without `exact_reciprocals`" in program.remarks[-1]
+    with pytest.warns(tile.DeviceWarning, match=r"(?s)3e-3.*tile.rsqrt"):
+        program(x, x, out := x * 0)
+    assert (out == 0.5).all()
+
+
 @pytest.mark.parametrize("name", ["vrsqrt", "vrec"])
 def test_loaded_hivm_that_uses_it_gets_a_warning(name, tmp_path):
     x = np.ones((8, 8), f32)

@@ -142,6 +142,16 @@ def test_stores_that_overlap_in_part_are_compared_where_they_do():
 
 
 @pytest.mark.parametrize("target", TARGETS)
+def test_threads_that_do_tile_arithmetic_race_too(target):
+    def halves(X, Out, i):
+        Out[i // 2] = tile.exp(X[i]) * 2
+
+    x = normal(f32, 4, 16)
+    with pytest.raises(tile.RaceError, match=r"thread 0 writes .* thread 1 writes"):
+        among_threads(x, x * 0, STEP=halves, target=target)
+
+
+@pytest.mark.parametrize("target", TARGETS)
 def test_threads_race_in_a_buffer_that_they_share(target):
     @tile.kernel
     def neighbours(X, Out, REACH: tile.Const):

@@ -254,6 +254,7 @@ class Machine:
             shared = type(to.space) is int or core.issued is not None
             if stores and shared and instruction.compute and not instruction.atomic:
                 values = instruction.compute(*(self.peek(x, event.lanes) for x in event.ins))
+                values = values[0] if type(values) is tuple else values
                 stores.add_tile(self.position, self.chunk.first, event.lanes, to, values)
 
     def _issue_inside(

@@ -100,8 +100,8 @@ _RELEASED_NAMES = {
 PASSES = {step.name: step for step in PREPARATION + LOWERING}
 PASSES |= {old: PASSES[name] for old, name in _RELEASED_NAMES.items()}
 
-# These trade memory for speed, so a kernel that overflows gives them up in turn.
-_FALLBACKS = ("cv_pipeline", "hoist", "register_fusion")
+# These trade memory for speed or for digits, so a kernel that overflows gives them up in turn.
+_FALLBACKS = ("cv_pipeline", "hoist", "register_fusion", "exact_reciprocals")
 
 
 @dataclass(frozen=True)
@@ -157,6 +157,8 @@ def _lower_function(
 ) -> tuple[Options, list[Op]]:
     left = [name for name in _FALLBACKS if getattr(options, name)]
     left = [name for name in left if chip.registers or name != "register_fusion"]
+    if not any(op.case("fun") in chip.approximates for op in function.walk()):
+        left = [name for name in left if name != "exact_reciprocals"]
     while True:
         try:
             with attempt():

@@ -22,7 +22,7 @@ _FLUSHED: ContextVar[dict[Op, DeviceWarning] | None] = ContextVar("flushed", def
 
 
 def inexact_instructions(launch: Launch) -> Iterator[DeviceWarning]:
-    """Only HIVM that was loaded has them. The compiler emits exact sequences."""
+    """The compiler emits exact sequences for them, unless those do not fit."""
     for function in dict.fromkeys(launch.functions.values()):
         for op in function.walk():
             entry = of_hivm(op)

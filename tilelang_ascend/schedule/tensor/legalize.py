@@ -47,6 +47,7 @@ _NAMES = {F8E4M3: "float8_e4m3", F8E5M2: "float8_e5m2"}
 
 def legalize(function: Op, context: Context) -> None:
     chip = context.chip
+    avoided = chip.approximates if context.options.exact_reciprocals else ()
     for op in () if chip.scaled_types else function.find(SCALED_MATMUL):
         others = where_to_find(lambda other: bool(other.scaled_types))
         raise CompileError(f"the Cube of {chip.name} has no scaled product{others}", op.loc)
@@ -56,7 +57,7 @@ def legalize(function: Op, context: Context) -> None:
             b, to = HivmBuilder.before(op), op.result.element
             unsigned = op.case("cast") == "cast_unsigned"
             op.replace_with(cast(b, chip, op["src"], to, op.case("round_mode", "rint"), unsigned))
-        elif op.results and (entry := of_hivm(op)) and entry.name in chip.approximates:
+        elif op.results and (entry := of_hivm(op)) and entry.name in avoided:
             _divide_exactly(op, entry.name, chip)
         elif op.results and (wide := _working_type(op, chip)):
             _widen(op, wide, chip)
