@@ -34,6 +34,7 @@ from ..options import Options
 from ..tracer.outside.keys import key_of
 from .arguments import (
     as_array,
+    backup,
     bytes_of,
     from_layout,
     in_layout,
@@ -198,7 +199,7 @@ class Program:
         staged = {at: in_layout(array, layouts[at]) for at, array in arrays.items()}
         memory = {at: bytes_of(array, layouts[at]) for at, array in staged.items()}
         outputs = [p.position for p in self._own if p.written]
-        saved = {at: arrays[at].copy() for at in outputs}
+        saved = {at: backup(arrays[at]) for at in outputs}
         found: list[CheckError | DeviceWarning] = [*self._compiled.warnings]
         try:
             with self._blame():
@@ -337,7 +338,14 @@ class Program:
         for launch in self._launches:
             binding = self._bind(launch, given, layouts, memory, scratch)
             scalars = [key_of(value) for value in binding.values if not isinstance(value, Ref)]
-            key = (launch, checks, nan_check, self._batch, *scalars, *layouts.values())
+            key: tuple[Any, ...] = (
+                launch,
+                checks,
+                nan_check,
+                self._batch,
+                *scalars,
+                *layouts.values(),
+            )
             left = runs[-1][1].blank if runs else {}
             blank = {at: left.get(at, np.array([[0, len(data)]])) for at, data in scratch.items()}
             key += tuple(gaps.tobytes() for gaps in blank.values())
