@@ -7,6 +7,8 @@ from matmul import matmul
 from support import assert_close, matches_eager, normal
 
 import tilelang_ascend as tile
+from tilelang_ascend.backends.routes import export
+from tilelang_ascend.runtime.program import estimated_seconds
 
 f16, f32 = np.float16, np.float32
 
@@ -65,6 +67,13 @@ def test_larger_handovers_make_attention_faster(target, tiles, gain):
         for BM, BN in ((128, 128), tiles)
     )
     assert large < gain * small
+
+
+def test_the_route_pto_keeps_the_gain():
+    specs = [tile.Spec((6, 8192, 128), f16)] * 4
+    program = attention.compile(*specs, target="a3", BM=256, BN=512)
+    shipped = export(program._compiled, "pto", estimated_seconds).shipped
+    assert estimated_seconds(shipped) < 1.02 * program.estimate().seconds
 
 
 def test_more_buffers_are_not_slower():
