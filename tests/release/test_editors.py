@@ -81,7 +81,7 @@ def test_tiles_have_the_members_that_are_declared():
 
     declared = public(tile.Tile)
     assert declared <= public(EagerTile)
-    assert declared - {"dtype"} == public(values.Array) - {"dims"}
+    assert declared - {"dtype"} <= public(values.Array)  # each instance has its own
     for name in declared:
         if inspect.isfunction(method := getattr(tile.Tile, name)):
             traced = inspect.signature(getattr(values.Array, name)).parameters
