@@ -53,7 +53,7 @@ ROUTINES: dict[str, Routine] = {
     "div": Routine(_BINARY, FLOATS, "Div.md"),
     "pow": Routine(_BINARY, (*FLOATS, "int32"), "pull request 1636", takes_tmp=True),
     **_each("exp ln abs reciprocal sqrt rsqrt", Routine(_UNARY, FLOATS, "pull request 1636")),
-    "relu": Routine(_UNARY, FLOATS, "docs/language/tile_relu.md"),
+    "relu": Routine(_UNARY, (*FLOATS, "int32"), "Relu.md"),
     "leaky_relu": Routine(_SCALAR, FLOATS, "LeakyRelu.md"),
     "axpy": Routine(_SCALAR, FLOATS, "docs/language/tile_axpy.md"),
     "mul_add_dst": Routine(_BINARY, FLOATS, "MulAddDst.md", other_type="dst"),
