@@ -322,7 +322,7 @@ def test_scalar_stores_go_through_cache_lines():
     assert "stale bytes" in scalar_stores(16, copied=True)
 
 
-def copying(shape, dtype="float32", blocks=1, atomic=False):
+def copying(shape, dtype="float32", blocks=1, atomic=False, planned=True):
     @T.prim_func
     def main(X: T.Tensor(shape, dtype), Y: T.Tensor(shape, dtype)):
         with T.Kernel(blocks, threads=1, is_npu=True):
@@ -333,7 +333,8 @@ def copying(shape, dtype="float32", blocks=1, atomic=False):
             else:
                 T.copy(x, Y)
 
-    return tilelang.compile(main, out_idx=[1], pass_configs=AUTO)(np.ones(shape, dtype))
+    configs = {**AUTO, KEYS.TL_ASCEND_MEMORY_PLANNING: planned}
+    return tilelang.compile(main, out_idx=[1], pass_configs=configs)(np.ones(shape, dtype))
 
 
 def test_the_limits_of_copies_and_memory():
@@ -342,6 +343,8 @@ def test_the_limits_of_copies_and_memory():
         copying((4096, 8))
     with pytest.raises(tile.CapacityError, match="196,352 beside those that TileLang reserves"):
         copying((49152,))
+    with pytest.warns(tile.DeviceWarning, match="last 256 bytes"):
+        assert copying((49152,), planned=False).all()
     with pytest.raises(tile.CompileError, match="atomic_add has no form for int64"):
         copying((8,), "int64", atomic=True)
 

@@ -150,14 +150,14 @@ def _settled_trace(kernel: PrimFunc, settings: Settings, call: Call, facts: Infe
 
 
 def translate(kernel: PrimFunc, settings: Settings, call: Call) -> Source:
-    facts = InferredFacts()
+    facts, has_reserve = InferredFacts(), settings.dialect != NPUIR and settings.family != "950"
     for text in settings.warnings:
         warn(text, kernel.source.location(kernel.source.tree))
 
-    def hfusion(shared: bool = False, as_values: bool = False) -> Op:
+    def hfusion(shared: bool = False, as_values: bool = False, reserves: bool = True) -> Op:
         facts.as_values = as_values
         function = _settled_trace(kernel, settings, call, facts)
-        if settings.dialect != NPUIR and settings.family != "950":
+        if reserves and has_reserve:
             function.attrs[tile.RESERVED_BYTES] = RESERVED_BYTES.value
         if settings.dialect != NPUIR and not SyncPolicy.of(function).manual_cross:
             function.attrs[tile.CONCURRENT_CORES] = UNIT
@@ -170,7 +170,17 @@ def translate(kernel: PrimFunc, settings: Settings, call: Call) -> Source:
             launch.attrs[tile.BOTH_VECTOR_CORES] = UNIT
         return module
 
+    def with_reserve() -> Op:
+        warn(
+            f"this kernel needs the last {RESERVED_BYTES.value} bytes of UB or L1, which TileLang "
+            f"reserves ({RESERVED_BYTES.source}). Only its memory planning refuses that.",
+            kernel.source.location(kernel.source.tree),
+        )
+        return hfusion(reserves=False)
+
     fallbacks = []
+    if has_reserve and not settings.shares_memory:
+        fallbacks.append(Fallback("the reserved bytes are used", with_reserve))
     if settings.shares_memory:
         fallbacks.append(Fallback("buffers share memory inside loops", lambda: hfusion(True)))
     if settings.dialect == NPUIR and not settings.sync.manual:
