@@ -12,11 +12,12 @@ from ..support.jobs import Lost, results
 from .judge import Setting, Verdict, judge_source
 from .kernels import random_kernel
 from .mutate import judge_mutant, mutant
+from .open_sizes import opened
 from .python_programs import random_program
 from .shrink import shrink
 
 OPTIMISATIONS = [f.name for f in fields(Options) if f.default is True and f.name != "checks"]
-OWN_ROUTES = (*["run"] * 14, "hivm", "hfusion", "hfusion")
+OWN_ROUTES = (*["run"] * 11, *["open"] * 3, "hivm", "hfusion", "hfusion")
 ALL_ROUTES = (*OWN_ROUTES, "verify", "verify", "vendor")
 PYTHON_ROUTES = (*["run"] * 17, "change", "hivm", "hfusion")
 MUTANTS = ("mutant",)
@@ -51,7 +52,8 @@ def _source(seed: int, setting: Setting) -> str:
     if setting.grammar == "python":
         return random_program(seed)
     mutated = setting.route in MUTANTS
-    return mutant(seed) if mutated else random_kernel(seed, float8=setting.target == "950")
+    source = mutant(seed) if mutated else random_kernel(seed, float8=setting.target == "950")
+    return opened(source) if setting.route == "open" else source
 
 
 def _judge(source: str, setting: Setting) -> Verdict:

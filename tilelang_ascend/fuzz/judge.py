@@ -11,7 +11,7 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,8 @@ from .vendor import verifier_complaint
 # "run" is the usual way. "hivm" and "hfusion" print that stage, read it back and run it.
 # "verify" also shows both stages to the vendor's verifier; "vendor" lowers with its compiler.
 # "change" launches, changes what the kernel read, and launches again.
-ROUTES = ("run", "hivm", "hfusion", "verify", "vendor", "change")
+# "open" compiles once with open sizes, and launches at two sets of them.
+ROUTES = ("run", "hivm", "hfusion", "verify", "vendor", "change", "open")
 _UNRELATED = ("pass", "both fail", "refused", "invalid")
 _PYTHONS_ERRORS = (ArithmeticError, ValueError, UnboundLocalError)
 _OUTSIDE_FILE = "<outside>"
@@ -73,6 +74,17 @@ class Given:
     shape: tuple[int, ...]
     layout: str
     extremes: bool = False
+    opened: tuple[int, ...] = ()  # the axes that the route "open" leaves open
+
+    def spec(self) -> tile.Spec:
+        """Axes of one length are one size. Odd ones have a bound, so that a tile may hold one."""
+        sizes = [tile.Size(f"n{n}", max=n + 5 if n % 2 else None) for n in self.shape]
+        shape = [sizes[at] if at in self.opened else n for at, n in enumerate(self.shape)]
+        return tile.Spec(tuple(shape), self.dtype)
+
+    def shorter(self) -> Given:
+        shape = (n * 2 // 3 if at in self.opened else n for at, n in enumerate(self.shape))
+        return replace(self, shape=tuple(shape), extremes=False)
 
     def array(self, name: str) -> Any:
         """Small whole numbers, which depend on the name alone and so survive shrinking."""
@@ -88,9 +100,9 @@ class Given:
         return np.asfortranarray(values) if self.layout == "transposed" else values
 
 
-def given(dtype: str, *shape: int, layout: str = "dense", extremes: bool = False) -> Given:
+def given(dtype: str, *shape: int, layout: str = "dense", **more: Any) -> Given:
     """The annotation that describes an argument of a case."""
-    return Given(dtype, shape, layout, extremes)
+    return Given(dtype, shape, layout, **more)
 
 
 @functools.cache
@@ -120,8 +132,11 @@ def defined(source: str) -> Iterator[Callable[..., None]]:
 
 def arguments_of(function: Callable[..., None]) -> dict[str, Any]:
     """A parameter's annotation describes an array, or is the number to pass."""
-    kinds = function.__annotations__.items()
-    return {name: kind.array(name) if isinstance(kind, Given) else kind for name, kind in kinds}
+    return _values(function.__annotations__)
+
+
+def _values(kinds: dict[str, Any]) -> dict[str, Any]:
+    return {name: x.array(name) if isinstance(x, Given) else x for name, x in kinds.items()}
 
 
 def judge_source(source: str, setting: Setting) -> Verdict:
@@ -132,6 +147,8 @@ def judge_source(source: str, setting: Setting) -> Verdict:
         reference = _define(compile(text, "<oracle>", "exec", dont_inherit=True), oracle.TILE)
         kernel = tile.kernel(function)
         verdict = _judge(kernel, reference, setting)
+        if setting.route == "open" and verdict.kind == "pass":
+            verdict = _judge_shorter(kernel, reference, setting)
         for change in outside.changes_for(source) if setting.route == "change" else ():
             if verdict.kind == "pass":
                 for module in (function.__globals__, reference.__globals__):
@@ -144,6 +161,26 @@ def judge(function: Callable[..., None], setting: Setting) -> Verdict:
     """Against eager mode: for a kernel whose text is not at hand, or that NumPy cannot run."""
     kernel = tile.kernel(function)
     return _judge(kernel, kernel.eager, setting)
+
+
+def _judge_shorter(
+    kernel: tile.Kernel, reference: Callable[..., None], setting: Setting
+) -> Verdict:
+    """Numbers in the kernel's text may not suit these sizes, so only a wrong result is a fault."""
+    kinds = kernel._traced_function.__annotations__
+    kinds = {name: x.shorter() if isinstance(x, Given) else x for name, x in kinds.items()}
+    expected, found = (_values(kinds) for _ in range(2))
+    try:
+        reference(*expected.values())
+    except Exception:
+        return Verdict("pass")
+    try:
+        _run(kernel, list(found.values()), setting)
+    except tile.InternalError as error:
+        return Verdict("InternalError", str(error))
+    except tile.TileError:
+        return Verdict("pass")
+    return _compare(expected, found)
 
 
 def _judge(kernel: tile.Kernel, reference: Callable[..., None], setting: Setting) -> Verdict:
@@ -180,10 +217,12 @@ def _run(kernel: tile.Kernel, arrays: list[Any], setting: Setting) -> Verdict | 
     switches: dict[str, Any] = {setting.off: False} if setting.off else {}
     options, target = tile.Options(**switches), setting.target
     options = tile.Options(backend="bishengir") if setting.route == "vendor" else options
+    kinds = kernel._traced_function.__annotations__.values()
+    specs = [x.spec() if isinstance(x, Given) and x.opened else y for x, y in zip(kinds, arrays)]
     try:
-        program = kernel.compile(*arrays, target=target, options=options)
+        program = kernel.compile(*specs, target=target, options=options)
     except tile.CompileError as error:
-        if setting.route != "vendor":
+        if setting.route != "vendor" and not (setting.route == "open" and _is_a_limit(error)):
             raise
         return Verdict("refused", str(error))
     for stage in ("hfusion", "hivm") if setting.route == "verify" else ():

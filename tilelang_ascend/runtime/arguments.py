@@ -110,11 +110,8 @@ def in_layout(array: Array, layout: Layout) -> Array:
     if strides_of(array) == layout.strides:
         return array
     size = layout.dtype.itemsize
-    staged = np.lib.stride_tricks.as_strided(
-        np.zeros(span_of(layout), layout.dtype),
-        layout.shape,
-        [stride * size for stride in layout.strides],
-    )
+    steps = [stride * size for stride in layout.strides]
+    staged = np.ndarray(layout.shape, layout.dtype, bytearray(span_of(layout) * size), 0, steps)
     staged[...] = array
     return staged
 

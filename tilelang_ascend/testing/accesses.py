@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,7 +25,14 @@ class Touch:
 
 def array_parameters(report: Report) -> dict[str, Parameter]:
     functions = [f for launch, _ in report._runs for f in launch.functions.values()]
-    return {p.name: p for p in parameters_of(functions, 0) if p.role == "user" and p.layout}
+    arrays = [p for p in parameters_of(functions, 0) if p.role == "user" and p.layout]
+    called = report._call.arguments  # with numbers for the sizes that the program leaves open
+    return {p.name: replace(p, layout=called[p.name]) if _is_open(p) else p for p in arrays}
+
+
+def _is_open(parameter: Parameter) -> bool:
+    shape = parameter.layout.shape if parameter.layout else ()
+    return not all(isinstance(size, int | None) for size in shape)
 
 
 def has_log(report: Report) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..emulator.report.report import Report
-from ..errors import CompileError, TileError
+from ..errors import CheckError, CompileError, TileError
 from ..ir.numerics import Array, is_float
 from ..lang.dtypes import as_dtype
 from ..options import Options
@@ -20,6 +20,7 @@ from ..runtime.program import Program
 from ..support import tolerance as limits
 from . import accesses, data
 from .notation import Argument, axis_names, parse, size_of
+from .programs import open_program
 
 Reference = Callable[..., Any]
 
@@ -129,7 +130,16 @@ class _Run:
 
     def _launch(self, arguments: list[Any], options: Options) -> tuple[Program, Report]:
         keywords = {"target": self.case.target, "options": options, **self.case.consts}
-        return self.kernel.compile(*arguments, **keywords), self.kernel(*arguments, **keywords)
+        failure = None
+        if program := open_program(self.kernel, self.notation, arguments, keywords):
+            try:
+                return program, program(*arguments)
+            except TileError as error:  # fixed sizes may name the fault sooner, and better
+                failure = error if isinstance(error, CheckError) else None
+        found = self.kernel.compile(*arguments, **keywords), self.kernel(*arguments, **keywords)
+        if failure:
+            raise failure
+        return found
 
     def _eager(self) -> list[Array]:
         arguments = self.case.arguments()

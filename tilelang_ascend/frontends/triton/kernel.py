@@ -1,10 +1,10 @@
-"""Stands in for Triton's compiled kernel. It becomes a `Program` once the grid is known."""
+"""Stands in for Triton's compiled kernel. It becomes a `Program` at its first launch."""
 
 from __future__ import annotations
 
 import copy
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,9 +17,11 @@ from ...errors import TileError, entry_point
 from ...ir import abi, tile
 from ...ir.attributes import UNIT
 from ...ir.core import Op
+from ...ir.index import Index, OpenSize
 from ...ir.mlir import print_mlir
 from ...ir.types import I1, Scalar
 from ...runtime.cache import Specializer
+from ...runtime.open_sizes import open_program
 from ...runtime.program import Program
 from ...runtime.session import session
 from ...target.chips import Chip, chip_named
@@ -31,6 +33,8 @@ from .options import Backend, effective, ignored, schedule_options, vendor_flags
 from .pointers import Aliases, memory_behind, share_storage
 from .ttir import to_linalg
 from .vendor_check import check_with_vendor
+
+_GRID_AXES = ("grid_x", "grid_y", "grid_z")
 
 
 class CompiledKernel:
@@ -99,26 +103,36 @@ class CompiledKernel:
         ]
 
     def _program(self, grid: tuple[int, ...], aliases: Aliases) -> Program:
-        def hfusion(lean: bool = False, flat: bool = False) -> Op:
+        """The grid stays open, but for axes of one block that the kernel does not ask about."""
+        ids = abi.KernelSignature(abi.functions(self._module)[0]).block_ids
+        sizes = {
+            OpenSize(name, 1, typical=extent): extent
+            for name, extent, block in zip(_GRID_AXES, grid, ids)
+            if extent > 1 or block.users
+        }
+
+        def hfusion(forms: Mapping[str, Index], lean: bool = False, flat: bool = False) -> Op:
             module = self._module.clone()
             if lean:
                 keep_nan_in_reductions(module)
-            module = to_hfusion(module, self._names, grid, aliases)
+            module = to_hfusion(module, self._names, [forms.get(n, 1) for n in _GRID_AXES], aliases)
             if flat:
                 abi.functions(module)[0].attrs[tile.FLAT_TILES] = UNIT
             return module
 
-        def source() -> Source:
+        def source(forms: Mapping[str, Index]) -> Source:
             repeat(self._said)
             repeat(self._vendor_verdict(chip))
-            lean = Fallback("reductions do not skip NaN", lambda: hfusion(lean=True))
-            flat = Fallback("tiles were flattened", lambda: hfusion(True, True), recognisable=False)
+            lean = Fallback("reductions do not skip NaN", lambda: hfusion(forms, lean=True))
+            flat = Fallback(
+                "tiles were flattened", lambda: hfusion(forms, True, True), recognisable=False
+            )
             fallbacks = [lean, flat] if reductions_that_skip_nan(self._module) else [flat]
-            return Source(self.name, hfusion(), fallbacks, constants=self.src.constants)
+            return Source(self.name, hfusion(forms), fallbacks, constants=self.src.constants)
 
         chip = chip_named(session().target or self.metadata.target.arch)
-        key = grid, aliases, session().vendor_check
-        return self._programs.program(key, chip, self._options, source)
+        key = aliases, session().vendor_check
+        return open_program(self._programs, key, sizes, chip, self._options, source)
 
     def _vendor_verdict(self, chip: Chip) -> Diagnostics:
         key, where = (chip.name, session().vendor_check), definition_of(self.src)

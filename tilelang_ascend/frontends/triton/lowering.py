@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ...diagnostics import warn
 from ...ir import abi, tile
 from ...ir.core import Op
+from ...ir.index import Index
 from ..mlir import tile_module
 from .pointers import Aliases, redirect
 from .precision import honour_cast_modes, widen_bfloat16
@@ -14,7 +15,7 @@ from .precision import honour_cast_modes, widen_bfloat16
 _KEEPING_NAN = {"arith.maxnumf": "arith.maximumf", "arith.minnumf": "arith.minimumf"}
 
 
-def to_hfusion(module: Op, names: Sequence[str], grid: Sequence[int], aliases: Aliases) -> Op:
+def to_hfusion(module: Op, names: Sequence[str], grid: Sequence[Index], aliases: Aliases) -> Op:
     """Changes `module`. `names` are those of the kernel's run-time arguments."""
     function = abi.functions(module)[0]
     function.attrs["arg_attrs"] = [tile.own_attributes(own) for own in abi.argument_attrs(function)]

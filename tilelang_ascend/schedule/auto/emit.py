@@ -45,8 +45,7 @@ def emit(
         for loop in reversed(axis):
             start = (number if loop is axis[0] else number % counts[loop]) * lengths[loop]
             if loop in short:
-                size = minimum(lengths[loop], loop.extent - start)
-                emitter.spans[loop] = start, emitter.b.named(size - 1, most[loop]) + 1
+                emitter.spans[loop] = start, maximum(minimum(lengths[loop], loop.extent - start), 0)
             elif loop in strips:
                 emitter.strips[loop] = start, minimum(lengths[loop], loop.extent - start)
             else:

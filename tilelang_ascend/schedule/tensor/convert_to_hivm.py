@@ -21,7 +21,7 @@ from ...ir.elementwise import BY_HFUSION, ELEMENTWISE
 from ...ir.index import constant_of, expr_of
 from ...ir.ops import COPY, PIN, RESHAPES, memory_of
 from ...ir.registry import Registry
-from ...ir.shapes import index_list, kept_axes, root_of, shape_of
+from ...ir.shapes import index_list, kept_axes, largest, root_of, shape_of
 from ...ir.simplify import simplify
 from ...ir.types import I1
 from ..analysis.views import set_memory
@@ -37,6 +37,7 @@ _AS_THEY_ARE = (PIN, *RESHAPES, "tensor.empty", "tensor.extract", "bufferization
 
 
 def convert_to_hivm(function: Op, context: Context) -> None:
+    _require_bounds(function)
     for argument in function.body.args:
         if argument.is_memref:
             set_memory(argument, "GM")
@@ -64,6 +65,16 @@ def _convert(op: Op) -> None:
     known = op.name in _AS_THEY_ARE or op.name.startswith(("hivm.", "scf.", "memref."))
     if not known and any(value.is_tensor for value in (*op.operands, *op.results)):
         raise CompileError(f"the op `{op.name}` is not supported on tensors")
+
+
+def _require_bounds(function: Op) -> None:
+    """Every later pass takes a tile to have a largest size."""
+    for op in function.body.walk():
+        for tensor in (x for x in op.results if x.is_tensor and None in x.shaped.shape):
+            try:
+                largest(shape_of(tensor))
+            except CompileError as error:
+                raise locate(error, op.loc) from None
 
 
 def _test_at_the_end(op: Op) -> None:
