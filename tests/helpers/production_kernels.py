@@ -523,3 +523,165 @@ def top_p_sampling(Logits, Draws, Tokens):
 def dropout(X, seed, Out):
     for i in tile.grid(X.shape[0], 1024):
         Out[i] = tile.where(tile.random(seed, tile.arange(i)) > 0.1, X[i] / 0.9, 0)
+
+
+# More of each kind, with wider tiles and other idioms
+
+
+@case(normal(f16, 2, 8, 128), *normal(f16, 2, 9, 16, 2, 128), whole(i32, 0, 9, 2, 9), i32([130, 40]),
+      zeros(f32, 2, 2, 8, 128), zeros(f32, 2, 2, 8), tolerance=3e-3)  # fmt: skip
+def split_decoding(Q, K, V, Pages, Lengths, Parts, Lse):
+    for b, h, split in tile.grid((Q.shape[0], K.shape[2], Parts.shape[0])):
+        heads = slice(4 * h, 4 * h + 4)
+        q, pages = Q[b, heads, :].astype(f32) * 0.1, tile.cdiv(Lengths[b], 16)
+        peak, total, acc = softmax_start(4, 128)
+        for p in range(split, pages, 2):
+            k, v = K[Pages[b, p], :, h, :].astype(f32), V[Pages[b, p], :, h, :].astype(f32)
+            scores = (q[:, None, :] * k[None, :, :]).sum(axis=2)
+            scores = tile.where(16 * p + tile.arange(16) < Lengths[b], scores, -INF)
+            peak, total, acc = softmax_step(scores, v, peak, total, acc)
+        Parts[split, b, heads, :] = acc / total
+        Lse[split, b, heads] = (peak + tile.log(total)).reshape(4)
+
+
+@case(*normal(bf16, 3, 1, 300, 128), zeros(bf16, 1, 300, 128), tolerance=2e-2)
+def prefill_attention(Q, K, V, Out):
+    for h, m in tile.grid(Q.shape[:2], (None, 128)):
+        peak, total, acc = softmax_start(m, 128)
+        for n in tile.steps(m.stop, 128):
+            scores = Q[h, m, :] @ K[h, n, :].T * 0.09
+            if n.stop > m.start:
+                scores = tile.where(tile.arange(m)[:, None] >= tile.arange(n), scores, -INF)
+            peak, total, acc = softmax_step(scores, V[h, n, :], peak, total, acc)
+        Out[h, m, :] = acc / total
+
+
+@case(normal(f16, 2, 16, 64), *whole(i8, -128, 128, 2, 200, 64), uniform(200) / 99,
+      whole(i32, 0, 200, 2, 100), i32([100, 33]), zeros(f16, 2, 16, 64), tolerance=4e-3)  # fmt: skip
+def int8_cache_attention(Q, K, V, Scales, Slots, Lengths, Out):
+    for b in tile.grid(Q.shape[0]):
+        peak, total, acc = softmax_start(16, 64)
+        for n in tile.steps(Lengths[b], 64):
+            slots = Slots[b, n]
+            scale = Scales[slots][:, None]
+            k, v = (K[slots, :] * scale).astype(f16), (V[slots, :] * scale).astype(f16)
+            peak, total, acc = softmax_step(Q[b] @ k.T * 0.125, v, peak, total, acc)
+        Out[b] = acc / total
+
+
+@case(*normal(f16, 3, 128, 64), i32([[1, 0, 0, 0], [0, 1, 0, 0], [1, 0, 1, 0], [0, 1, 1, 1]]),
+      zeros(f16, 128, 64), tolerance=3e-3)  # fmt: skip
+def block_sparse_attention(Q, K, V, Present, Out):
+    for m in tile.grid(Q.shape[0], 32):
+        peak, total, acc = softmax_start(m, 64)
+        for n in tile.steps(K.shape[0], 32):
+            if Present[m.index, n.index] == 0:
+                continue
+            peak, total, acc = softmax_step(Q[m, :] @ K[n, :].T / 8, V[n, :], peak, total, acc)
+        Out[m, :] = acc / total
+
+
+@case(normal(f16, 20, 128), whole(i32, -(2**31), 2**31, 16, 72), whole(i32, 0, 16, 2, 72),
+      uniform(2, 72).astype(f16) / f16(9), zeros(f16, 20, 72), tolerance=4e-3)  # fmt: skip
+def packed_words_product(A, W, Zeros, Scales, C):
+    for n in tile.grid(C.shape[1], 64):
+        acc = tile.zeros((A.shape[0], n), f32)
+        for k in tile.steps(A.shape[1], 64):
+            words = W[k.start // 8 : k.start // 8 + 8, n]
+            codes = (words[:, None, :] >> (4 * tile.arange(8))[None, :, None]) & 15
+            codes = codes.reshape(64, n.size) - Zeros[k.index, n]
+            acc += A[:, k] @ (codes.astype(f16) * Scales[k.index, n])
+        C[:, n] = acc
+
+
+@case(normal(f16, 140, 256), whole(i8, -128, 128, 256, 140), uniform(140) / 999,
+      zeros(i8, 140, 140))  # fmt: skip
+def quantise_and_multiply(X, W, Scales, Out):
+    for m, n in tile.grid(Out.shape, (64, 128)):
+        codes = (X[m, :].astype(f32) * 32).astype(i8, rounding="round")
+        Out[m, n] = ((codes @ W[:, n]).astype(f32) * Scales[n]).astype(i8, rounding="rint")
+
+
+@case(normal(bf16, 170, 72), normal(bf16, 170, 40), STARTS, zeros(f32, 3, 72, 40), tolerance=1e-3)
+def grouped_weight_gradient(X, dY, Starts, dW):
+    for group, k in tile.grid(dW.shape[:2], (None, 64)):
+        acc = tile.zeros((k, 40), f32)
+        for m in tile.steps(Starts[group + 1], 64, start=Starts[group]):
+            acc += X[m, k].T @ dY[m, :]
+        dW[group, k, :] = acc
+
+
+@case(normal(f16, 70, 64), normal(f16, 3, 64, 40), i32([1, -1, 2]), whole(i32, 0, 30, 70),
+      uniform(70), zeros(f32, 30, 40), tolerance=1e-3)  # fmt: skip
+def combine_experts(X, W, Experts, Tokens, Weights, Out):
+    for m in tile.grid(X.shape[0], 32):
+        if Experts[m.index] >= 0:
+            y = (X[m, :] @ W[Experts[m.index]]) * Weights[m][:, None]
+            tile.atomic_add(Out, (Tokens[m], slice(None)), y)
+
+
+@case(normal(bf16, 9, 4096), *normal(bf16, 2, 4096), zeros(bf16, 9, 4096), *zeros(f32, 2, 9),
+      tolerance=2e-2)  # fmt: skip
+def wide_layer_norm(X, Gain, Bias, Out, Mean, Rstd):
+    for m in tile.grid(X.shape[0], 4):
+        x = X[m, :].astype(f32)
+        mean = x.mean(axis=1)
+        x -= mean[:, None]
+        rstd = tile.rsqrt((x * x).mean(axis=1) + 1e-5)
+        Out[m, :], Mean[m], Rstd[m] = x * rstd[:, None] * Gain[:] + Bias[:], mean, rstd
+
+
+@case(*normal(f32, 2, 5, 6, 49), uniform(6), zeros(f32, 5, 6, 49), zeros(f32, 6))
+def batch_norm_backward(X, dY, Gain, dX, dGain):
+    for c in tile.grid(X.shape[1], 4):
+        x, dy = X[:, c, :], dY[:, c, :]
+        x = x - x.mean(axis=(0, 2), keepdims=True)
+        rstd = tile.rsqrt((x * x).mean(axis=(0, 2), keepdims=True) + 1e-5)
+        along = (dy * x * rstd).sum(axis=(0, 2), keepdims=True)
+        centred = dy - dy.mean(axis=(0, 2), keepdims=True)
+        dX[:, c, :] = (centred - x * rstd * along / 245) * rstd * Gain[c][None, :, None]
+        dGain[c] = along.flatten()
+
+
+@case(normal(f32, 9, 70), uniform(9, 70), zeros(f32, 9, 70))
+def discounted_returns(Rewards, Decay, Out):
+    for m in tile.grid(Rewards.shape[0], 8):
+        total = tile.zeros((m,), f32)
+        for t in range(Rewards.shape[1] - 1, -1, -1):
+            total = total * Decay[m, t] + Rewards[m, t]
+            Out[m, t] = total
+
+
+@case(
+    uniform(2, 100, 24) / 9 + 0.9, normal(f32, 2, 100, 24), zeros(f32, 2, 100, 24), tolerance=1e-3
+)
+def gated_scan(Gates, X, Out):
+    for b in tile.grid(X.shape[0]):
+        carry = tile.zeros((1, 24), f32)
+        for t in tile.steps(X.shape[1], 32):
+            decay = tile.cumprod(Gates[b, t, :], axis=0)
+            h = decay * ((X[b, t, :] / decay).cumsum(axis=0) + carry)
+            Out[b, t, :], carry = h, h[-1:, :]
+
+
+@case(normal(f32, 5, 500), i32([1, 50, 7, 500, 20]))
+def top_k_by_bisection(Logits, Ks):
+    for row in tile.grid(Logits.shape[0]):
+        x = Logits[row, :]
+        low, high = x.min(), x.max() + 1
+        while high - low > 1e-4:
+            middle = (low + high) / 2
+            if (x >= middle).sum() >= Ks[row]:
+                low = middle
+            else:
+                high = middle
+        Logits[row, :] = tile.where(x >= low, x, -INF)
+
+
+@case(normal(f32, 9, 200), whole(i32, -(2**31), 2**31, 9, 7), whole(i64, 0, 200, 9), zeros(f32, 9))
+def constrained_log_probabilities(Logits, Bits, Tokens, Out):
+    for m in tile.grid(Logits.shape[0], 4):
+        allowed = (Bits[m, :][:, :, None] >> tile.arange(32)) & 1
+        x = tile.where(allowed.reshape(m.size, 224)[:, :200] == 1, Logits[m, :], -30)
+        chosen = tile.where(tile.arange(200) == Tokens[m][:, None], x, 0).sum(axis=1)
+        Out[m] = chosen - tile.log(tile.exp(x).sum(axis=1))

@@ -62,6 +62,8 @@ def routines_of(text: str) -> dict[str, tuple[str, tuple[str, ...]]]:
         raise CompileError("Huawei's compiler did not find its library, so no call can be checked")
     found = {}
     for name, parameters, attributes in _DECLARATION.findall(text):
+        if f"call @{name}(" not in text:  # the 950's compiler leaves its placeholders behind
+            continue
         library = signatures(files["AIC" if "<AIC>" in attributes else "AIV"])
         defined = library.get(_PREFIX + name.removeprefix(_PREFIX))
         if defined is None:

@@ -14,7 +14,7 @@ from ...ir import abi, tile
 from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Op, Value
 from ...ir.index import constant_of
-from ...ir.ops import CROSS_CORE_OPS, HFUSION_ELEMENTWISE, IN_CORE_SYNC, PIN, RESHAPES
+from ...ir.ops import CROSS_CORE_OPS, HFUSION_ELEMENTWISE, IN_CORE_SYNC, LOOPS, PIN, RESHAPES
 from ...ir.shapes import shape_of
 from ...ir.simplify import simplify
 from ...ir.types import ADDRESS_SPACES, I4, I64
@@ -43,13 +43,15 @@ def for_vendor(module: Op, chip: Chip) -> Op:
         if chip.registers:
             sort_by_keys(function)
         lift_scalar_functions(function)
+        for loop in function.find(*LOOPS):
+            _carry_own_buffers(loop)
         exact_arithmetic(function, chip)
         for alloc in function.find("memref.alloc"):
             _leave_placement_to_it(alloc)
         if function.find(*_PRODUCTS):
             _keep_on_vector_cores(function)
         simplify(function)
-    module = pad_tiles(module)
+    module = pad_tiles(module, by_select=bool(chip.registers))
     for function in abi.functions(module):
         for op in function.find("linalg.elemwise_binary"):
             if op.case("fun") == "add":
@@ -125,6 +127,36 @@ def _leave_placement_to_it(alloc: Op) -> None:
     reads = [user for user in buffer.users if user.name == "bufferization.to_tensor"]
     if buffer.memref.memory == "UB" and reads and reads == users[-1:]:
         set_memory(buffer, None)
+
+
+def _carry_own_buffers(loop: Op) -> None:
+    """It lets a carried slice, or a branch's choice of tiles, share bytes that the next iteration
+    writes before it has read them."""
+    end = loop.blocks[-1].terminator
+    for value in dict.fromkeys(end.operands):
+        source = value
+        while reshape := source.defined_by(*RESHAPES):
+            source = reshape["src"]
+        if value.is_tensor and _is_borrowed(source):
+            end.replace_operand(value, _recomputed(TensorBuilder.before(end), value))
+
+
+def _recomputed(b: TensorBuilder, value: Value) -> Value:
+    """`value` in a new buffer, by ops that it cannot see through."""
+    if value.element.is_float:
+        minus_one = b.like(-1, value)
+        return b.apply("mul", b.apply("mul", value, minus_one), minus_one)
+    *_, function = (op for op in b.block.op.ancestors() if op.name == "func.func")
+    blocks = abi.KernelSignature(function).grid_sizes[0]
+    zero = b.cast(b.apply("shr", blocks, b.like(31, blocks)), value.element)
+    return b.apply("or", value, b.fill(zero, shape_of(value)))
+
+
+def _is_borrowed(value: Value) -> bool:
+    if branch := value.defined_by("scf.if"):  # of a tile that was made before it
+        sides = [block.terminator.operands[branch.results.index(value)] for block in branch.blocks]
+        return any(side.op and side.op.block.op is not branch for side in sides)
+    return bool(value.defined_by("tensor.extract_slice", "arith.select"))
 
 
 def _keep_on_vector_cores(function: Op) -> None:

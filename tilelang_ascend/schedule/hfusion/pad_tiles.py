@@ -19,17 +19,18 @@ from ...ir.index import Index, Shape, product
 from ...ir.ops import PIN, RESHAPES, STORES
 from ...ir.shapes import index_list, largest, placement_of, root_of, shape_of
 from ...ir.simplify import simplify
-from ...ir.types import MemRef, Tensor, row_major
+from ...ir.types import I32, MemRef, Tensor, row_major
 from ..analysis.views import relocate
 from ..tensor.convert_to_hivm import combiner_of
 
 
-def pad_tiles(module: Op) -> Op:
+def pad_tiles(module: Op, by_select: bool = False) -> Op:
+    """`by_select` overwrites with a select, which costs no buffer where ops fuse in registers."""
     module = module.clone()
     for function in abi.functions(module):
         function.attrs.pop(tile.WHOLE, None)
         _flatten_views(function)
-        _Padder(function).run()
+        _Padder(function, by_select).run()
         _stage_atomics(function)
         _restrict_tensors(function)
         simplify(function)
@@ -72,8 +73,8 @@ def _restrict_tensors(function: Op) -> None:
 
 
 class _Padder:
-    def __init__(self, function: Op) -> None:
-        self.ops = function.body.walk()
+    def __init__(self, function: Op, by_select: bool) -> None:
+        self.ops, self.by_select = function.body.walk(), by_select
         values = [
             v for op in self.ops for v in (*op.results, *(a for b in op.blocks for a in b.args))
         ]
@@ -124,7 +125,18 @@ class _Padder:
         if buffer is not None and buffer.op and len(value.users) == 1:
             self._fill_if_short(TensorBuilder.after(buffer.op), buffer, identity, self.shape(value))
             return value
+        if self.by_select and value.element.bits >= 16:
+            return self._selected(b, value, identity, axes)
         return b.update(b.like(identity, value), self.trimmed(b, value), [0] * value.shaped.rank)
+
+    def _selected(self, b: TensorBuilder, value: Value, identity: float, axes: list[int]) -> Value:
+        true, whole = self.shape(value), shape_of(value)
+        for axis in (axis % len(whole) for axis in axes if not isinstance(true[axis], int)):
+            along = tuple(size if at == axis else 1 for at, size in enumerate(whole))
+            positions = b.broadcast(b.reshape(b.arange(0, whole[axis]), along), whole)
+            inside = b.apply("lt", positions, b.fill(b.index(true[axis], I32), whole))
+            value = b.apply("select", inside, value, b.like(identity, value))
+        return value
 
     @staticmethod
     def _fill_if_short(b: TensorBuilder, buffer: Value, identity: float, shape: Shape) -> None:
