@@ -8,6 +8,7 @@ from embedding import embedding
 from flash_attention import attention
 from linear_gelu import linear_gelu
 from matmul import matmul, matmul_pinned
+from production_kernels import CASES
 from softmax import softmax
 from support import TARGETS, matches_eager, normal
 
@@ -107,3 +108,34 @@ def test_a_missing_tool_is_named():
 def test_a_gather_with_and_without_a_tail(count):
     ids, out = np.arange(count, dtype=np.int32) % 9, np.zeros((count, 16), f32)
     matches_eager(embedding, normal(f32, 9, 16), ids, out, options=VENDOR)
+
+
+# Each of these was once refused or miscompiled.
+HARD = {
+    "a2": "split_k int8_cache_attention combine_experts block_scaled_product packed_words_product",
+    "950": "w8a8 greedy gated_scan top_k_by_bisection linear_cross_entropy low_rank_adapter",
+}
+
+
+@pytest.mark.filterwarnings("ignore::tilelang_ascend.DeviceWarning")
+@pytest.mark.parametrize(("target", "name"), [(t, n) for t in HARD for n in HARD[t].split()])
+def test_production_kernels(target, name):
+    CASES[name].verify(CASES[name].compile(target, ONE_TRY))
+
+
+def test_a_finding_quotes_the_kernel_and_its_hivm():
+    ids, out = np.full(32, 9, np.int32), np.zeros((32, 16), f32)
+    with pytest.raises(tile.AccessError, match=r"(?s)embedding.py:.*Table\[.*as MLIR at.*hivm.hir"):
+        embedding(normal(f32, 9, 16), ids, out, options=VENDOR)
+
+
+def test_an_atomic_that_needs_a_lock_is_refused_by_name():
+    @tile.kernel
+    def count(X, Total):
+        for i in tile.grid(X.shape[0], 8):
+            tile.atomic_add(Total, slice(None), X[i])
+
+    program = count.compile(tile.Spec((32,), np.int64), tile.Spec((8,), np.int64))
+    for route in ("hfusion", "hivm"):
+        with pytest.raises(tile.CompileError, match=r"(?s)atomic.*tile.atomic_add"):
+            program.export(route)

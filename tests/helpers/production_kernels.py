@@ -528,8 +528,8 @@ def dropout(X, seed, Out):
 # More of each kind, with wider tiles and other idioms
 
 
-@case(normal(f16, 2, 8, 128), *normal(f16, 2, 9, 16, 2, 128), whole(i32, 0, 9, 2, 9), i32([130, 40]),
-      zeros(f32, 2, 2, 8, 128), zeros(f32, 2, 2, 8), tolerance=3e-3)  # fmt: skip
+@case(normal(f16, 2, 8, 128), *normal(f16, 2, 9, 16, 2, 128), whole(i32, 0, 9, 2, 9),
+      i32([130, 40]), zeros(f32, 2, 2, 8, 128), zeros(f32, 2, 2, 8), tolerance=3e-3)  # fmt: skip
 def split_decoding(Q, K, V, Pages, Lengths, Parts, Lse):
     for b, h, split in tile.grid((Q.shape[0], K.shape[2], Parts.shape[0])):
         heads = slice(4 * h, 4 * h + 4)
@@ -557,7 +557,8 @@ def prefill_attention(Q, K, V, Out):
 
 
 @case(normal(f16, 2, 16, 64), *whole(i8, -128, 128, 2, 200, 64), uniform(200) / 99,
-      whole(i32, 0, 200, 2, 100), i32([100, 33]), zeros(f16, 2, 16, 64), tolerance=4e-3)  # fmt: skip
+      whole(i32, 0, 200, 2, 100), i32([100, 33]), zeros(f16, 2, 16, 64),
+      tolerance=4e-3)  # fmt: skip
 def int8_cache_attention(Q, K, V, Scales, Slots, Lengths, Out):
     for b in tile.grid(Q.shape[0]):
         peak, total, acc = softmax_start(16, 64)
@@ -685,3 +686,32 @@ def constrained_log_probabilities(Logits, Bits, Tokens, Out):
         x = tile.where(allowed.reshape(m.size, 224)[:, :200] == 1, Logits[m, :], -30)
         chosen = tile.where(tile.arange(200) == Tokens[m][:, None], x, 0).sum(axis=1)
         Out[m] = chosen - tile.log(tile.exp(x).sum(axis=1))
+
+
+@case(normal(bf16, 40, 64), normal(bf16, 200, 64), whole(i64, 0, 200, 40), zeros(f32, 40),
+      tolerance=2e-3)  # fmt: skip
+def linear_cross_entropy(X, W, Labels, Loss):
+    for m in tile.grid(X.shape[0], 32):
+        peak, total, chosen = (
+            tile.full((m,), -INF, f32),
+            tile.zeros((m,), f32),
+            tile.zeros((m,), f32),
+        )
+        for n in tile.steps(W.shape[0], 128):
+            logits = X[m, :] @ W[n, :].T
+            chosen += tile.where(tile.arange(n) == Labels[m][:, None], logits, 0).sum(axis=1)
+            new_peak = tile.maximum(peak, logits.max(axis=1))
+            total = total * tile.exp(peak - new_peak) + tile.exp(logits - new_peak[:, None]).sum(
+                axis=1
+            )
+            peak = new_peak
+        Loss[m] = peak + tile.log(total) - chosen
+
+
+@case(normal(f32, 19, 256), zeros(np.uint8, 19, 128), zeros(f32, 19, 4))
+def quantise_to_nibbles(X, Out, Scales):
+    for m in tile.grid(X.shape[0], 8):
+        x = X[m, :].reshape(m.size, 4, 64)
+        scale = tile.exp2(tile.ceil(tile.log2(abs(x).max(axis=2, keepdims=True) / 7)))
+        codes = ((x / scale).astype(i32, rounding="rint") + 8).reshape(m.size, 256)
+        Out[m, :], Scales[m, :] = codes[:, 0::2] | (codes[:, 1::2] << 4), scale[:, :, 0]

@@ -15,7 +15,8 @@ from ..ir.index import Shape, formula_of, product
 from ..ir.mlir import print_mlir
 from ..ir.sizes import grid_of, limit_blocks
 from ..options import Options
-from ..schedule.hfusion.for_vendor import for_vendor, with_atomics_on_one_core
+from ..schedule.hfusion.for_vendor import for_vendor
+from ..schedule.hfusion.vendor_faults import with_atomics_on_one_core
 from ..target import toolchain
 from ..target.chips import Chip
 from .compiled import Compiled, Estimator

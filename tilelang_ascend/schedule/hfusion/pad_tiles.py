@@ -15,7 +15,7 @@ from ...ir import abi, tile
 from ...ir.attributes import UNIT
 from ...ir.builders.hfusion import TensorBuilder, identity_of
 from ...ir.core import Op, Value
-from ...ir.index import Index, Shape, product
+from ...ir.index import Index, Shape, product, upper
 from ...ir.ops import PIN, RESHAPES, STORES
 from ...ir.shapes import index_list, largest, placement_of, root_of, shape_of
 from ...ir.simplify import simplify
@@ -208,7 +208,12 @@ class _Padder:
 
     def extract_slice(self, b: TensorBuilder, op: Op) -> None:
         sizes, offsets = index_list(op, "sizes"), index_list(op, "offsets")
-        part = b.slice(op["src"], offsets, sizes, op.attrs["static_strides"])
+        steps, room = op.attrs["static_strides"], shape_of(op["src"])
+        # Where the padding may come along, the slice stays static, which needs no copy.
+        for axis, most in enumerate(largest(sizes)):
+            if upper(offsets[axis]) + (most - 1) * steps[axis] < upper(room[axis]):
+                sizes = (*sizes[:axis], most, *sizes[axis + 1 :])
+        part = b.slice(op["src"], offsets, sizes, steps)
         if None in part.shaped.shape:
             part = b.update(b.empty(largest(sizes), part.element), part, [0] * len(sizes))
         self._become(op, part)
