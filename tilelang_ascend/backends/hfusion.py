@@ -34,10 +34,12 @@ def export_hfusion(program: Compiled, estimate: Estimator) -> Export:
 def _unit(lowered: Lowered, chip: Chip) -> Unit:
     (launch,) = launches_of(lowered.module, chip, product(lowered.grid))
     for lock in lowered.module.find("hivm.hir.sync_block_lock"):
+        after = lock.block.ops[lock.block.ops.index(lock) :]
+        stores = (store for op in after for store in op.walk() if store.name == "hivm.hir.store")
         raise CompileError(
             "the route `hfusion` cannot keep this atomic: no transfer has it, so Huawei's compiler "
             "would take a lock, which the emulator cannot check",
-            lock.loc,
+            next(stores, lock).loc,
         )
     try:
         routines = routines_of(toolchain.handed_on(lowered.source, chip, lowered.flags))
