@@ -12,11 +12,12 @@ from dataclasses import dataclass
 
 from ...diagnostics import warn
 from ...errors import Location
+from ...ir.abi import SUB_BLOCKS
 from ...ir.core import Op, Value
 from ...ir.index import round_up
 from ...ir.ops import LOOPS, RESHAPES, STORES
 from ...ir.shapes import root_of
-from ...target.chips import ROW_BYTES, SUB_BLOCKS, Chip
+from ...target.chips import ROW_BYTES, Chip
 
 _VIEWS = (*RESHAPES, "tensor.extract_slice", "bufferization.to_tensor", "memref.subview")
 _FOLDED = ("tensor.empty", "arith.constant", "linalg.fill", "linalg.broadcast")

@@ -8,7 +8,7 @@ import triton.language as tl
 from triton.language import core
 from triton.language.extra.ascend import libdevice
 
-from ....target.chips import SUB_BLOCKS
+from ....ir.abi import SUB_BLOCKS
 from ..ttir.vector_cores import SUB_VECTOR_ID
 
 

@@ -69,7 +69,7 @@ class _Access:
 
     def _irregular_axes(self, fixed: dict[int, Index], speculate: bool) -> list[int]:
         """Found by trials, in a block that is thrown away."""
-        scratch, axes = Block([I64] * len(self.sizes)), []
+        scratch, axes = Block([I64] * len(self.sizes)), list[int]()
         while True:
             more = {axis: expr_of(scratch.args[axis]) for axis in axes}
             try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 from ....errors import CompileError
@@ -101,11 +102,10 @@ def _best_with_position(op: Op) -> str:
         return tuple(known[x] for x in body.terminator.operands)
 
     pairs = [((x, i), (y, 1 - i)) for x, y, i in itertools.product((0, 1), repeat=3)]
-    for kind, sign in (("max", -1), ("min", 1)):
-        wanted = [
-            min(pair, key=lambda lane, sign=sign: (sign * lane[0], lane[1])) for pair in pairs
-        ]  # type: ignore[misc]
-        if [combined(*left, *right) for left, right in pairs] == wanted:
+    found = [combined(*left, *right) for left, right in pairs]
+    firsts = [sorted(pair, key=itemgetter(1)) for pair in pairs]  # a tie goes to the first lane
+    for kind, best in (("max", max), ("min", min)):
+        if found == [best(pair, key=itemgetter(0)) for pair in firsts]:
             return kind
     return ""
 
