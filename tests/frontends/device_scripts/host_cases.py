@@ -170,6 +170,14 @@ def test_a_16_bit_cross_entropy_sums_in_float32():
     assert found.dtype == torch.bfloat16 and found.item() == pytest.approx(expected, rel=2**-8)
 
 
+def test_attention_stores_no_scores():
+    x = torch.randn(1, 1, 512, 8, device="npu", requires_grad=True)
+    torch.npu.reset_peak_memory_stats()
+    before = torch.npu.memory_allocated()
+    torch.nn.functional.scaled_dot_product_attention(x, x, x).sum().backward()
+    assert x.grad.is_npu and torch.npu.max_memory_allocated() - before < 512 * 512
+
+
 def test_autocast():
     layer, x = torch.nn.Linear(4, 4).npu(), torch.ones(2, 4).npu()
     with torch.autocast("npu", torch.bfloat16):

@@ -17,7 +17,7 @@ from ...runtime.session import session
 from . import internals
 from .generators import Generator
 from .memory import bytes_of, device_view, follow, host_storage, host_view
-from .numerics import RULES
+from .numerics import NARROW, RULES
 
 # They only change metadata, so the CPU's kernels take device tensors as they are.
 _METADATA = {"aten::set_.source_Storage", "aten::set_.source_Tensor", "aten::is_set_to"}
@@ -164,7 +164,23 @@ def _set_storage(op: Any, tensor: torch.Tensor, storage: Any, *layout: Any) -> t
         return tensor
 
 
+def _attention(op: Any, *args: Any, **keywords: Any) -> Any:
+    """By the CPU's fused kernel. On any other device, Torch would store all the scores."""
+    tensors = [x for x in internals.leaves((args, keywords)) if isinstance(x, torch.Tensor)]
+    if session().capture or any(x.is_cpu for x in tensors):
+        return op.decompose(*args, **keywords)
+
+    def on_host(x: torch.Tensor) -> torch.Tensor:
+        return x.to("cpu", torch.float32 if x.dtype in NARROW else x.dtype)
+
+    query = args[0]
+    args, keywords = internals.map_only(torch.Tensor, on_host, (args, keywords))
+    return op(*args, **keywords).to(query.device, query.dtype)
+
+
 def install() -> None:
+    for key in (internals.DEVICE_KEY, internals.AUTOGRAD_KEY):
+        internals.register_kernels(key, ["aten::scaled_dot_product_attention"], _attention)
     name = "aten::set_.source_Storage_storage_offset"
     internals.register_kernels(internals.DEVICE_KEY, [name], _set_storage)
     internals.register_fallback(internals.DEVICE_KEY, run_on_host)

@@ -13,7 +13,7 @@ import torch.testing._comparison
 import torch.utils._pytree
 import torch.utils.backend_registration
 
-DEVICE_KEY, AUTOCAST_KEY = "PrivateUse1", "AutocastPrivateUse1"
+DEVICE_KEY, AUTOGRAD_KEY, AUTOCAST_KEY = "PrivateUse1", "AutogradPrivateUse1", "AutocastPrivateUse1"
 
 _torch: Any = torch
 _C = _torch._C

@@ -10,7 +10,7 @@ import torch
 
 from . import internals
 
-_NARROW = (torch.float16, torch.bfloat16)
+NARROW = (torch.float16, torch.bfloat16)
 
 
 def _accumulating(op: Any, *args: Any, typed_like: tuple[int | None, ...], **keywords: Any) -> Any:
@@ -20,13 +20,13 @@ def _accumulating(op: Any, *args: Any, typed_like: tuple[int | None, ...], **key
     Mixed operands are taken, as on the device.
     """
     types = {x.dtype for x in (*args, *keywords.values()) if isinstance(x, torch.Tensor)}
-    if types.isdisjoint(_NARROW) or torch.float64 in types or op.name().endswith("dtype"):
+    if types.isdisjoint(NARROW) or torch.float64 in types or op.name().endswith("dtype"):
         return op(*args, **keywords)
 
     def widened(x: Any) -> Any:
         if isinstance(x, torch.dtype):
-            return torch.float32 if x in _NARROW else x
-        return x.float() if isinstance(x, torch.Tensor) and x.dtype in _NARROW else x
+            return torch.float32 if x in NARROW else x
+        return x.float() if isinstance(x, torch.Tensor) and x.dtype in NARROW else x
 
     wide = {name: widened(x) for name, x in keywords.items()}
     found = op(*map(widened, args), **wide)
