@@ -24,6 +24,8 @@ READS = [
     ("s = 1", "s is True", "s = True"),
     ("s = {'a': [1, 2]}", "s['a'][1]", "s['a'][1] = 5"),
     ("s = {}", "s.get('a', 1)", "s['a'] = 5"),
+    ("s = {}", "s.get((1, 2), 1)", "s[1, 2] = 5"),
+    ("", "globals().get('s', 1)", "s = 5"),
     ("s = {'a': 1}", "sum(s.values())", "s['b'] = 5"),
     ("s = {'y': 1}", "(lambda y: y)(**s)", "s['y'] = 5"),
     ("s = [1, 2]", "len(s)", "s.append(0)"),
@@ -237,3 +239,29 @@ def test_a_scalar_argument_counts_by_its_bits_however_numpy_prints_it():
     with np.printoptions(legacy="1.13"):
         for s in (1000.00006, 1000.0001, 0.0, -0.0):
             assert result(fill, s) == np.full(2, s, np.float32).tobytes()
+
+
+TILELANG = """
+from tilelang_ascend.frontends.tilelang import module_named
+tilelang, T = module_named("tilelang"), module_named("tilelang.language")
+s = {"a": 2.0}
+
+@tilelang.jit(target="npuir")
+def make(size):
+    @T.prim_func
+    def fill(Out: T.Tensor((size,), "float32")):
+        with T.Kernel(1, is_npu=True) as (block, core):
+            if core == 0:
+                Out[0] = s["a"]
+    return fill
+"""
+
+
+def test_a_tilelang_kernel_keeps_its_values_and_is_made_again_when_they_change(module):
+    made, out = module(TILELANG), np.zeros((2, 8), np.float32)
+    first = made.make(8)
+    assert made.make(8) is first
+    made.s["a"] = 3.0
+    first(out[0])
+    made.make(8)(out[1])
+    assert out[:, 0].tolist() == [2, 3]

@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import dataclasses
 import functools
 import linecache
 import logging
@@ -20,13 +21,22 @@ from support import by_rows
 import tilelang_ascend as tile
 
 
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    a: int
+
+
 def defined(body, library):
     text = "def case(X, U, Out, n, s, flag):\n    for _ in tile.grid(1):\n"
     text += textwrap.indent(textwrap.dedent(body).strip("\n"), " " * 8) + "\n"
     file = f"<{hash(text)}>"
     linecache.cache[file] = (len(text), None, text.splitlines(True), file)
     names = {"tile": library, "np": np, "math": math, "types": types, "__name__": "case"}
-    names["Pair"] = collections.namedtuple("Pair", "a b")
+    names |= {
+        "Pair": collections.namedtuple("Pair", "a b"),
+        "deque": collections.deque,
+        "Slotted": Slotted,
+    }
     exec(compile(text, file, "exec"), names)
     return names["case"]
 
@@ -99,6 +109,8 @@ def test_expression(expression):
         "p = Pair(+X, 0)\nfor i in range(n): p = Pair(p.a + 1, p.b + i)\nOut[:] = p.a + p.b",
         "xs = []\nwhile len(xs) < 100: xs.append(2)\nOut[:] = sum(xs)",
         "size = 2\nfor i in range(3): size = 8 // size\nOut[:] = [0, 1, 2, 3, 4][size]",
+        "q = deque()\nfor i in range(3): q.append(i)\nOut[:] = sum(q)",
+        "o = Slotted(0)\nfor i in range(4):\n o.a += 1; Out[i] = o.a",
         "xs = [1]; ys = xs; ys += [2]; Out[:] = len(xs)",
         "d = {'a': []}\nfor i in range(3): d['a'].append(i)\nOut[:] = sum(d['a'])",
         "it = iter([5, 6, 7, 8])\nfor i in range(4): Out[i] = next(it)",
@@ -155,6 +167,7 @@ def test_where_python_fails_so_does_the_kernel(body, n, message):
         ("y = Out if n > 0 else X; y[:] = 1", "different array on each path"),
         ("Out[:] = list(range(20))[n + 1]", "Make the argument a tile.Const"),
         ("Out[:] = np.ones(2)[U[0]]", "here. Use an operator.*pass the table as an array"),
+        ("Out[:] = locals().get('n', 0)", "cannot see a kernel's variables"),
         ("Out[:] = X[flag]", "mask"),
         ("Out[1:][:] = 1", "store would be lost"),
         ("Out[1:][0] += 1", "store would be lost"),

@@ -12,15 +12,19 @@ guess: both tiles share one `Storage`, and change together.
 from __future__ import annotations
 
 import itertools
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from .outside.keys import ATOMS
 from .outside.libraries import is_library
+from .outside.reachable import fields, slots_of
 from .values import ACTIVE, Storage, Tile
 
+CHANGING = list | dict | set | deque | bytearray | np.ndarray
 Slot = tuple[Any, ...]  # a variable's name, then positions in its tuples and lists
 Alias = tuple[Slot, Slot | Storage]
 
@@ -92,20 +96,22 @@ def may_have_another_name(items: list[Any]) -> bool:
 
 
 def local_objects() -> Iterator[Any]:
-    """The containers and iterators that the kernel made, and that its variables can reach."""
+    """What the kernel made that can change, as far as its variables reach."""
     trace, seen = ACTIVE.get(), set()
     work: list[Any] = list(trace.frames)
     for value in work:
         if type(value) in ATOMS or id(value) in seen or trace.guards.is_outside(value):
             continue
         seen.add(id(value))
-        if isinstance(value, list | dict | set | np.ndarray | Iterator):
+        kind = type(value)
+        is_record = not is_library(kind) or kind is SimpleNamespace
+        if isinstance(value, CHANGING | Iterator) or (is_record and slots_of(kind)):
             yield value
-        if isinstance(value, tuple | list | dict):
+        if isinstance(value, tuple | list | dict | deque):
             work += value.values() if isinstance(value, dict) else value
-        elif hasattr(type(value), "reachable"):  # a frame, or a function that the kernel defined
+        elif is_record:
+            work += [getattr(value, "__dict__", None), *fields(value)]
+        elif hasattr(kind, "reachable"):  # a frame, or a function that the kernel defined
             work += value.reachable()
-        elif not is_library(type(value)) or type(value).__name__ == "SimpleNamespace":
-            work.append(getattr(value, "__dict__", None))
         elif callable(value):
             work.append(getattr(value, "__self__", None))

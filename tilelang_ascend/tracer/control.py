@@ -21,7 +21,7 @@ from . import aliases, carried
 from .carried import Form, form_of, join, pack, unpack
 from .coercion import as_condition
 from .outside.keys import key_of
-from .outside.reachable import contents
+from .outside.reachable import contents, fields, slots_of
 from .values import (
     ACTIVE,
     Array,
@@ -75,16 +75,22 @@ def _exchange(changed: dict[int, tuple[Tile, Value]]) -> None:
 
 
 def _contents(container: Any) -> Any:
-    is_array = isinstance(container, np.ndarray)
-    return key_of(container) if is_array else key_of(contents(container), by_contents=False)
+    if isinstance(container, np.ndarray):
+        return key_of(container)
+    read = contents if isinstance(container, aliases.CHANGING) else fields
+    return key_of(read(container), by_contents=False)
 
 
 def _restore(container: Any, earlier: Any) -> None:
-    if isinstance(container, list | np.ndarray):
-        container[:] = earlier
-    else:
+    if isinstance(container, np.ndarray):
+        container[...] = earlier
+    elif isinstance(container, aliases.CHANGING):
         container.clear()
-        container.update(earlier)
+        getattr(container, "update" if isinstance(container, dict | set) else "extend")(earlier)
+    else:
+        for name in slots_of(type(container)):
+            if hasattr(earlier, name):
+                object.__setattr__(container, name, getattr(earlier, name))
 
 
 def _yield(op: Op, block: Block, make: Callable[[], list[Value]]) -> None:
@@ -282,4 +288,4 @@ class Loop:
 def changes_in_place(value: Any) -> bool:
     """Whether `value += x` keeps the object."""
     is_tile = isinstance(value, Tile) and value.ndim > 0
-    return is_tile or isinstance(value, Buffer | list | dict | set | np.ndarray)
+    return is_tile or isinstance(value, Buffer | aliases.CHANGING)

@@ -430,6 +430,15 @@ class Interpreter(Evaluator):
             return self.attribute(*args)
         if function is hasattr:
             return self._has_attribute(*args)
+        if function is globals:
+            scope = self.frame
+            while isinstance(scope, Frame):
+                scope = scope.outer
+            return ACTIVE.get().guards.adopt(scope.__globals__)
+        if (function in (eval, exec) and not args[1:]) or (
+            function in (locals, vars, dir) and not args
+        ):
+            raise CompileError(f"`{function.__name__}` cannot see a kernel's variables")
         if function is super and not args:
             owner = next(iter(self.frame.variables.values()))
             return super(ACTIVE.get().guards.variable(self.frame.outer, "__class__"), owner)

@@ -74,11 +74,10 @@ def read(function: Callable[..., Any], *args: Any) -> Any:
 
     Only its result is guarded, so a launch does not pay for the rest of a large table.
     """
-    if args and type(args[0]) in _CONTAINERS and function is not operator.contains:
-        if _is_local(args[0]):  # what it holds is guarded when that is used
-            return function(args[0], *map(as_is, args[1:]))
-    elif all(type(arg) in ATOMS for arg in args) and function in (getattr, len, operator.getitem):
-        return function(*args)
+    if function in (len, bool, operator.getitem):
+        owner = args[0]
+        if type(owner) in ATOMS or (type(owner) in _CONTAINERS and _is_local(owner)):
+            return function(owner, *map(as_is, args[1:]))  # what it holds is guarded when used
     if not all(map(_is_repeatable, args)):
         return natively(function, *args)
     copies = any(isinstance(arg, np.ndarray | slice) for arg in args)  # a new object each time

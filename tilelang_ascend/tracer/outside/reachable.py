@@ -54,15 +54,19 @@ def contents(container: Any) -> tuple[Any, ...]:
     return tuple(container)
 
 
-def fields(instance: Any) -> tuple[Any, ...]:
-    """What an object holds in its `__dict__` and its slots."""
-    slots = [
-        getattr(instance, name, MISSING)
-        for base in type(instance).__mro__
+def slots_of(kind: type) -> list[str]:
+    return [
+        name
+        for base in kind.__mro__
         if "__slots__" in vars(base)
         for name, member in vars(base).items()
         if isinstance(member, MemberDescriptorType)
     ]
+
+
+def fields(instance: Any) -> tuple[Any, ...]:
+    """What an object holds in its `__dict__` and its slots."""
+    slots = [getattr(instance, name, MISSING) for name in slots_of(type(instance))]
     return (*contents(getattr(instance, "__dict__", {})), *slots)
 
 
