@@ -7,6 +7,7 @@ import pytest
 
 import tilelang_ascend as tile
 from tilelang_ascend.frontends.tilelang import module_named
+from tilelang_ascend.runtime.session import overriding
 
 tilelang, T = module_named("tilelang"), module_named("tilelang.language")
 
@@ -180,3 +181,22 @@ def test_an_ambiguous_dialect_is_refused(body, word, tmp_path, monkeypatch):
     )
     with pytest.raises(tile.CompileError, match=f"`main` uses names from {word}.*--dialect"):
         tilelang.compile(runpy.run_path(str(script), {"T": T})["main"])
+
+
+def test_a_symbolic_size_stays_open_unless_it_sets_a_buffer():
+    rows, cols = T.symbolic("rows"), T.symbolic("cols")
+
+    @T.prim_func
+    def main(X: T.Tensor((rows, cols), "float32"), Y: T.Tensor((rows, cols), "float32")):
+        with T.Kernel(rows, is_npu=True) as (row, _):
+            x = T.alloc_shared((1, cols), "float32")
+            T.copy(X[row, 0], x)
+            T.vexp(x, x)
+            T.copy(x, Y[row, 0])
+
+    kernel, compiled = tilelang.compile(main, out_idx=[1], target="npuir"), []
+    with overriding(on_compile=compiled.append):
+        for shape in [(3, 8), (70, 8), (3, 24), (1, 24)]:
+            np.testing.assert_allclose(kernel(normal(*shape)), np.exp(normal(*shape)), 1e-6)
+    assert len(compiled) == 2
+    assert any("`cols` is fixed at 24" in remark for remark in compiled[1].remarks)

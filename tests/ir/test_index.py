@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from tilelang_ascend.ir import index
 from tilelang_ascend.ir.builders.base import Builder
 from tilelang_ascend.ir.core import Value
+from tilelang_ascend.ir.index import algebra
 from tilelang_ascend.ir.mlir import parse
 
 NEST = """
@@ -102,3 +103,48 @@ def test_a_tail_is_bounded_by_its_tile():
     n, i, _ = map(index.expr_of, nest()[1])
     assert index.upper(index.minimum(i + 4, n) - i) == 4
     assert index.lower(index.minimum(4, 14 - i)) == 2
+
+
+SIZES = [index.OpenSize("in", 0, 12), index.OpenSize("max", 4, None, 4)]
+SIZE_POINTS = [(n, i, i) for n in range(13) for i in (4, 8, 20)]
+
+
+@settings(max_examples=400)
+@given(trees)
+def test_formulas_keep_their_values(tree):
+    try:
+        expected = [fold(tree, point, 1) for point in SIZE_POINTS]
+    except ZeroDivisionError:
+        return
+    form = fold(tree, [SIZES[0].index, SIZES[1].index, SIZES[1].index], 0)
+    text = str(index.formula_of(form))
+    read = index.index_of(text, SIZES)
+    assert [index.evaluate(read, {"in": n, "max": i}) for n, i, _ in SIZE_POINTS] == expected
+    assert index.lower(form) <= min(expected) and index.upper(form) >= max(expected)
+
+
+@settings(max_examples=400)
+@given(trees, trees, trees)
+def test_bounds_under_conditions(tree, other, fact):
+    if not all(values := [truths(each) for each in (tree, other, fact)]):
+        return
+    counters = [index.expr_of(counter) for counter in nest()[1]]
+    form, extent, known = (fold(each, counters, 0) for each in (tree, other, fact))
+    found = [values[0][p] + values[1][p] * (values[0][p] < 0) for p in POINTS if values[2][p] >= 0]
+    assert all(x <= index.upper(index.wrapped(form, extent), [known]) for x in found)
+
+
+def test_a_long_chain_is_read_in_linear_work(monkeypatch):
+    def work(length):
+        body, (n, i, _) = nest()
+        b, value, calls = Builder.at_start(body), i, []
+        for at in range(length):
+            total = b.binary("arith.addi", b.binary("arith.muli", value, b.constant(3)), n)
+            capped = b.binary("arith.minsi", total, b.binary("arith.addi", value, b.constant(at)))
+            value = b.binary("arith.remsi", b.binary("arith.maxsi", capped, i), b.constant(97 + at))
+        with monkeypatch.context() as patch:
+            patch.setattr(algebra, "_upper", lambda *x, f=algebra._upper: calls.append(0) or f(*x))
+            assert index.upper(index.expr_of(value)) < 97 + length
+        return len(calls)
+
+    assert work(200) < 12 * work(20)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from open_examples import EXAMPLES
 
 import tilelang_ascend as tile
 from tilelang_ascend.cli import main
@@ -196,3 +197,10 @@ def test_command_line(capsys):
     assert "proved for every allowed rows" in capsys.readouterr().out
     assert main([*words, "BUG=1"]) == 1
     assert "AccessError: at rows = 3" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_every_dense_example_is_proved(name):
+    kernel, specs, consts = EXAMPLES[name]
+    target = "950" if name in ("softmax", "linear_gelu", "causal attention") else "a2"
+    assert kernel.compile(*specs, target=target, **consts).prove().holds

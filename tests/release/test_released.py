@@ -24,7 +24,11 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("path", sorted(SAVED.glob("*.mlir")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path",
+    sorted(SAVED.parent.glob("format-?/*.mlir")),
+    ids=lambda path: f"{path.parent.name}/{path.name}",
+)
 def test_saved_mlir_runs(path):
     inputs, expected = CASES[path.name.partition(".")[0]]
     out = np.zeros(expected.shape, np.float16)

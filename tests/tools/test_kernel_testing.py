@@ -12,6 +12,7 @@ from softmax import reference as softmax_reference
 from softmax import softmax
 
 import tilelang_ascend as tile
+from tilelang_ascend.runtime.session import overriding
 from tilelang_ascend.testing import Case, Counterexample, arrays, cases, check, sizes
 
 PLANTED = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "planted_bugs.py"))
@@ -226,3 +227,10 @@ def test_planted_bug_still_applies_and_a_sample_is_found(bug):
     assert (PLANTED["EXAMPLES"] / f"{example}.py").read_text().count(old) == 1
     if what in ("dropped tail", "float16 accumulator", "missing flag before a store"):
         assert PLANTED["finding"](example, old, new, seed=0, shrink=False)
+
+
+def test_a_property_test_compiles_once():
+    compiled = []
+    with overriding(on_compile=compiled.append):
+        summary = check(tile.kernel(softmax.__wrapped__), "m n -> m n", examples=15, seed=1)
+    assert summary.passed > 5 and len(compiled) == 1

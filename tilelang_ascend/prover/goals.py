@@ -243,6 +243,9 @@ def _shortest(paths: Sequence[Path]) -> list[Path]:
 
 
 def _parted(a: Place, b: Place) -> bool:
-    """Whether a barrier over all blocks lies between two places, in every run."""
+    """Whether no run reaches both places, or a barrier over all blocks lies between them."""
+    excluded = {(~claim).text for claim in a.path if not any(x.is_local for x in claim.atoms)}
+    if any(claim.text in excluded for claim in b.path):
+        return True
     kinds = ["ALL"] + [("ALL_CUBE", "ALL_VECTOR")[a.core]] * (a.core == b.core)
     return any(a.barriers.count(kind) != b.barriers.count(kind) for kind in kinds)

@@ -32,6 +32,7 @@ class Claim:
 
     def __invert__(self) -> Claim:
         flipped = {"true": "false", "false": "true"}.get(self.text, f"(not {self.text})")
+        flipped = self.text[5:-1] if self.text.startswith("(not ") else flipped
         return Claim(flipped, self.atoms, self.checks)
 
     def __and__(self, other: Claim) -> Claim:

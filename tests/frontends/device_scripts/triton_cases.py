@@ -27,6 +27,16 @@ def test_a_masked_tail_moves_only_its_own_bytes(n):
     assert sum(report.bytes("GM", "UB") for report in reports) == 4 * n
 
 
+def test_one_program_serves_every_grid():
+    compiled = []
+    with overriding(on_compile=compiled.append):
+        for n in (17, 49, 3001):
+            x, y = torch.randn(n).npu(), torch.zeros(n).npu()
+            scale[(triton.cdiv(n, 32),)](x, y, n, 3.0, BLOCK=32)
+            assert torch.equal(y, x * 3)
+    assert len(compiled) == 1
+
+
 def test_arguments_may_share_a_storage():
     x = torch.arange(200.0).npu()
     scale[(2,)](x, x, 100, 2.0, BLOCK=64)

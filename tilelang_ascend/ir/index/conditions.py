@@ -67,7 +67,8 @@ def _implied(condition: Value, holds: bool, depth: int) -> list[Index]:
         return _implied(op["left"], holds != bool(flips), depth - 1)
     if op.name == "scf.if":  # as `and`, `or` and `continue` leave it
         sides = [side.terminator.operands[op.results.index(condition)] for side in op.blocks]
-        possible = [at for at, side in enumerate(sides) if constant_of(side) != (not holds)]
+        known = [at == 0 if x is op["condition"] else constant_of(x) for at, x in enumerate(sides)]
+        possible = [at for at, truth in enumerate(known) if truth != (not holds)]
         if len(possible) == 1:
             taken = _implied(op["condition"], possible == [0], depth - 1)
             return taken + _implied(sides[possible[0]], holds, depth - 1)
