@@ -371,6 +371,14 @@ def _above_mean(x, out):
     tl.store(out + tl.arange(0, 64), tl.sum(tl.where(value > mean, value, 0.0), 0))
 
 
+def test_a_likely_overflow_of_huaweis_planner_is_warned_of():
+    x, y = torch.ones(2, 1 << 16).npu()
+    with tile.record() as reports:
+        _copy_planes[(1,)](x, y, 2, 1 << 14)
+        _copy_planes[(1,)](x, y, 2, 1 << 15)
+    assert not reports[0].warnings and "without multi-buffering" in str(reports[1].warnings[0])
+
+
 def test_huaweis_compiler_gives_its_verdict():
     x, y = torch.ones(2, 1 << 16).npu()
     with overriding(vendor_check=True), tile.record() as reports:

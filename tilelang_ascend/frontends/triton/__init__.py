@@ -1,4 +1,4 @@
-"""Runs `@triton.jit` kernels: Triton-Ascend's own front end makes Linalg, and we do the rest."""
+"""Runs `@triton.jit` kernels: Triton's own code generator makes TTIR, and we do the rest."""
 
 from __future__ import annotations
 

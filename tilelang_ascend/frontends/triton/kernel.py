@@ -33,12 +33,13 @@ from .options import Backend, effective, ignored, schedule_options, vendor_flags
 from .pointers import Aliases, memory_behind, share_storage
 from .ttir import to_linalg
 from .vendor_check import check_with_vendor
+from .vendor_footprint import warn_of_likely_overflow
 
 _GRID_AXES = ("grid_x", "grid_y", "grid_z")
 
 
 class CompiledKernel:
-    """`asm` holds the front end's text for "ttir" and "ttadapter"."""
+    """`asm` holds the wheel's text for "ttir" and, if it can make that, "ttadapter"."""
 
     function = packed_metadata = None
 
@@ -142,6 +143,9 @@ class CompiledKernel:
                     # Where the wheel's front end failed, ours stands in for a later release's.
                     linalg = self.asm.get("ttadapter") or print_mlir(self._module, locations=True)
                     check_with_vendor(linalg, chip, self._vendor_flags, where)
+                elif not chip.registers:
+                    kernel = abi.functions(self._module)[0]
+                    warn_of_likely_overflow(kernel, chip, self._options.multibuffer)
             self._verdicts[key] = said
         return self._verdicts[key]
 
