@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,11 +14,12 @@ from ..support.block_sizes import block_constants
 _MOST_TRIALS = 100
 _MOST_VALUES = 8
 _FIRST_GUESS = 64
+_LEAST_SHARE = 1 / 256  # of the largest tile. Smaller ones are slow to estimate, and seldom win
 
 
 def proposed_space(
     kernel: Kernel, fixed: Mapping[str, Any], longest: int, fits: Callable[[dict[str, Any]], bool]
-) -> dict[str, list[Any]]:
+) -> list[dict[str, Any]]:
     """For each block size: its default, and the largest powers of two that fit.
 
     Only constants that size a loop's blocks are varied, since others may change the result.
@@ -46,4 +49,6 @@ def proposed_space(
         while top < longest and fits(base | {name: 2 * top}):
             top *= 2
         space[name] = sorted({defaults[name], start, *(max(top >> n, 1) for n in range(count))})
-    return space
+    least = _LEAST_SHARE * math.prod(map(max, space.values()))
+    combinations = (dict(zip(space, values)) for values in itertools.product(*space.values()))
+    return [c for c in combinations if math.prod(c.values()) >= least or c in (defaults, base)]
