@@ -24,7 +24,7 @@ from .outside.libraries import is_library
 from .outside.reachable import fields, slots_of
 from .values import ACTIVE, Storage, Tile
 
-CHANGING = list | dict | set | deque | bytearray | np.ndarray
+CHANGING: Any = list | dict | set | deque | bytearray | np.ndarray
 Slot = tuple[Any, ...]  # a variable's name, then positions in its tuples and lists
 Alias = tuple[Slot, Slot | Storage]
 
