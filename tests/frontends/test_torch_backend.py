@@ -104,9 +104,9 @@ def test_shapes_and_numbers_may_change_between_calls():
 
 def test_missing_op_is_named_with_its_line():
     def function(x):
-        return torch.sort(x + 1).values
+        return torch.lgamma(x + 1)
 
-    with pytest.raises(tile.CompileError, match=r"(?s)no aten\.sort.*torch\.sort\(x \+ 1\)"):
+    with pytest.raises(tile.CompileError, match=r"(?s)no aten\.lgamma.*torch\.lgamma\(x \+ 1\)"):
         compiled(function)(torch.randn(5))
 
 
@@ -117,9 +117,8 @@ def test_other_refusals():
         compiled(lambda x: x + 2, speed=1)(torch.zeros(3))
     with pytest.raises(tile.AccessError):
         compiled(F.embedding)(torch.tensor([1, 4]), torch.zeros(4, 8))
-    loss = compiled(nn.Linear(4, 1))(torch.ones(4))
-    with pytest.raises(tile.CompileError, match="forward passes only"):
-        loss.backward()
+    with pytest.raises(tile.CompileError, match=r"no aten\.index_put"):
+        compiled(lambda x, y: x.index_put((x > 0,), y))(torch.ones(3), torch.zeros(3))
 
 
 @tile.kernel

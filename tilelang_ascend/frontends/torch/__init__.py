@@ -1,20 +1,20 @@
 """The `torch.compile` backend "tilelang_ascend", which an entry point registers.
 
-Torch reduces a model to core ATen ops. `aten` gives their meaning in the tile language, and
-`segment` auto-schedules each stretch of them between custom ops and runs its kernels.
+Torch reduces a model, and its backward pass, to core ATen ops. `aten` gives their meaning in the
+tile language, and `segment` auto-schedules each stretch of them between scatters and custom ops
+and runs its kernels.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
-from torch._decomp import core_aten_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule
 
-from ...errors import CompileError
-from .attention import FUSED_ATTENTION, keep_attention_whole
+from .attention import keep_attention_whole
+from .decompositions import decompositions
 from .model import CompiledGraph
 
 
@@ -23,22 +23,13 @@ def backend(
 ) -> Callable[..., Any]:
     """`options` may hold "target", and any field of `tile.Options`."""
 
-    def forward(module: GraphModule, _: Any) -> CompiledGraph:
+    def compiler(module: GraphModule, _: Any) -> CompiledGraph:
         return CompiledGraph(module, options or {})
 
     keep_attention_whole(graph)
-    decompositions = dict(core_aten_decompositions().items())
-    del decompositions[FUSED_ATTENTION]
-    compiler = aot_autograd(
-        fw_compiler=forward,
-        bw_compiler=lambda *_: _refuse_backward,
-        decompositions=decompositions,
-    )
-    return compiler(graph, example_inputs)
-
-
-def _refuse_backward(arguments: list[Any]) -> NoReturn:
-    raise CompileError("the tilelang_ascend backend runs forward passes only")
-
-
-_refuse_backward._boxed_call = True  # type: ignore[attr-defined]
+    return aot_autograd(
+        fw_compiler=compiler,
+        bw_compiler=compiler,
+        decompositions=decompositions(),
+        keep_inference_input_mutations=True,  # or Torch would write them back itself
+    )(graph, example_inputs)

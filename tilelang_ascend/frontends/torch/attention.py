@@ -33,7 +33,8 @@ def _as_fused_op(
     leading = 1 if enable_gqa and query.ndim == 4 else query.ndim - 2
     alike = key.shape == value.shape and key.shape[:leading] == query.shape[:leading]
     both_masks = is_causal and attn_mask is not None
-    if dropout_p or both_masks or not alike or query.ndim != key.ndim or query.ndim > 4:
+    learnt = attn_mask is not None and attn_mask.requires_grad and torch.is_grad_enabled()
+    if dropout_p or both_masks or learnt or not alike or query.ndim != key.ndim or query.ndim > 4:
         return torch.nn.functional.scaled_dot_product_attention(
             query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
         )
@@ -44,12 +45,8 @@ def _as_fused_op(
     return mixed.reshape(query.shape)
 
 
-@aten("_scaled_dot_product_flash_attention_for_cpu")
-def _scaled_dot_product(
-    query: Any, key: Any, value: Any, dropout_p: float = 0.0, is_causal: bool = False,
-    attn_mask: Any = None, scale: float | None = None,
-) -> Any:  # fmt: skip
-    """Also gives the logarithm of each row's sum. The auto-scheduler makes the softmax online."""
+def _scores(query: Any, key: Any, is_causal: bool, attn_mask: Any, scale: float | None) -> Any:
+    """[batch, heads of keys, group, rows, keys]"""
     (batch, heads, length, width), (_, shared, keys, _) = query.shape, key.shape
     group = heads // shared
     # The heads that share keys are more rows of one product, unless a mask tells the rows apart.
@@ -62,6 +59,16 @@ def _scaled_dot_product(
     if is_causal:
         seen = functions.arange(length, None)[:, None] >= functions.arange(keys, None)[None, :]
         scores = where(seen, scores, -math.inf)
+    return scores
+
+
+@aten("_scaled_dot_product_flash_attention_for_cpu")
+def _scaled_dot_product(
+    query: Any, key: Any, value: Any, dropout_p: float = 0.0, is_causal: bool = False,
+    attn_mask: Any = None, scale: float | None = None,
+) -> Any:  # fmt: skip
+    """Also gives the logarithm of each row's sum. The auto-scheduler makes the softmax online."""
+    scores = _scores(query, key, is_causal, attn_mask, scale)
     peak = scores.max(-1, True)
     weights = TABLE["exp"](scores - peak, result=dtypes.float32)
     total = weights.sum(-1, True)
@@ -69,7 +76,30 @@ def _scaled_dot_product(
     if attn_mask is not None:  # a row that sees nothing gives zeros
         mixed = where(peak == -math.inf, 0, mixed)
     spread = peak + TABLE["log"](total, result=dtypes.float32)
-    return mixed.reshape(query.shape), spread.reshape(batch, heads, length)
+    return mixed.reshape(query.shape), spread.reshape(query.shape[:3])
+
+
+@aten("_scaled_dot_product_flash_attention_for_cpu_backward")
+def _scaled_dot_product_backward(
+    grad: Any, query: Any, key: Any, value: Any, out: Any, logsumexp: Any, dropout_p: float,
+    is_causal: bool, attn_mask: Any = None, scale: float | None = None,
+) -> Any:  # fmt: skip
+    """The weights are made again from the scores and the logarithms of their sums."""
+    scores = _scores(query, key, is_causal, attn_mask, scale)
+    weights = TABLE["exp"](scores - logsumexp.reshape(*scores.shape[:4], 1), result=dtypes.float32)
+    if attn_mask is not None:  # a row that sees nothing has no sum
+        weights = where(scores == -math.inf, 0, weights)
+
+    def stacked(x: Any) -> Any:
+        """The heads that share keys, as more rows."""
+        return x.reshape(*key.shape[:2], -1, x.shape[-1])
+
+    weights, grad = stacked(weights), stacked(grad)
+    expected = (wide(grad) * wide(stacked(out))).sum(-1, True)
+    of_scores = weights * (grad @ value.mT - expected)
+    of_scores = (of_scores * (key.shape[-1] ** -0.5 if scale is None else scale)).astype(key.dtype)
+    of_query, of_key = (of_scores @ key).reshape(query.shape), of_scores.mT @ stacked(query)
+    return of_query, of_key, weights.astype(grad.dtype).mT @ grad
 
 
 def _linear(x: Any, weight: Any, bias: Any) -> Any:

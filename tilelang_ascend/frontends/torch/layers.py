@@ -6,7 +6,7 @@ import math
 from functools import partial
 from typing import Any
 
-from ...ir.numerics import DType
+from ...ir.numerics import DType, is_float
 from ...lang import dtypes
 from ...tracer import functions
 from ...tracer.arithmetic import operate
@@ -45,6 +45,16 @@ for _kind in ("max", "min"):
 @aten("cumsum")
 def _cumsum(x: Any, dim: int, *, result: DType) -> Any:
     return functions.cumsum(as_type(x, working(result)), dim) if x.ndim else x
+
+
+@aten("cumprod")
+def _cumprod(x: Any, dim: int, *, result: DType) -> Any:
+    return _call["cumprod"](as_type(x, working(result)), dim) if x.ndim else x
+
+
+@aten("prod")
+def _prod(x: Any, dim: Any = None, keepdim: bool = False, *, result: DType) -> Any:
+    return _call["prod"](as_type(x, working(result)), axes_of(x, dim), keepdim)
 
 
 @aten("var_mean")
@@ -114,12 +124,19 @@ def _log_softmax(x: Any, dim: int, half_to_float: bool) -> Any:
     return shifted - _call["log"](_call["exp"](shifted).sum(axes, True))
 
 
-@aten("mm", "bmm")
+@aten("mm", "bmm", "_int_mm")
 def _product(a: Any, b: Any) -> Any:
-    return a @ b
+    if is_float(a.dtype) or a.dtype == dtypes.int8:
+        return a @ b
+    return (a[..., None] * b[..., None, :, :]).sum(-2)  # the Cube has no other integers
+
+
+@aten("_weight_int8pack_mm")
+def _int8_weight_product(x: Any, weight: Any, scales: Any) -> Any:
+    return (x @ weight.astype(x.dtype).T) * wide(scales)
 
 
 @aten("addmm")
 def _add_product(bias: Any, a: Any, b: Any, beta: float = 1, alpha: float = 1) -> Any:
-    product = a @ b if alpha == 1 else (a @ b) * alpha
+    product = _product(a, b) if alpha == 1 else _product(a, b) * alpha
     return product + (wide(bias) if beta == 1 else wide(bias) * beta) if beta else product

@@ -18,6 +18,8 @@ from ...runtime.session import default_target, overriding, record
 from ...target.chips import chip_named
 from .aten import TABLE
 from .nodes import is_on_numbers, location_of, name_of
+from .sampling import draw_seed, seed_random_ops
+from .scatter import SCATTER_ROWS, Scatter, copy_shared_tables
 from .segment import Segment
 from .sizes import shown_by
 
@@ -31,30 +33,42 @@ def _custom_op(node: Node) -> Any:
     return op if isinstance(op, torch._ops.OpOverload) and op.namespace not in _TORCH_OWN else None
 
 
+def _stretches(nodes: list[Node]) -> list[list[Node] | Node]:
+    """Lists of ops for the auto-scheduler, and between them the ops that run alone."""
+    stretches: list[list[Node] | Node] = []
+    place: dict[Node, list[Node] | Node] = {}
+    for node in (node for node in nodes if node.op == "call_function"):
+        source = place.get(node.args[0]) if node.target is operator.getitem else None  # type: ignore[arg-type]
+        if node.target in (SCATTER_ROWS, draw_seed) or _custom_op(node) or isinstance(source, Node):
+            stretches.append(place.setdefault(node, node))
+            continue
+        if source is None and not (stretches and isinstance(stretches[-1], list)):
+            stretches.append([])
+        stretch = place[node] = source or stretches[-1]
+        assert isinstance(stretch, list)
+        stretch.append(node)
+    return stretches
+
+
+def _step(stretch: list[Node] | Node, compiler: GraphCompiler) -> Segment | Node:
+    if isinstance(stretch, list):
+        return Segment(stretch, compiler)
+    return Scatter([stretch], compiler) if stretch.target is SCATTER_ROWS else stretch
+
+
 class CompiledGraph:
     """Compiles when it is called, once: the sizes that Torch has made symbolic stay open."""
 
-    _boxed_call = True  # Torch passes the arguments as one list
-
     def __init__(self, module: GraphModule, options: Mapping[str, Any]) -> None:
         self.module, self.options = module, dict(options)
+        self._boxed_call = True  # arguments come as one list; Torch's wrappers copy `vars(self)`
         module.graph.eliminate_dead_code()
+        copy_shared_tables(module.graph)
+        seed_random_ops(module.graph)
         self.nodes: list[Node] = list(module.graph.nodes)
-        stretches: list[list[Node] | Node] = []
-        place: dict[Node, list[Node] | Node] = {}
-        for node in (node for node in self.nodes if node.op == "call_function"):
-            source = place.get(node.args[0]) if node.target is operator.getitem else None  # type: ignore[arg-type]
-            if _custom_op(node) or isinstance(source, Node):
-                stretches.append(place.setdefault(node, node))
-                continue
-            if source is None and not (stretches and isinstance(stretches[-1], list)):
-                stretches.append([])
-            stretch = place[node] = source or stretches[-1]
-            assert isinstance(stretch, list)
-            stretch.append(node)
-        compiler = GraphCompiler()
         self.sizes = shown_by([node for node in self.nodes if node.op == "placeholder"])
-        self.steps = [Segment(s, compiler) if isinstance(s, list) else s for s in stretches]
+        compiler, stretches = GraphCompiler(), _stretches(self.nodes)
+        self.steps = [_step(stretch, compiler) for stretch in stretches]
         self.missing = [
             node
             for stretch in stretches

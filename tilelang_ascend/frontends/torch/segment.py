@@ -60,8 +60,8 @@ class Segment:
         ]
         switches = compile_switches(options)
 
-        def compiled(opening: Opening) -> tuple[GraphProgram, dict[Node, Any]]:
-            def make() -> tuple[GraphProgram, dict[Node, Any]]:
+        def compiled(opening: Opening) -> Any:
+            def make() -> Any:
                 opened = {n: _declared(n, actual[n], opening.forms) for n in symbolic}
                 with in_stage("the front end"):
                     return self.compile(actual | opened, opening.forms, chip, switches)
@@ -69,14 +69,20 @@ class Segment:
             return self.compiler.cached(opening.key, make)
 
         key = (self.nodes[0], chip.name, switches, repr(shapes))
-        program, outputs = with_open_sizes(self.compiler, key, sizes, compiled)
-        results = {node: _allocate(kind, numbers) for node, kind in outputs.items()}
+        made = with_open_sizes(self.compiler, key, sizes, compiled)
+        return self.launch(made, given, numbers, options)
+
+    def launch(
+        self, compiled: Any, given: dict[Node, Any], sizes: Mapping[str, int], options: Options
+    ) -> dict[Node, Any]:
+        program, outputs = compiled
+        results = {node: _allocate(node, kind, sizes) for node, kind in outputs.items()}
         tensors = {node.name: value for node, value in (given | results).items()}
 
         def storage(name: str, size: int) -> Any:
             return as_array(tensors[name].detach().as_strided((size,), (1,)), name)
 
-        program.run(storage, options, numbers)
+        program.run(storage, options, sizes)
         return results
 
     def compile(
@@ -111,6 +117,10 @@ class Segment:
             for node in (node for node in outputs if node.name in buffers):
                 trace.builder.loc = location_of(node)
                 buffers[node.name][...] = values[node]
+            # Torch has put off every write to an input until the end of the graph.
+            for node in (node for node in self.nodes if name_of(node) == "copy_"):
+                trace.builder.loc = location_of(node)
+                values[node.all_input_nodes[0]][...] = values[node]
         return trace.function, {node: _result_kind(values[node], node) for node in self.outputs}
 
 
@@ -181,8 +191,9 @@ def _result_kind(value: Any, node: Node) -> Any:
     return Layout(shape, tuple(strides[order.index(a)] for a in range(len(shape))), value.dtype)
 
 
-def _allocate(kind: Any, sizes: Mapping[str, int]) -> Any:
+def _allocate(node: Node, kind: Any, sizes: Mapping[str, int]) -> Any:
     if not isinstance(kind, Layout):
         return evaluate(kind, sizes) if isinstance(kind, Expr) else kind
     kind = kind.at(sizes)
-    return torch.empty_strided(kind.shape, kind.strides, dtype=getattr(torch, kind.dtype.name))
+    dtype, device = getattr(torch, kind.dtype.name), node.meta["val"].device
+    return torch.empty_strided(kind.shape, kind.strides, dtype=dtype, device=device)

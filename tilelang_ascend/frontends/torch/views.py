@@ -23,7 +23,9 @@ aten("sym_size")(lambda x, dim: x.shape[dim])
 aten("sym_numel")(lambda x: x.size)
 aten("permute")(lambda x, dims: x.transpose(dims) if dims else x)
 aten("embedding")(lambda table, ids, *for_gradients: table[ids])
-aten("index")(lambda x, picks: x[tuple(slice(None) if at is None else at for at in picks)])
+aten("index", "_unsafe_index")(
+    lambda x, picks: x[tuple(slice(None) if at is None else at for at in picks)]
+)
 aten("_assert_tensor_metadata")(lambda x, *checked_by_torch, **named: None)
 
 
@@ -44,7 +46,7 @@ def _reshape(x: Any, size: Any) -> Any:
 
 
 @aten("unsqueeze")
-def _unsqueeze(x: Any, dim: int) -> Any:
+def unsqueeze(x: Any, dim: int) -> Any:
     at = dim % (x.ndim + 1)
     return x.reshape((*x.shape[:at], 1, *x.shape[at:]))
 
@@ -61,7 +63,7 @@ def _expand(x: Any, size: Sequence[int], implicit: bool = False) -> Any:
     return functions.full(tuple(o if n == -1 else n for o, n in zip(old, size)), x, x.dtype)
 
 
-@aten("copy")
+@aten("copy", "copy_")
 def _copy(target: Any, source: Any, non_blocking: bool = False) -> Any:
     return functions.full(target.shape, source, target.dtype)
 
@@ -115,7 +117,7 @@ def _gather(x: Any, dim: int, index: Any, sparse_grad: bool = False) -> Any:
     return x[tuple(index if axis == dim % x.ndim else ramp for axis, ramp in enumerate(ramps))]
 
 
-def _placed(whole: Value, part: Any, dtype: DType, starts: list[int], steps: Any = ()) -> Value:
+def placed(whole: Value, part: Any, dtype: DType, starts: list[int], steps: Any = ()) -> Value:
     value = fit(to_dtype(part, dtype), part.dims)
     return builder().update(whole, value, [*map(as_index, starts)], steps) if part.size else whole
 
@@ -129,7 +131,7 @@ def _concatenate(parts: Sequence[Any], dim: int = 0, *, result: DType) -> Any:
     shape[dim] = sum(part.shape[dim] for part in parts)
     whole = builder().empty(as_dims(shape), scalar_for(result))
     for part in parts:
-        whole = _placed(whole, part, result, starts)
+        whole = placed(whole, part, result, starts)
         starts[dim] += part.shape[dim]
     return Tile(whole, result)
 
@@ -142,18 +144,18 @@ def _replace_slice(
     steps = [1] * x.ndim
     (selection,) = select(x.dims[dim:][:1], slice(start, None, step))
     starts[dim], steps[dim] = integer(selection.start if selection else 0), step
-    return Tile(_placed(to_dtype(x, x.dtype), part, x.dtype, starts, steps), x.dtype)
+    return Tile(placed(to_dtype(x, x.dtype), part, x.dtype, starts, steps), x.dtype)
 
 
 @aten("select_scatter")
 def _replace_row(x: Any, part: Any, dim: int, index: int) -> Any:
-    return _replace_slice(x, _unsqueeze(part, dim % x.ndim), dim, index % x.shape[dim])
+    return _replace_slice(x, unsqueeze(part, dim % x.ndim), dim, index % x.shape[dim])
 
 
 @aten("constant_pad_nd")
-def _pad(x: Any, pad: Sequence[int], value: Any = 0) -> Any:
-    sides = [(0, 0)] * (x.ndim - len(pad) // 2) + list(zip(pad[::2], pad[1::2]))[::-1]
+def pad(x: Any, widths: Sequence[int], value: Any = 0) -> Any:
+    sides = [(0, 0)] * (x.ndim - len(widths) // 2) + list(zip(widths[::2], widths[1::2]))[::-1]
     shape = tuple(n + before + after for n, (before, after) in zip(x.shape, sides))
     kept = x[tuple(slice(max(-a, 0), n + min(b, 0)) for n, (a, b) in zip(x.shape, sides))]
     whole = functions.full(shape, value, x.dtype).value
-    return Tile(_placed(whole, kept, x.dtype, [max(before, 0) for before, _ in sides]), x.dtype)
+    return Tile(placed(whole, kept, x.dtype, [max(before, 0) for before, _ in sides]), x.dtype)

@@ -19,18 +19,18 @@ _LONGEST_SORT = 2048  # for `topk`: a sort needs 16 bytes of scratch for each el
 _REARRANGED = ("tensor.extract_slice", "linalg.transpose", "tensor.expand_shape")
 
 
-def _sorted(x: Tile, axis: int, descending: Any) -> tuple[Tile, Tile]:
+def sort_with_positions(x: Tile, axis: int, descending: Any) -> tuple[Tile, Tile]:
     work = dtypes.working(x.dtype)
     values, positions = builder().sort(to_dtype(x, work), axis, bool(descending), indices=True)
     return astype(Tile(values, work), x.dtype), Tile(positions, dtypes.int32)
 
 
 def sort(x: Any, axis: Any, descending: Any) -> Tile:
-    return _sorted(*along_one_axis(x, axis), descending)[0]
+    return sort_with_positions(*along_one_axis(x, axis), descending)[0]
 
 
 def argsort(x: Any, axis: Any, descending: Any) -> Tile:
-    return _sorted(*along_one_axis(x, axis), descending)[1]
+    return sort_with_positions(*along_one_axis(x, axis), descending)[1]
 
 
 def topk(x: Any, k: Any, axis: Any) -> tuple[Tile, Tile]:
@@ -42,7 +42,7 @@ def topk(x: Any, k: Any, axis: Any) -> tuple[Tile, Tile]:
     sizes = [minimum(size, count) if at == along else size for at, size in enumerate(keys.dims)]
     values, positions = (
         Tile(b.slice(part.value, [0] * keys.ndim, sizes), part.dtype)
-        for part in _sorted(keys, along, descending=True)
+        for part in sort_with_positions(keys, along, descending=True)
     )
     return values, positions
 
