@@ -71,7 +71,7 @@ def _copy_from_and_resize(op: Any, source: Any, target: Any) -> Any:
     return _copy(op, target.resize_(source.shape), source)
 
 
-def _uniform(op: Any, x: Any, *args: Any, **keywords: Any) -> Any:
+def _draw(op: Any, x: Any, *args: Any, **keywords: Any) -> Any:
     """The device draws integers as floats, and casts them."""
     if x.is_floating_point() or x.is_complex():
         return op(x, *args, **keywords)
@@ -105,7 +105,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "copy_": _copy,
     "_copy_from": _copy_from,
     "_copy_from_and_resize": _copy_from_and_resize,
-    "uniform_": _uniform,
+    **dict.fromkeys(("uniform_", "normal_"), _draw),
     "floor_divide": _floor_divide,
 }
 RULES = {f"aten::{name}": rule for name, rule in _RULES.items()}
