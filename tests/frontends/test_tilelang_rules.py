@@ -64,6 +64,7 @@ def test_each_routine_in_the_table_is_an_operation():
         (add, "float16", "float32", "one type, not float16 and float32"),
         (lambda y, x: T.tile.div(y, x, x), "int32", None, r"Div\.md"),
         (lambda y, x: T.tile.exp(y, x), "int32", None, "no form for int32"),
+        (lambda y, x: T.tile.exp(y[0, :], x), "float32", None, "same size, not 64 and 256"),
         (lambda y, x: T.reduce_sum(x, y, dim=0), "float16", None, "only along rows"),
         (cast("CAST_RINT"), "float32", "int8", "no cast from float32 to int8"),
         (cast("CAST_NONE"), "int8", "float32", "int8 goes to float16"),

@@ -83,8 +83,12 @@ def _distance(target: Region, source: Region) -> Index | None:
     if any(side.store.tile is not None or side.store.memory != "UB" for side in sides):
         return None
     roots = [root_of(side.store.value) for side in sides]
-    bases = [0 if roots[0] is roots[1] else root.op.attrs.get(tile.ADDRESS) for root in roots]
-    if None in bases:
+    bases = [
+        root.op.attrs[tile.ADDRESS] for root in roots if root.op and tile.ADDRESS in root.op.attrs
+    ]
+    if roots[0] is roots[1]:
+        bases = [0, 0]
+    elif len(bases) < 2:
         return None
     starts = [
         base + (placement_of(side.store.value).offset + side.offset) * side.store.element.itemsize

@@ -16,6 +16,7 @@ from .tables import REPEAT_BYTES, Routine
 from .verdicts import equal, expect, refuse, shown
 
 Arguments = Mapping[str, Any]  # by TileLang's names for the parameters
+_ANY_SIZE = ("pow", "bitwise_xor")  # for the rest, TileLang compares the sizes of `dst` and `src0`
 _WITH_SCALAR_FORM = ("add", "sub", "mul", "div", "max", "min", "compare")
 
 
@@ -78,6 +79,10 @@ def _check_flat(
         count = region(given["src0"]).count if name == "compare" else target.count
         for side in data.values():
             operands.check_no_gaps(full, side)
+        read = data["src0"].count if "src0" in data and name not in _ANY_SIZE else count
+        if isinstance(read, int) and isinstance(count, int) and read != count:
+            message = f"T.{full} takes operands of the same size, not {count} and {read}"
+            refuse(message, "tilelang/language/ascend_tile.py")
     else:
         count = index(given["count"]) // (2 if target.store.halved else 1)
         for side in data.values():
