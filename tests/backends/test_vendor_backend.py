@@ -139,3 +139,33 @@ def test_an_atomic_that_needs_a_lock_is_refused_by_name():
     for route in ("hfusion", "hivm"):
         with pytest.raises(tile.CompileError, match=r"(?s)atomic.*tile.atomic_add"):
             program.export(route)
+
+
+def test_carried_tiles_that_trade_places():
+    @tile.kernel
+    def shuffle(X, Out):
+        for i in tile.grid(X.shape[1], 256):
+            a, b, c = X[0, i], X[1, i], X[2, i]
+            for _ in range(3):
+                tripled = a * 3
+                a, b, c = b + 1, c ^ tripled, tripled - 5
+            Out[i] = a + b * c
+
+    x = np.arange(3 * 512, dtype=np.int32).reshape(3, 512) % 97
+    matches_eager(shuffle, x, np.zeros(512, np.int32), target="950", options=ONE_TRY)
+
+
+@pytest.mark.filterwarnings("ignore::tilelang_ascend.DeviceWarning")
+def test_a_function_of_one_element_in_a_mixed_kernel():
+    @tile.kernel
+    def decayed(K, Decay, Out):
+        for h in tile.grid(K.shape[0]):
+            state = tile.zeros((32, 32), tile.float32)
+            for t in tile.steps(K.shape[1], 32):
+                k = K[h, t, :]
+                Out[h, t, :] = k @ state.astype(K.dtype)
+                state = state * tile.exp(Decay[h, t].cumsum(axis=0)[-1]) + k.T @ k
+
+    k, decay = np.round(normal(np.float16, 2, 96, 32)), np.zeros((2, 96), f32)
+    decay[:, 40] = -200  # so that every result is exact
+    matches_eager(decayed, k, decay, np.zeros((2, 96, 32), f32), options=ONE_TRY)

@@ -15,6 +15,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from .. import __version__
 from ..errors import TileError
 from ..runtime.session import overriding
 from ._programs import Calls
@@ -83,7 +84,9 @@ def _line(result: dict[str, Any]) -> str:
 
 def _save(path: Path, setting: dict[str, Any], results: list[dict[str, Any]]) -> None:
     try:
-        text = json.dumps({"format": 1, **setting, "results": results}, indent=2)
+        text = json.dumps(
+            {"format": 1, "tilelang_ascend": __version__, **setting, "results": results}, indent=2
+        )
         path.write_text(f"{text}\n", encoding="utf-8")
     except OSError as error:
         raise TileError(f"cannot write {path}: {error.strerror}") from None

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from .. import __version__
 from ..errors import CompileError, InternalError, TileError
 from ..runtime.program import Program
 from ..target import cann
@@ -40,7 +39,6 @@ class SelfTest:
         """What a bug report needs to know of this machine."""
         wheels = importlib.metadata.distributions(name="ascendnpu-ir")
         return {
-            "tilelang_ascend": __version__,
             "python": platform.python_version(),
             "platform": platform.platform(),
             "cann": str(home.resolve()) if (home := cann.home()) else None,

@@ -177,7 +177,7 @@ def _accepted(done: subprocess.CompletedProcess[str]) -> subprocess.CompletedPro
         errors = [line for line in lines if re.search(r"(?i)\berror\b|assert", line)]
         quoted = list(dict.fromkeys(errors or lines))[:_QUOTED_LINES]
         ending = "crashed" if done.returncode < 0 else "refused this module"
-        overflows = any("overflow" in line for line in quoted)  # the tools have no error codes
+        overflows = any(" overflow" in line for line in quoted)  # the tools have no error codes
         raise (CapacityError if overflows else CompileError)(
             "\n".join([f"{Path(done.args[0]).name} {ending}:", *(q[:400] for q in quoted)])
         )

@@ -88,6 +88,8 @@ def keep_apart(value: Value, users: list[Op] | None = None) -> None:
 
 def _arithmetic(b: TensorBuilder, op: Op, name: str, chip: Chip) -> Value | None:
     element = op.group("src")[-1].element
+    if element.is_float and element.bits == 8 and name in ("max", "min"):
+        return b.cast(b.apply(name, *(b.cast(x, F32) for x in tensor_operands(b, op))), element)
     if element.is_float:
         ours = name in APPROXIMATED - _LEFT_TO_THE_VENDOR
         return approximate(b, name, *tensor_operands(b, op)) if ours else None
@@ -170,6 +172,8 @@ class _Casts:
             return self._from_integer(value, to, mode)
         if source is I8 and to is I64:
             value = self.step(value, I32)
+        if source is I64 and to.bits < 32 and self.chip.registers:
+            value = self.step(value, I32, "truncwithoverflow")
         return self.step(value, to, "truncwithoverflow" if to.bits < source.bits else "rint")
 
     def _between_floats(self, value: Value, to: Scalar, mode: str) -> Value:

@@ -21,7 +21,12 @@ from .exact_arithmetic import exact_arithmetic, lift_scalar_functions
 from .expand_ops import expand_rearrangements
 from .pad_tiles import pad_tiles
 from .sort_by_keys import sort_by_keys
-from .vendor_faults import rewrite_buffers, rewrite_carried_tiles, rewrite_positions
+from .vendor_faults import (
+    rewrite_buffers,
+    rewrite_carried_tiles,
+    rewrite_positions,
+    rewrite_spread_elements,
+)
 
 
 def for_vendor(module: Op, chip: Chip) -> Op:
@@ -39,7 +44,7 @@ def for_vendor(module: Op, chip: Chip) -> Op:
         if chip.registers:
             sort_by_keys(function)
         lift_scalar_functions(function)
-        rewrite_carried_tiles(function)  # it adds arithmetic
+        rewrite_carried_tiles(function, fuses=bool(chip.registers))  # it adds arithmetic
         exact_arithmetic(function, chip)
         rewrite_buffers(function)
         simplify(function)
@@ -50,6 +55,8 @@ def for_vendor(module: Op, chip: Chip) -> Op:
                 _fold(op)
         if chip.registers:
             rewrite_positions(function)
+        else:
+            rewrite_spread_elements(function)
         simplify(function)
     return module
 

@@ -8,10 +8,10 @@ from __future__ import annotations
 from ...ir import abi
 from ...ir.builders.hfusion import TensorBuilder
 from ...ir.core import Op, Value
-from ...ir.index import constant_of
+from ...ir.index import Shape, constant_of
 from ...ir.ops import HFUSION_ELEMENTWISE, LOOPS, RESHAPES
 from ...ir.shapes import shape_of
-from ...ir.types import I64
+from ...ir.types import I64, Scalar
 from ..analysis.views import set_memory
 from .exact_arithmetic import keep_apart
 
@@ -26,9 +26,40 @@ def rewrite_buffers(function: Op) -> None:
         _keep_on_vector_cores(function)
 
 
-def rewrite_carried_tiles(function: Op) -> None:
+def rewrite_carried_tiles(function: Op, fuses: bool) -> None:
     for loop in function.find(*LOOPS):
         _carry_own_buffers(loop)
+        if fuses and loop.name == "scf.for":
+            _update_last(loop)
+
+
+def rewrite_spread_elements(function: Op) -> None:
+    """In a mixed kernel it passes a tile of one element to the Cube core too, and both Vector cores
+    store it. So a function of a scalar is worked out for a whole row of the tile that it fills."""
+    for fill in function.find("linalg.fill") if function.find(*_PRODUCTS) else ():
+        read = fill.operands[0].defined_by("tensor.extract")
+        if read and fill.results and shape_of(read.operands[0]) == (1,):
+            b, shape = TensorBuilder.before(fill), shape_of(fill.result)
+            if shape and (row := _repeated(b, read.operands[0], shape[-1:], {})):
+                row = b.reshape(row, (1,) * len(shape[1:]) + shape[-1:])
+                fill.replace_with(b.broadcast(row, shape))
+
+
+def _repeated(
+    b: TensorBuilder, one: Value, shape: Shape, made: dict[Value, Value | None]
+) -> Value | None:
+    """The tile `one` in another shape, if it is made from scalars alone."""
+    if not one.is_tensor:
+        return one
+    if one not in made:
+        made[one] = None
+        if fill := one.defined_by("linalg.fill"):
+            made[one] = b.fill(fill.operands[0], shape)
+        elif op := one.defined_by(*HFUSION_ELEMENTWISE):
+            sources = [x for src in op.group("src") if (x := _repeated(b, src, shape, made))]
+            if len(sources) == len(op.group("src")):
+                made[one] = b.into_new(op.name, sources, shape, one.element, dict(op.attrs))
+    return made[one]
 
 
 def rewrite_positions(function: Op) -> None:
@@ -70,15 +101,47 @@ def _carry_own_buffers(loop: Op) -> None:
             end.replace_operand(value, _recomputed(TensorBuilder.before(end), value))
 
 
+def _update_last(loop: Op) -> None:
+    """In fused code it reorders ops, and may update a carried tile in place before the old one is
+    read. So only a copy is read, and the update is made to depend on that copy."""
+    end = loop.body.terminator
+    for at, (old, new) in enumerate(zip(loop.body.args[1:], list(end.operands))):
+        if not new.defined_by(*HFUSION_ELEMENTWISE) or new.element.bits <= 8:
+            continue
+        if set(new.users) != {end} or set(old.users) <= _producers(new, loop):
+            continue
+        readers, b = list(old.users), TensorBuilder.before(end)
+        copy = _recomputed(TensorBuilder.at_start(loop.body), old)
+        for reader in readers:
+            reader.replace_operand(old, copy)
+        zeros = b.fill(_hidden_zero(b, new.element), shape_of(new))
+        kept = b.apply("select", b.apply("eq", zeros, b.like(0, zeros)), new, copy)
+        end.set_group("values", [*end.operands[:at], kept, *end.operands[at + 1 :]])
+
+
+def _producers(value: Value, loop: Op) -> set[Op]:
+    found, pending = set[Op](), [value]
+    while pending:
+        op = pending.pop().op
+        if op and op not in found and op.block is loop.body:
+            inner = op.walk()
+            found.update(inner)
+            pending += [operand for each in inner for operand in each.operands]
+    return found
+
+
 def _recomputed(b: TensorBuilder, value: Value) -> Value:
     """`value` in a new buffer, by ops that it cannot see through."""
     if value.element.is_float:
         minus_one = b.like(-1, value)
         return b.apply("mul", b.apply("mul", value, minus_one), minus_one)
+    return b.apply("or", value, b.fill(_hidden_zero(b, value.element), shape_of(value)))
+
+
+def _hidden_zero(b: TensorBuilder, element: Scalar) -> Value:
     *_, function = (op for op in b.block.op.ancestors() if op.name == "func.func")
     blocks = abi.KernelSignature(function).grid_sizes[0]
-    zero = b.cast(b.apply("shr", blocks, b.like(31, blocks)), value.element)
-    return b.apply("or", value, b.fill(zero, shape_of(value)))
+    return b.cast(b.apply("shr", blocks, b.like(31, blocks)), element)
 
 
 def _is_borrowed(value: Value) -> bool:
