@@ -16,7 +16,7 @@ from .digits import coordinates, radices
 from .execution import Execution, Place, Run
 from .footprints import Touch
 from .solver import Question, Solver, renamed
-from .terms import FALSE, Check, Claim, Num, Path, all_of, any_of, at_most, behind, equal, within
+from .terms import FALSE, Atom, Check, Claim, Num, Path, all_of, any_of, at_most, behind, equal, within
 from .views import Limit
 
 _TWO = ("a", "b")
@@ -201,9 +201,10 @@ class Goals:
 
     def _by_ids(self, a: _Access, b: _Access, question: Question, apart: Claim) -> Question | None:
         """The question with a lemma: that blocks differ just where their grid positions do."""
-        outer = [x for x, y in zip(a.place.path, b.place.path) if x == y][:2]
+        common = itertools.takewhile(lambda x: x[0] == x[1], zip(a.place.path, b.place.path))
+        outer = [claim for claim, _ in common if not any(map(_is_id, behind(claim.atoms)))]
         noted = [behind(x.address.atoms | all_of(x.place.path).atoms, True) for x in (a, b)]
-        ids = [atom for atom in noted[0] if atom.summary and atom.is_local and atom in noted[1]]
+        ids = [atom for atom in noted[0] if _is_id(atom) and atom in noted[1]]
         if not ids:
             return None
         reached = [renamed(claim, block) for block in _TWO for claim in outer]
@@ -234,6 +235,11 @@ class Goals:
                 used = any_of(sorted(map(all_of, _shortest(uses[check])), key=lambda x: x.text))
                 question = Question([*check.path, used, ~check.claim])
                 yield Goal(AccessError, (check.op,), check.fault, question, visible=False)
+
+
+def _is_id(atom: Atom) -> bool:
+    """Whether `atom` may be a block's position in the grid. No proof rests on that being so."""
+    return atom.summary is not None and atom.is_local
 
 
 def _shortest(paths: Sequence[Path]) -> list[Path]:

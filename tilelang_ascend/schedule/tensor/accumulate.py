@@ -42,8 +42,8 @@ class _Web:
 
 
 def accumulate(function: Op, context: Context) -> None:
-    if crowded := [loop for loop in function.find("scf.for") if _has_no_room(loop, context)]:
-        unswitch(function, crowded)
+    crowded = [loop for loop in function.find("scf.for") if _has_no_room(loop, context)]
+    never_run = unswitch(function, crowded) if crowded else []
     pins = [pin for pin in function.find(PIN) if pin.case("memory_space") == "cc"]
     carried = [(pin.loc, value) for pin in pins for value in _carried_as(pin.result)]
     for pin in function.find(PIN):
@@ -59,6 +59,9 @@ def accumulate(function: Op, context: Context) -> None:
             web = _web_of(op.result)
             if len(web.starts) == 1:
                 _rewrite(function, web)
+    for loop in reversed(never_run):  # only now, so that their zeros are made in L0C
+        if loop.parent:
+            loop.replace_with(*loop.group("inits"))
     simplify(function)
     kept = accumulators(function) if pins else set()
     for place, value in carried:

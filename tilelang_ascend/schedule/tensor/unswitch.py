@@ -19,8 +19,9 @@ def length_of(loop: Op) -> Index:
     return expr_of(loop["stop"]) - expr_of(loop["start"])
 
 
-def unswitch(function: Op, loops: Sequence[Op]) -> None:
-    """The length of each of `loops` is a form of open sizes."""
+def unswitch(function: Op, loops: Sequence[Op]) -> list[Op]:
+    """The length of each of `loops` is a form of open sizes. Gives the loops that now never run."""
+    never_run = list(loops) if len({*map(length_of, loops)}) == 1 else []
     work, b = function.body.ops[:-1], Builder.before(function.body.terminator)
     shortest = functools.reduce(minimum, map(length_of, loops))
     choice = b.branch(b.compare("sgt", shortest, 0), otherwise=True)
@@ -32,3 +33,4 @@ def unswitch(function: Op, loops: Sequence[Op]) -> None:
         stop = expr_of(loop["start"]) + maximum(length_of(loop), 1)
         loop.set_group("stop", [Builder.before(loop).index(stop, loop["stop"].element)])
     simplify(function)
+    return never_run
