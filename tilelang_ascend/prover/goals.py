@@ -16,7 +16,20 @@ from .digits import coordinates, radices
 from .execution import Execution, Place, Run
 from .footprints import Touch
 from .solver import Question, Solver, renamed
-from .terms import FALSE, Atom, Check, Claim, Num, Path, all_of, any_of, at_most, behind, equal, within
+from .terms import (
+    FALSE,
+    Atom,
+    Check,
+    Claim,
+    Num,
+    Path,
+    all_of,
+    any_of,
+    at_most,
+    behind,
+    equal,
+    within,
+)
 from .views import Limit
 
 _TWO = ("a", "b")
