@@ -117,7 +117,7 @@ def test_other_refusals():
         compiled(lambda x: x + 2, speed=1)(torch.zeros(3))
     with pytest.raises(tile.AccessError):
         compiled(F.embedding)(torch.tensor([1, 4]), torch.zeros(4, 8))
-    with pytest.raises(tile.CompileError, match=r"no aten\.index_put"):
+    with pytest.raises(tile.CompileError, match="every place must get the same value"):
         compiled(lambda x, y: x.index_put((x > 0,), y))(torch.ones(3), torch.zeros(3))
 
 

@@ -78,7 +78,7 @@ OPS = {
     ),
     "max_pool": lambda x, y, i, j: (
         *F.max_pool2d(x, 3, 2, 1, ceil_mode=True, return_indices=True),
-        F.max_pool1d(y, 2, 1, dilation=2),
+        F.max_pool1d(y, 2, 1, dilation=2), *F.adaptive_max_pool2d(x, (4, 3), return_indices=True),
     ),
     "average_pool": lambda x, y, i, j: (
         F.avg_pool2d(x, 3, 2, 1, ceil_mode=True, count_include_pad=False),
@@ -169,6 +169,13 @@ def test_a_position_outside_its_axis_is_found_on_the_models_line():
 
     with pytest.raises(tile.AccessError, match=r"x\.index_put\(\(rows, columns\)"):
         compiled(function)(torch.ones(4, 4), torch.tensor([0]), torch.tensor([5]))
+
+
+def test_a_failed_assertion_is_found_on_the_models_line():
+    fast = compiled(lambda classes: F.one_hot(classes, 3))
+    assert fast(torch.tensor([2, 0])).tolist() == [[0, 0, 1], [1, 0, 0]]
+    with pytest.raises(tile.CheckError, match=r"F\.one_hot\(classes, 3\)"):
+        fast(torch.tensor([3, 0]))
 
 
 def test_dropout_follows_the_seed_and_its_gradient_has_the_same_mask():

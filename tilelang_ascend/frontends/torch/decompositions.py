@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ _aten = torch.ops.aten
 _BEYOND_THE_CORE = [
     _aten._native_batch_norm_legit,
     _aten._native_batch_norm_legit_functional,
+    _aten.linalg_vector_norm,
     _aten.native_dropout,
 ]
 _COMBINERS = {
@@ -36,6 +38,8 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         _aten.scatter.value_reduce: _scatter,
         _aten.scatter_add.default: lambda *args: _scatter(*args, reduce="add"),
         _aten.scatter_reduce.two: _scatter_reduce,
+        _aten.adaptive_max_pool2d_backward.default: partial(_adaptive_max_backward, 2),
+        _aten.adaptive_max_pool3d_backward.default: partial(_adaptive_max_backward, 3),
         _aten.rand_like.default: _rand_like,
         _aten.multinomial.default: _multinomial,
     }
@@ -132,10 +136,18 @@ def _identity(reduce: str, dtype: torch.dtype) -> Any:
     return torch.iinfo(dtype).min if reduce == "amax" else torch.iinfo(dtype).max
 
 
+def _adaptive_max_backward(rank: int, grad: Any, x: Any, indices: Any) -> Any:
+    planes = x.new_zeros(x.shape).flatten(-rank)
+    total = _scatter(planes, -1, indices.flatten(-rank), grad.flatten(-rank), reduce="add")
+    return total.reshape(x.shape)
+
+
 def _multinomial(weights: Any, count: int, replacement: bool = False, generator: Any = None) -> Any:
     """A race of exponential clocks, each as fast as its weight."""
     if generator is not None:
         return NotImplemented
+    valid = (weights.isfinite() & (weights >= 0)).all() & (weights > 0).any(-1).all()
+    torch._assert_async(valid, "weights must be finite, not negative, and not all zero")
     if replacement:
         weights = weights.unsqueeze(-2).expand(*weights.shape[:-1], count, -1)
     speeds = weights / -torch.rand_like(weights, dtype=torch.float32).clamp(min=2**-32).log()

@@ -11,7 +11,7 @@ import torch
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 
-from ...errors import CompileError, TileError, entry_point
+from ...errors import CheckError, CompileError, TileError, entry_point
 from ...options import Options
 from ...runtime.graph import GraphCompiler
 from ...runtime.session import default_target, overriding, record
@@ -24,6 +24,8 @@ from .segment import Segment
 from .sizes import shown_by
 
 _TORCH_OWN = ("aten", "prims")
+_ASSERT = torch.ops.aten._assert_async.msg
+_ALONE = (SCATTER_ROWS, draw_seed, _ASSERT)
 
 
 def _custom_op(node: Node) -> Any:
@@ -39,7 +41,7 @@ def _stretches(nodes: list[Node]) -> list[list[Node] | Node]:
     place: dict[Node, list[Node] | Node] = {}
     for node in (node for node in nodes if node.op == "call_function"):
         source = place.get(node.args[0]) if node.target is operator.getitem else None  # type: ignore[arg-type]
-        if node.target in (SCATTER_ROWS, draw_seed) or _custom_op(node) or isinstance(source, Node):
+        if node.target in _ALONE or _custom_op(node) or isinstance(source, Node):
             stretches.append(place.setdefault(node, node))
             continue
         if source is None and not (stretches and isinstance(stretches[-1], list)):
@@ -108,6 +110,10 @@ class CompiledGraph:
 
 def _call(node: Node, values: dict[Node, Any], target: str) -> Any:
     args, keywords = map_arg((node.args, node.kwargs), values.__getitem__)
+    if node.target is _ASSERT:  # kernels have computed the condition
+        if not args[0].item():
+            raise CheckError(f"assertion failed: {args[1]}", location_of(node))
+        return None
     assert callable(node.target)
     with overriding(target=target), record() as reports:
         result = node.target(*args, **keywords)

@@ -24,19 +24,22 @@ def _positions(extents: Sequence[int]) -> Any:
     return functions.arange(math.prod(extents), None).reshape(tuple(extents))
 
 
+def _winners(values: Any, positions: Any, axes: tuple[int, ...]) -> tuple[Any, Any]:
+    """The maxima, and the position of the first of them, or else of the last NaN."""
+    ranks = where(values == values.max(axes, True), positions, _NOWHERE)
+    first = where(functions.isnan(values), -1 - positions, ranks).min(axes)
+    return values.max(axes), where(first < 0, -1 - first, first)
+
+
 def _max_pool(
     rank: int, x: Any, kernel_size: Any, stride: Any = (), padding: Any = (0,),
     dilation: Any = (1,), ceil_mode: bool = False,
 ) -> Any:  # fmt: skip
-    """The position is that of the first maximum, or of the last NaN."""
     windows = Windows.of(rank, kernel_size, stride or kernel_size, padding, dilation)
     places = windows.places(x, ceil_mode)
     patches = windows.over(x, places, -math.inf if is_float(x.dtype) else np.iinfo(x.dtype).min)
-    best = patches.max(windows.axes, True)
     positions = windows.over(_positions(x.shape[-rank:]), places, _NOWHERE)
-    ranks = where(patches == best, positions, _NOWHERE)
-    first = where(functions.isnan(patches), -1 - positions, ranks).min(windows.axes)
-    return patches.max(windows.axes), where(first < 0, -1 - first, first)
+    return _winners(patches, positions, windows.axes)
 
 
 def _max_pool_backward(
@@ -104,6 +107,18 @@ def _adaptive_average(x: Any, output_size: Sequence[int]) -> Any:
         inside, sizes = _bins(x.shape[axis], count, later)
         x = where(inside, unsqueeze(x, axis) / sizes, 0).sum(axis + 1)
     return x
+
+
+@aten("adaptive_max_pool2d", "adaptive_max_pool3d")
+def _adaptive_max(x: Any, output_size: Sequence[int]) -> Any:
+    positions = functions.full(x.shape, _positions(x.shape[-len(output_size) :]), None)
+    for later, count in enumerate(output_size[::-1]):
+        axis = x.ndim - 1 - later
+        inside, _ = _bins(x.shape[axis], count, later)
+        values = where(inside, unsqueeze(x, axis), -math.inf)
+        places = where(inside, unsqueeze(positions, axis), _NOWHERE)
+        x, positions = _winners(values, places, (axis + 1,))
+    return x, positions
 
 
 def _adaptive_average_backward(rank: int, grad: Any, x: Any) -> Any:

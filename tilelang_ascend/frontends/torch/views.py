@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from ...errors import CompileError
 from ...ir.core import Value
@@ -106,6 +106,15 @@ def _flip(x: Any, dims: Sequence[int]) -> Any:
     for dim in dims:
         x = _select(x, dim, x.shape[dim] - 1 - functions.arange(x.shape[dim], None))
     return x
+
+
+@aten("index_put", "_unsafe_index_put")
+def _refuse_masked_put(*arguments: Any) -> NoReturn:
+    """Every other form has become a scatter or a `where` by now."""
+    raise CompileError(
+        "under a mask, every place must get the same value, since data may not decide a shape. "
+        "Use torch.where."
+    )
 
 
 @aten("gather")
