@@ -48,6 +48,8 @@ COSTS: Registry[Callable[[_Work], float]] = Registry()  # by op, or by the name 
 
 def vector_cycles(costs: Costs, op: Op, ins: list[Access | Matrix], out: Access | Matrix) -> float:
     operands = [x.parts[0] for x in (*ins, out) if x.count]
+    if not operands:  # as where the last tile leaves one vector core no rows
+        return 0.0
     bits = max(8, *(x.element.bits for x in operands))
     whole = max(operands, key=lambda x: x.count)
     repeats = _repeats(whole, [x for x in operands if x.sizes == whole.sizes], bits)
