@@ -107,14 +107,21 @@ def long_loop(X, Out, trips):  # type: ignore[no-untyped-def]
         Out[:] = total
 
 
-def bytes_a_trip() -> float:
-    """How the peak grows from 100,000 trips to 200,000."""
-    peaks, out = [], np.zeros(8, np.float32)
-    for trips in (100_000, 200_000):
-        tile.kernel(long_loop.__wrapped__)(np.ones((64, 8), np.float32), out, trips)
-        np.testing.assert_array_equal(out, trips)
-        peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
-    return (peaks[1] - peaks[0]) * (1 if sys.platform == "darwin" else 1024) / 100_000
+def _loop_megabytes(trips: int) -> float:
+    """How far the launch raises the process's peak."""
+    before, out = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, np.zeros(8, np.float32)
+    long_loop(np.ones((64, 8), np.float32), out, trips)
+    np.testing.assert_array_equal(out, trips)
+    growth = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+    return growth / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def loop() -> float:
+    return _loop_megabytes(150_000)
+
+
+def longer_loop() -> float:
+    return _loop_megabytes(300_000)
 
 
 def wall_clock(name: str) -> float:
@@ -132,7 +139,8 @@ ROWS: dict[Callable[[], float], tuple[str, Callable[[float], str]]] = {
     statements: ("Ten times the statements / the time", times),
     compile_prefill: ("Compiling variable-length prefill attention", "{:.1f} s".format),
     property_cases: ("A hundred property-test cases of attention", "{:.1f} s".format),
-    bytes_a_trip: ("Memory of a long loop, a trip", "{:.0f} B".format),
+    loop: ("Memory of a loop of 150,000 trips", "{:.0f} MB".format),
+    longer_loop: ("The same, of 300,000 trips", "{:.0f} MB".format),
 }
 
 
