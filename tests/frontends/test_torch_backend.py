@@ -8,6 +8,7 @@ from torch import nn
 
 import tilelang_ascend as tile
 from tilelang_ascend.driver import graph
+from tilelang_ascend.runtime.session import overriding
 
 pytestmark = pytest.mark.needs("models")
 
@@ -157,3 +158,16 @@ def test_kernels_as_custom_ops():
     assert {report.to_dict()["target"] for report in reports} == {"Ascend950PR_9589"}
     with pytest.raises(tile.CompileError, match="launched no kernel"):
         compiled(lambda x: cubed(x, True))(x)
+
+
+def test_dynamic_sizes_compile_once():
+    def step(past, new):
+        keys = torch.cat([past, new])
+        return (new @ keys.T + torch.arange(keys.shape[0])).softmax(-1)
+
+    function, programs = torch.compile(step, backend="tilelang_ascend", dynamic=True), []
+    with overriding(on_compile=programs.append):
+        for at, length in enumerate((3, 4, 700)):
+            args, before = (torch.randn(length, 16), torch.randn(2, 16)), len(programs)
+            torch.testing.assert_close(function(*args), step(*args), rtol=1e-3, atol=1e-3)
+            assert (len(programs) > before) == (at == 0)

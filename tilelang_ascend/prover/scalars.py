@@ -150,7 +150,7 @@ class Scalars:
                 if mask is not None and mask >= 0 and mask & (mask + 1) == 0:
                     return terms.divide(value, Num.of(mask + 1))[1]
                 if mask is not None and mask < 0 and ~mask & -mask == 0:
-                    return terms.divide(value, Num.of(-mask))[0] * -mask
+                    return terms.divide(value, Num.of(-mask))[0] * Num.of(-mask)
         if name in ("divsi", "remsi", "floordivsi", "ceildivsi"):
             found = self._division(name, a, b)
             return self._checked(op, found, ~equal(b, 0), "this index arithmetic divides by zero")

@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import Any, Union
 
@@ -59,6 +59,9 @@ class OpenSize:
 
     depth = 0
     newest = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OpenSize, astuple(self)
 
     @property
     def index(self) -> Expr:

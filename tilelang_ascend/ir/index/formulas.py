@@ -7,6 +7,7 @@ they do in Python: "min((rows + 7) // 8, 48)".
 from __future__ import annotations
 
 import ast
+import functools
 import operator
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -36,7 +37,12 @@ def evaluate(index: Index, values: Mapping[str, int]) -> int:
 
 def typical(index: Index) -> int:
     """The value at the sizes that tiles are tuned for."""
-    return index if isinstance(index, int) else _evaluate(index, lambda size: size.typical)
+    return index if isinstance(index, int) else _typical(index)
+
+
+@functools.lru_cache(maxsize=1024)  # a search for tiles asks again and again
+def _typical(index: Expr) -> int:
+    return _evaluate(index, lambda size: size.typical)
 
 
 def _evaluate(index: Expr, value_of: Callable[[OpenSize], int]) -> int:
