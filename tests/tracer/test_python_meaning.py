@@ -111,6 +111,9 @@ def test_expression(expression):
         "size = 2\nfor i in range(3): size = 8 // size\nOut[:] = [0, 1, 2, 3, 4][size]",
         "q = deque()\nfor i in range(3): q.append(i)\nOut[:] = sum(q)",
         "o = Slotted(0)\nfor i in range(4):\n o.a += 1; Out[i] = o.a",
+        "for i in range(4):\n if X[i] > 2: break\nOut[:] = i",
+        "for i in range(4):\n if U[i] > 99: continue\n y = U[i]\nOut[:] = y + i",
+        "for i in range(4):\n y = i * 2\n if U[i] > 9: break\n z = i + 5\nOut[:] = y + z",
         "xs = [1]; ys = xs; ys += [2]; Out[:] = len(xs)",
         "d = {'a': []}\nfor i in range(3): d['a'].append(i)\nOut[:] = sum(d['a'])",
         "it = iter([5, 6, 7, 8])\nfor i in range(4): Out[i] = next(it)",
@@ -145,6 +148,7 @@ def test_statements(body):
         ("def f():\n if n > 0: return 1\nOut[:] = f() + 1", 0, "reached its end"),
         ("if n > 0: y = 1\nOut[:] = y", 0, "only assigned in one branch"),
         ("y = 1\ndef f():\n z = y; y = 2\nf()", 0, "before it is assigned"),
+        ("for i in range(4):\n if i > n: break\n y = i\nOut[:] = y", -1, "did not run"),
         ("Out[:] = max(X, 0)", 0, "use tile.maximum"),
     ],
 )

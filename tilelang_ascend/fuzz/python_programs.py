@@ -220,7 +220,8 @@ class _Program(PythonExpressions):
         lines = self.nested(f"for {target} in {source}:", level, counter, loop=True)
         if self.chance(0.1):
             return lines + self.nested("else:", level)
-        return lines + [self.stored(name, "int")] * self.chance(0.1)  # unbound after no trips
+        # It is unbound after no trips, as long as the block before has not left it behind.
+        return lines + [self.stored(name, "int"), f"del {name}"] * self.chance(0.3)
 
     def jump(self, level: int) -> Lines:
         return [f"if {self.draw('{bool}')}:", f"    {self.pick(['break', 'continue'])}"]

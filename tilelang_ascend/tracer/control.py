@@ -19,7 +19,7 @@ from ..ir.index import Index, expr_of
 from ..ir.types import I1
 from . import aliases, carried
 from .carried import Form, form_of, join, pack, unpack
-from .coercion import as_condition
+from .coercion import as_condition, as_index
 from .outside.keys import key_of
 from .outside.reachable import contents, fields, slots_of
 from .values import (
@@ -40,6 +40,11 @@ from .values import (
 Variables = dict[str, Any]
 JUMPED = "<jumped>"  # whether a break, continue or return is skipping the statements after it
 _MOST_RETRACES = 16
+
+
+def assigned_flag(name: str) -> str:
+    """Where a jump may have skipped the first assignment to `name`, this says if it ran."""
+    return f"<assigned {name}>"
 
 
 @contextmanager
@@ -118,6 +123,10 @@ def branch(
             if isinstance(value, Tile) and value.storage.stale:
                 unknown[name] = Unset(value.storage.stale)
         lost += aliases.restore_stale(stale_before)
+    for name in [name for name in sides[0] | sides[1] if name[0] != "<"]:
+        if any(name not in side or assigned_flag(name) in side for side in sides):
+            for side in sides:
+                side.setdefault(assigned_flag(name), name in side)
     merged, forms = {}, {}
     for name in sides[0] | sides[1]:
         bound = [side[name] for side in sides if name in side]
@@ -158,7 +167,8 @@ class Loop:
     """
 
     def __init__(self, variables: Variables, assigned: list[str], updated: list[str]) -> None:
-        self.variables = variables
+        flags = set(map(assigned_flag, assigned))
+        self.variables = {name: value for name, value in variables.items() if name not in flags}
         arrays = [name for name in updated if changes_in_place(variables.get(name))]
         tiles = [value for value in map(variables.get, arrays) if isinstance(value, Tile)]
         self.tiles = {id(name): name for tile in tiles for name in tile.names()}
@@ -243,22 +253,42 @@ class Loop:
         """Variables that the body introduces keep their last value; unused ones are removed."""
         found = {}
         bound = {name for name, value in self.variables.items() if not isinstance(value, Unset)}
-        for name in [name for name in after if name not in bound]:
-            form = carried.outside(form_of(after[name]), op)
+        for name in [name for name in after if name not in bound and "<assigned" not in name]:
+            form, ran = (
+                carried.outside(form_of(after[name]), op),
+                after.get(assigned_flag(name), True),
+            )
             if isinstance(form, carried.Fixed) and isinstance(form.value, Array):
                 form = Unset("is a buffer that only exists inside the loop")
-            builder().next_op, following = op, builder().next_op
-            inits = pack(None, form)
-            builder().next_op = following
-            op.set_group("inits", [*op.group("inits"), *inits])
-            for init in inits:
-                op.body.add_arg(init.type)
-            count, end = len(op.results), op.body.terminator
-            _yield(op, op.body, lambda: [*end.operands, *pack(after[name], form)])  # noqa: B023
-            found[name] = unpack(form, iter(op.results[count:]))
-            if isinstance(found[name], Traced):
+            found[name] = self._last_value(op, after[name], form, ran)
+            if isinstance(found[name], Traced) and ran is True:
                 found[name].trips = trips
+            elif isinstance(found[name], Traced):
+                found[name].trips = as_index(self._last_value(op, 1, form_of(1), ran))
         return found
+
+    @staticmethod
+    def _last_value(op: Op, value: Any, form: Form, ran: Any) -> Any:
+        """`value`, from the last iteration in which its assignment `ran`."""
+        b = builder()
+        b.next_op, following = op, b.next_op
+        inits = pack(None, form)
+        b.next_op = following
+        if ran is not True and any(init.is_tensor for init in inits):
+            return Unset("is first assigned in a loop whose `break` or `continue` may skip that")
+        op.set_group("inits", [*op.group("inits"), *inits])
+        earlier = [op.body.add_arg(init.type) for init in inits]
+
+        def yielded() -> list[Value]:
+            values = pack(value, form)
+            if ran is not True:
+                (condition,) = pack(ran, form_of(True))
+                values = [b.choose(condition, *pair) for pair in zip(values, earlier)]
+            return [*op.body.terminator.operands, *values]
+
+        count = len(op.results)
+        _yield(op, op.body, yielded)
+        return unpack(form, iter(op.results[count:]))
 
     def repeated(
         self, test: Callable[[Variables], Any], body: Callable[[Variables], Variables]

@@ -385,6 +385,7 @@ class Interpreter(Evaluator):
         with self.at(target):
             if isinstance(target, ast.Name):
                 self.frame.variables[target.id] = value
+                self.frame.variables.pop(control.assigned_flag(target.id), None)
             elif isinstance(target, ast.Subscript):
                 self._set_item(self._store_target(target), self.visit(target.slice), value)
             elif isinstance(target, ast.Attribute):
