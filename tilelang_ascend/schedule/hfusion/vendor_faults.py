@@ -178,10 +178,10 @@ def _gather_into_a_tile(read: Op) -> None:
     for loop in reversed(loops):
         loop.set_group("inits", [*loop.group("inits"), value])
         value = loop.body.add_arg(value.type)
-    operands = {"value": store["value"], "dst": value, "indices": store.group("indices")}
-    value = (
-        TensorBuilder.before(store).op("tensor.insert", [value.type], None, (), **operands).result
-    )
+    b, indices = TensorBuilder.before(store), store.group("indices")
+    value = b.op(
+        "tensor.insert", [value.type], value=store["value"], dst=value, indices=indices
+    ).result
     for loop in loops:
         loop.body.terminator.set_group("values", [*loop.body.terminator.operands, value])
         value = loop.add_result(value.type)
