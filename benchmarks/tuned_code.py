@@ -1,11 +1,14 @@
-"""Estimate plain kernels, at the tiles that `tile.tune` picks, against published hand schedules.
+"""Estimate plain kernels against published hand schedules.
 
-    python benchmarks/tuned_code.py
+    python benchmarks/tuned_code.py [--tune]
 
-Prints the table of docs/results/generated-code.md. It takes a few minutes.
+Prints the table of docs/results/generated-code.md. With `--tune` the tiles are searched for, which
+takes minutes.
 """
 
 from __future__ import annotations
+
+import sys
 
 import validate_time
 
@@ -74,6 +77,9 @@ CASES = {
         heads(1, 131072, "bfloat16"),
     ),
 }
+TILES = dict(
+    zip(CASES, [{"BM": 128, "BN": 256, "BK": 512}, {"BM": 256, "BN": 512}, {"BM": 128, "BN": 256}])
+)
 
 
 def main() -> None:
@@ -82,13 +88,16 @@ def main() -> None:
     print("|-|-|-:|-:|-|-:|-:|-:|-:|")
     for row in (row for row in validate_time.published_rows() if row.name in CASES):
         tiled, whole, specs = CASES[row.name]
-        best = tile.tune(tiled, *specs, target=row.target, progress=False).trials[0]
-        theirs, ours = row.estimate().seconds * 1e6, best.seconds * 1e6
+        tiles = TILES[row.name]
+        if "--tune" in sys.argv:
+            tiles = tile.tune(tiled, *specs, target=row.target, progress=False).best
+        ours = tiled.compile(*specs, target=row.target, **tiles).estimate().seconds * 1e6
+        theirs = row.estimate().seconds * 1e6
         automatic = whole.compile(*specs, target=row.target).estimate().seconds * 1e6
         cells = [
             f"{row.published:,.0f}",
             f"{theirs:,.0f}",
-            " x ".join(map(str, best.consts.values())),
+            " x ".join(map(str, tiles.values())),
         ]
         cells += [
             f"{ours:,.0f}",
