@@ -34,9 +34,9 @@ def resnet(widths):
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(widths[-1], 10))
 
 
-def main(widths=(8, 8, 16)):
+def main():
     torch.manual_seed(0)
-    model, images, labels = resnet(widths), torch.randn(2, 3, 16, 16), torch.tensor([3, 7])
+    model, images, labels = resnet([8, 16]), torch.randn(2, 3, 16, 16), torch.tensor([3, 7])
     eager = copy.deepcopy(model)
 
     def loss_of(net):

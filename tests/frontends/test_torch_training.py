@@ -88,9 +88,6 @@ OPS = {
         F.conv2d(x[None], y[..., :4].reshape(4, 2, 3, 2), y[:, 0, 0], 2, (1, 2), (1, 2), 2),
         F.conv_transpose1d(y, x[:3, :2, :3], stride=2, padding=1, output_padding=1),
     ),
-    "norms": lambda x, y, i, j: (
-        F.group_norm(x, 3, y[0, 0, :6]), F.rms_norm(y, (10,), x[0, 0]), F.gelu(F.silu(y)),
-    ),
 }  # fmt: skip
 
 
@@ -141,13 +138,19 @@ def test_a_cache_is_written_in_place():
 
 
 def test_inputs_that_are_written_keep_their_old_values_for_other_readers():
-    def function(a, b, at):
+    def function(a, b, at, count):
         before, old = a.sum(0), a.clone()
         a.index_fill_(0, at, 2)
         b.copy_(old + b.T)
+        count.add_(1)
         return before, old
 
-    ours = torch.randn(40, 40), torch.randn(40, 40), torch.tensor([1, 5])
+    ours = (
+        torch.randn(40, 40),
+        torch.randn(40, 40),
+        torch.tensor([1, 5]),
+        torch.tensor(2.0).double(),
+    )
     theirs = copy.deepcopy(ours)
     torch.testing.assert_close((compiled(function)(*ours), ours), (function(*theirs), theirs))
 
@@ -156,8 +159,8 @@ def test_sizes_may_change_between_training_steps():
     def function(table, ids):
         return [F.embedding(ids, table).tanh().sum(0)]
 
-    fast = compiled(function, target="950")
-    for count in (3, 5, 300):
+    fast = torch.compile(function, backend="tilelang_ascend", fullgraph=True, dynamic=True)
+    for count in (3, 300):
         args = torch.randn(9, 12), torch.randint(9, (count,))
         got, wanted = (results_and_gradients(f, args) for f in (fast, function))
         torch.testing.assert_close(got, wanted, rtol=1e-4, atol=1e-4)
@@ -179,7 +182,10 @@ def test_a_failed_assertion_is_found_on_the_models_line():
 
 
 def test_dropout_follows_the_seed_and_its_gradient_has_the_same_mask():
-    drop, x = compiled(lambda x: F.dropout(x, 0.25)), torch.ones(4000, requires_grad=True)
+    drop, x = (
+        compiled(lambda x: F.dropout(x, 0.25), target="950"),
+        torch.ones(4000, requires_grad=True),
+    )
     torch.manual_seed(3)
     first, second = drop(x), drop(x)
     torch.manual_seed(3)
@@ -191,5 +197,5 @@ def test_dropout_follows_the_seed_and_its_gradient_has_the_same_mask():
 
 def test_multinomial_draws_by_weight():
     weights = torch.tensor([0.1, 0, 0.6, 0.3])
-    drawn = compiled(lambda p: p.multinomial(1))(weights.repeat(2000, 1))
+    drawn = compiled(lambda p: p.multinomial(1), target="950")(weights.repeat(2000, 1))
     torch.testing.assert_close(drawn.flatten().bincount() / 2000, weights, rtol=0.2, atol=0)

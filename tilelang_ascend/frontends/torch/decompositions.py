@@ -27,7 +27,8 @@ _COMBINERS = {
 
 
 def decompositions() -> dict[Any, Callable[..., Any]]:
-    table = dict(core_aten_decompositions().items()) | get_decompositions(_BEYOND_THE_CORE)
+    core: Any = core_aten_decompositions()
+    table = dict(core.items()) | get_decompositions(_BEYOND_THE_CORE)
     del table[FUSED_ATTENTION]
     return table | {
         _aten.index_put.default: _index_put,
@@ -97,7 +98,7 @@ def _scatter(x: Any, dim: int, index: Any, source: Any, *, reduce: str | None = 
     if not isinstance(source, torch.Tensor):
         source = x.new_full(index.shape, source)
     if not (x.ndim and index.ndim and source.ndim):
-        table, index, source = torch.atleast_1d(x, index, source)
+        table, index, source = (each.reshape(-1) for each in (x, index, source))
         return _scatter(table, 0, index, source, reduce=reduce).reshape(x.shape)
     dim, combine = dim % x.ndim, _COMBINERS[reduce]
     for axis, size in enumerate(index.shape):

@@ -111,7 +111,7 @@ class CompiledGraph:
 def _call(node: Node, values: dict[Node, Any], target: str) -> Any:
     args, keywords = map_arg((node.args, node.kwargs), values.__getitem__)
     if node.target is _ASSERT:  # kernels have computed the condition
-        if not args[0].item():
+        if not values[node.all_input_nodes[0]].item():
             raise CheckError(f"assertion failed: {args[1]}", location_of(node))
         return None
     assert callable(node.target)

@@ -49,7 +49,7 @@ def _derived(name: str, *operands: Any) -> Any:
 
 
 def _compare(name: str, a: Any, b: Any) -> Any:
-    examples = [
+    examples: list[Any] = [
         torch.empty((1,) * min(x.ndim, 1), dtype=getattr(torch, x.dtype.name))
         if isinstance(x, Array)
         else 0
@@ -75,6 +75,7 @@ pointwise("reciprocal")(lambda x: 1 / x)
 pointwise("cosh")(partial(_derived, "cosh"))
 pointwise("sign")(lambda x: (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype))
 pointwise("leaky_relu")(lambda x, negative_slope=0.01: where(x > 0, x, x * negative_slope))
+pointwise("fma")(lambda a, b, c: a * b + c)
 pointwise("add")(lambda a, b, alpha=1: a + (b if alpha == 1 else b * alpha))
 pointwise("sub")(lambda a, b, alpha=1: a - (b if alpha == 1 else b * alpha))
 aten("relu")(lambda x: operate("max", x, 0))

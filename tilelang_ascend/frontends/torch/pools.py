@@ -20,8 +20,12 @@ from .windows import Windows
 _NOWHERE = 2**31 - 1
 
 
+def _ramp(count: int) -> Any:
+    return functions.arange(count, None)
+
+
 def _positions(extents: Sequence[int]) -> Any:
-    return functions.arange(math.prod(extents), None).reshape(tuple(extents))
+    return _ramp(math.prod(extents)).reshape(tuple(extents))
 
 
 def _winners(values: Any, positions: Any, axes: tuple[int, ...]) -> tuple[Any, Any]:
@@ -62,7 +66,7 @@ def _divisors(
     for at, n in enumerate(x.shape[-windows.rank :]):
         size, step, side = windows.size[at], windows.stride[at], windows.padding[at]
         low, high = (-side, n + side) if with_padding else (0, n)
-        starts = functions.arange(places[at], None) * step - side
+        starts = _ramp(places[at]) * step - side
         inside = operate("min", starts + size, high) - operate("max", starts, low)
         count = inside.astype(dtypes.float32).reshape(-1, *[1] * (windows.rank - at - 1)) * count
     return count
@@ -93,8 +97,8 @@ def _average_pool_backward(
 
 def _bins(extent: int, count: int, later: int) -> tuple[Any, Any]:
     """[count, extent, 1...]: which positions each bin of an adaptive pool has, and how many."""
-    bins = functions.arange(count, None).reshape(count, 1, *[1] * later)
-    at = functions.arange(extent, None).reshape(extent, *[1] * later)
+    bins = _ramp(count).reshape(count, 1, *[1] * later)
+    at = _ramp(extent).reshape(extent, *[1] * later)
     starts, stops = bins * extent // count, ((bins + 1) * extent + count - 1) // count
     return (at >= starts) & (at < stops), (stops - starts).astype(dtypes.float32)
 

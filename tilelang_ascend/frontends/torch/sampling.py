@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
 import torch
 from torch.fx import Graph
 
@@ -53,5 +52,5 @@ def _rand(size: Sequence[int], *, seed: Any, result: DType) -> Any:
     uniform: Any = random(seed[0], offsets)
     if result == dtypes.float32:
         return uniform
-    steps = 2.0 ** (ml_dtypes.finfo(result).nmant + 1)  # rounding to nearest could give 1
+    steps = 2 / torch.finfo(getattr(torch, result.name)).eps  # rounding to nearest could give 1
     return functions.to_whole("floor", uniform * steps) / steps

@@ -72,7 +72,7 @@ class Scatter(Segment):
     def compile(self, inputs: dict[Node, Any], forms: Forms, chip: Chip, options: Options) -> Any:
         (node,) = self.nodes
         arguments: Any = node.args
-        arrays = dict(zip(("table", "rows", "values"), map(inputs.get, arguments[:3])))
+        arrays = {name: inputs[x] for name, x in zip(("table", "rows", "values"), arguments)}
         place, sizes = location_of(node), sizes_in(forms.values())
 
         def source() -> Source:

@@ -38,6 +38,8 @@ class Segment:
         sources = (source for node in nodes for source in node.all_input_nodes)
         self.inputs = [node for node in dict.fromkeys(sources) if node not in inside]
         self.outputs = [node for node in nodes if not inside.issuperset(node.users)]
+        # Torch has put off every write to an input until the end of the graph.
+        self.writes = [(n.all_input_nodes[0], n) for n in nodes if name_of(n) == "copy_"]
 
     def run(
         self,
@@ -70,7 +72,11 @@ class Segment:
 
         key = (self.nodes[0], chip.name, switches, repr(shapes))
         made = with_open_sizes(self.compiler, key, sizes, compiled)
-        return self.launch(made, given, numbers, options)
+        results = self.launch(made, given, numbers, options)
+        for target, _ in self.writes:
+            if given[target] is not values[target]:  # a number, which `_on_device` converted
+                values[target].detach().copy_(given[target])
+        return results
 
     def launch(
         self, compiled: Any, given: dict[Node, Any], sizes: Mapping[str, int], options: Options
@@ -117,10 +123,9 @@ class Segment:
             for node in (node for node in outputs if node.name in buffers):
                 trace.builder.loc = location_of(node)
                 buffers[node.name][...] = values[node]
-            # Torch has put off every write to an input until the end of the graph.
-            for node in (node for node in self.nodes if name_of(node) == "copy_"):
+            for target, node in self.writes:
                 trace.builder.loc = location_of(node)
-                values[node.all_input_nodes[0]][...] = values[node]
+                values[target][...] = values[node]
         return trace.function, {node: _result_kind(values[node], node) for node in self.outputs}
 
 
