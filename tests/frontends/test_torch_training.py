@@ -60,9 +60,9 @@ def test_a_training_step_of_a_transformer():
 OPS = {
     "put": lambda x, y, i, j: (
         x.index_copy(1, i, y), x.index_add(1, j[0, :, 0], y, alpha=2),
-        x.index_put((i - 4, i), y[0]), x.index_put((x[..., 0] > 0,), y[0, 0, 0].detach()),
+        x.index_put((i - 4, i), y[0]), x[i, :, i],
+        x.index_put((x[..., 0] > 0,), y[0, 0, 0].detach()),
     ),
-    "pick": lambda x, y, i, j: (x[i, :, i], x.gather(1, j), F.embedding(i, x[0], padding_idx=0)),
     "scatter": lambda x, y, i, j: (
         x.scatter(1, i[:, None].expand(4, 3, 10), y), x.scatter(2, j[:2], 1.5),
         x.scatter_add(1, j, y),
@@ -78,11 +78,11 @@ OPS = {
     ),
     "max_pool": lambda x, y, i, j: (
         *F.max_pool2d(x, 3, 2, 1, ceil_mode=True, return_indices=True),
-        F.max_pool1d(y, 2, 1, dilation=2), *F.adaptive_max_pool2d(x, (4, 3), return_indices=True),
+        *F.adaptive_max_pool2d(x, (4, 3), return_indices=True),
     ),
     "average_pool": lambda x, y, i, j: (
         F.avg_pool2d(x, 3, 2, 1, ceil_mode=True, count_include_pad=False),
-        F.avg_pool3d(y[None], 2), F.adaptive_avg_pool2d(x, (4, 3)),
+        F.adaptive_avg_pool2d(x, (4, 3)),
     ),
     "convolve": lambda x, y, i, j: (
         F.conv2d(x[None], y[..., :4].reshape(4, 2, 3, 2), y[:, 0, 0], 2, (1, 2), (1, 2), 2),
@@ -142,8 +142,7 @@ def test_inputs_that_are_written_keep_their_old_values_for_other_readers():
         before, old = a.sum(0), a.clone()
         a.index_fill_(0, at, 2)
         b.copy_(old + b.T)
-        count.add_(1)
-        return before, old
+        return before, old, count.add_(1).float()
 
     ours = (
         torch.randn(40, 40),

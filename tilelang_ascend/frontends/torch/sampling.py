@@ -53,4 +53,4 @@ def _rand(size: Sequence[int], *, seed: Any, result: DType) -> Any:
     if result == dtypes.float32:
         return uniform
     steps = 2 / torch.finfo(getattr(torch, result.name)).eps  # rounding to nearest could give 1
-    return functions.to_whole("floor", uniform * steps) / steps
+    return TABLE["floor"](uniform * steps) / steps
