@@ -66,7 +66,7 @@ def _unit(program: Compiled, launch: Launch) -> Unit:
     module.attrs[_CORES] = Enum(_CORES, kind)
     try:
         text = toolchain.call_library(print_mlir(module, locations=True), chip)
-        text = without_spare_arguments(text)
+        text = without_spare_arguments(text, chip)
         check_calls(toolchain.handed_on(text, chip, _AS_PLANNED))
     except CompileError as error:
         raise locate(error, blamed_line(error, module)) from None

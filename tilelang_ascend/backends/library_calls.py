@@ -14,12 +14,14 @@ from ..ir.mlir import parse
 from ..ir.ops import CROSS_CORE_OPS, IN_CORE_SYNC, SET_UP
 from ..ir.types import I1, INDEX, MemRef, Scalar, Type, Vector
 from ..target.bitcode import signatures
+from ..target.chips import Chip
 
 _COMPUTE_OP = re.compile(r'(?m)^\s*(?:%\S+ = )?"?((?:hivm\.hir|ave\.hir|vector|linalg|math)\.\w+)')
 _DECLARATION = re.compile(r"(?m)^\s*func\.func private @(\w+)(\(.*\).*?) attributes (.*)$")
 _LIBRARY = re.compile(r'#hivm\.(ai[cv])_bitcode<"(.*?)">')
 # Huawei's compiler passes these so many last scalars, which their routines do not take.
-_SPARE_ARGUMENTS = {r"copy_ubuf_to_ubuf_\w+": 2, r"reduce_m.._with_index_[a-z]+_ra_\w+": 1}
+_SPARE_ARGUMENTS = {r"copy_ubuf_to_ubuf_\w+": 2}
+_SPARE_ON_A2 = {r"reduce_m.._with_index_[a-z]+_ra_\w+": 1}
 _QUERIES = ("get_block_idx", "get_block_num", "get_sub_block_idx", "get_sub_block_num")
 _LEFT_TO_THE_LAST_STAGE = {
     *(*IN_CORE_SYNC, *CROSS_CORE_OPS, *SET_UP),
@@ -29,8 +31,8 @@ _LEFT_TO_THE_LAST_STAGE = {
 _PREFIX = "_mlir_ciface_"
 
 
-def without_spare_arguments(text: str) -> str:
-    for routines, count in _SPARE_ARGUMENTS.items():
+def without_spare_arguments(text: str, chip: Chip) -> str:
+    for routines, count in (_SPARE_ARGUMENTS | ({} if chip.registers else _SPARE_ON_A2)).items():
         for name in re.findall(rf"private @({routines})\(.*<ub>>(?:, \w+){{{count}}}\)", text):
             text = re.sub(rf"(call @{name}\(.*?)(, %[\w-]+){{{count}}}\) :", r"\1) :", text)
             text = re.sub(rf"(@{name}\(.*<ub>>)(, \w+){{{count}}}\)", r"\1)", text)

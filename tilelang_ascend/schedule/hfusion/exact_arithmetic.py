@@ -88,7 +88,7 @@ def keep_apart(value: Value, users: list[Op] | None = None) -> None:
 
 def _arithmetic(b: TensorBuilder, op: Op, name: str, chip: Chip) -> Value | None:
     element = op.group("src")[-1].element
-    if element.is_float and element.bits == 8 and name in ("max", "min"):
+    if element.is_float and element.bits == 8 and name in ("max", "min", *_LEFT_TO_THE_VENDOR):
         return b.cast(b.apply(name, *(b.cast(x, F32) for x in tensor_operands(b, op))), element)
     if element.is_float:
         ours = name in APPROXIMATED - _LEFT_TO_THE_VENDOR
