@@ -1,6 +1,7 @@
 """Run by test_device_scripts.py, under `pytest --npu`."""
 
 import copy
+import gc
 import io
 import math
 import subprocess
@@ -188,9 +189,10 @@ def test_autocast():
 
 
 def test_memory_statistics():
+    gc.collect()
     torch.npu.reset_peak_memory_stats()
     before = torch.npu.memory_allocated()
-    x = torch.empty(1000, device="npu")[:1]
+    x = torch.empty(1000, device="npu").zero_()[:1]
     assert torch.npu.memory_allocated() - before == 4096
     del x
     assert torch.npu.max_memory_allocated() - 4096 == torch.npu.memory_allocated() == before

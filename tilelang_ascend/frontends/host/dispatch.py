@@ -68,15 +68,18 @@ def run_on_host(op: Any, *args: Any, **keywords: Any) -> Any:
         return _run(signature, dict(zip(signature.arguments, args)) | keywords, len(args))
 
 
+def _each_tensor(convert: Callable[[torch.Tensor], torch.Tensor], value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        items = [_each_tensor(convert, item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    return convert(value) if isinstance(value, torch.Tensor) else value
+
+
 def _run(signature: _Signature, given: dict[str, Any], positional: int) -> Any:
     originals: dict[int, torch.Tensor] = {}  # by the id of the host view
     views: dict[int, torch.Tensor] = {}  # by the id of the original
 
-    def view(value: Any, name: str) -> Any:
-        if isinstance(value, list | tuple):
-            return [view(item, name) for item in value]
-        if not isinstance(value, torch.Tensor):
-            return value
+    def view(name: str, value: torch.Tensor) -> torch.Tensor:
         if id(value) not in views:
             if value.is_cpu:
                 _require_allowed_on_host(signature, name, value)
@@ -84,14 +87,10 @@ def _run(signature: _Signature, given: dict[str, Any], positional: int) -> Any:
             originals[id(views[id(value)])] = value
         return views[id(value)]
 
-    def back(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return (list if isinstance(value, list) else tuple)(map(back, value))
-        if not isinstance(value, torch.Tensor):
-            return value
+    def back(value: torch.Tensor) -> torch.Tensor:
         return originals[id(value)] if id(value) in originals else device_view(value)
 
-    host = {name: view(value, name) for name, value in given.items()}
+    host = {name: _each_tensor(partial(view, name), x) for name, x in given.items()}
     for name in signature.boxed:
         if isinstance(host.get(name), int | float | complex):
             host[name] = _boxed(host[name], next(iter(views.values()), None))
@@ -111,7 +110,7 @@ def _run(signature: _Signature, given: dict[str, Any], positional: int) -> Any:
         for tensor in given[name] if isinstance(given[name], list | tuple) else [given[name]]:
             if tensor is not None and not tensor.is_cpu:
                 follow(tensor, views[id(tensor)])
-    return result if leaves_device else back(result)
+    return result if leaves_device else _each_tensor(back, result)
 
 
 def _require_allowed_on_host(signature: _Signature, name: str, tensor: torch.Tensor) -> None:
