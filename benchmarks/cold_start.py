@@ -2,8 +2,8 @@
 
     python benchmarks/cold_start.py --triton peer/bin/python [--earlier CHECKOUT] [--only ROW ...]
 
-Each figure is CPU time on one thread, with default checks, in a fresh process with no disk cache.
-Imports are left out. `--earlier` measures another checkout of the project in the same run.
+Each figure is CPU time on one thread, with default checks, in a fresh process with an empty disk
+cache. Imports are left out. `--earlier` measures another checkout in the same run.
 """
 
 from __future__ import annotations
@@ -160,7 +160,8 @@ def measure(name: str, *arguments: str) -> None:
         path = importlib.import_module(prefix := f"tilelang_ascend.{package}").__path__
         for module in pkgutil.walk_packages(path, f"{prefix}."):
             importlib.import_module(module.name)
-    print(json.dumps(globals()[name](*arguments)))
+    with tempfile.TemporaryDirectory() as os.environ["TILE_ASCEND_CACHE"]:
+        print(json.dumps(globals()[name](*arguments)))
 
 
 def against_triton(trees: dict[str, Path], triton: str | None) -> None:
