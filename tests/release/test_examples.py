@@ -58,7 +58,7 @@ def test_example(example, target):
 @pytest.mark.parametrize("target", ALL_TARGETS)
 @pytest.mark.parametrize(
     "example",
-    [pytest.param(name, marks=pytest.mark.needs(need)) for name, need in ELSEWHERE.items()],
+    [with_needs(name) for name in ELSEWHERE],
 )
 def test_example_of_a_front_end(example, target):
     command = [sys.executable, "-m", "tilelang_ascend", "run", "--target", target, FOLDER / example]
