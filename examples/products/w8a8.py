@@ -30,7 +30,10 @@ def reference(x, w, token_scales, channel_scales):
     return np.float64(x) @ np.float64(w).T * token_scales[:, None] * channel_scales
 
 
-def specs(m="m", n="n", k="k"):
+DEPTH = tile.Size("k", min=1)
+
+
+def specs(m="m", n="n", k=DEPTH):
     x, w = tile.Spec((m, k), "int8"), tile.Spec((n, k), "int8")
     return (
         x,
