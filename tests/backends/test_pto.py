@@ -180,7 +180,7 @@ def test_a_kernel_that_fills_ub_runs_but_leaves_no_room_for_scratch():
     program = centre.compile(x, out)
     program(x, out)
     assert_close(out, x - x.sum(axis=1, keepdims=True))
-    with pytest.raises(tile.CapacityError, match="scratch that PTO needs"):
+    with pytest.raises(tile.CapacityError, match="scratch of the route"):
         program.export("pto")
 
 

@@ -189,3 +189,18 @@ def test_threads_that_copy_to_the_same_rows_race():
     starts[5] = starts[2]
     with pytest.raises(tile.RaceError, match=r"thread 2 writes bytes 600 to .* thread 5 writes"):
         windows(x, starts, np.zeros_like(x), target="950")
+
+
+def test_an_assertion_holds_in_threads_and_does_not_cost_them():
+    @tile.kernel
+    def share(X, Out):
+        for block in tile.grid(X.shape[0], 64):
+            for i in tile.threads(block):
+                assert X[i] != 0, "nobody to share with"
+                Out[i] = 720 // int(X[i])
+
+    x, out = np.arange(1, 101, dtype=np.int32), np.zeros(100, np.int32)
+    assert share(x, out, target="950").busy("SIMT") > 0
+    np.testing.assert_array_equal(out, 720 // x)
+    with pytest.raises(tile.CheckError, match="nobody to share with"):
+        share(x - 70, out, target="950")

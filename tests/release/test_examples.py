@@ -47,7 +47,7 @@ def test_example(example, target):
     for program in programs:
         for stage in ("hfusion", "hivm"):
             text = program.mlir(stage)
-            vendor_verifies(text, target)
+            vendor_verifies(text, program._compiled.chip.name)
             assert print_mlir(parse(text)) == text
         unpinned = example.removesuffix(".py") in UNPINNED and "pinned" not in program._name
         if unpinned and have("vendor"):

@@ -34,7 +34,7 @@ def add():
 
 def test_a_dropped_pass_leaves_a_remark_and_the_dump_shows_what_was_kept():
     specs = [tile.Spec((2, 2048, 128), tile.float16)] * 4
-    program = attention.compile(*specs, BM=128, BN=256, target="950")
+    program = attention.compile(*specs, BM=128, BN=512, target="950")
     (remark,) = [text for text in program.remarks if "without `cv_pipeline`" in text]
     assert "flash_attention.py" in remark and remark in program.explain()
     assert "tile.stage" not in program.mlir("cv_pipeline")

@@ -143,9 +143,9 @@ def prepare(module: Op, chip: Chip, options: Options) -> None:
         run_passes(function, Context(chip, options), PREPARATION)
 
 
-def lower(module: Op, chip: Chip, options: Options, passes: Sequence[Pass] = LOWERING) -> Lowering:
-    """From tile-level HFusion to HIVM."""
-    kept, parts = {}, []
+def lower(module: Op, chip: Chip, options: Options, passes: Sequence[Pass] = ()) -> Lowering:
+    """From tile-level HFusion to HIVM, by `LOWERING` unless a route gives its own `passes`."""
+    kept, parts, passes = {}, [], passes or LOWERING
     for function in abi.functions(module):
         kept[function], lowered = _lower_function(function, chip, options, passes)
         parts += lowered

@@ -208,10 +208,9 @@ def _assert(decoder: Decoder, op: Op) -> Step:
     def step(core: Core) -> None:
         if np.all(core.own(core.values[condition])):
             return
-        findings = core.machine.settings.findings
         if tile.FINDING not in op.attrs:
             raise kind(op.attrs["msg"], op.loc)
-        if findings.enabled:
+        if (findings := core.machine.settings.findings).enabled:
             findings.add(AccessError(op.attrs["msg"], op.loc), op.attrs["msg"])
 
     return step

@@ -64,6 +64,8 @@ def block_of(decoder: Decoder, block: Block) -> Run:
         steps += before
         if op.name in _RULES:
             steps.append(_RULES[op.name](decoder, op))
+        elif op.name == "cf.assert":
+            steps.append(_given_data(RULES[op.name](decoder, op)))
         elif op.name in RULES and op.definition.pure and not op.name.startswith("hivm."):
             steps.append(RULES[op.name](decoder, op))
         else:
@@ -79,6 +81,11 @@ def block_of(decoder: Decoder, block: Block) -> Run:
             step(threads)
 
     return run
+
+
+def _given_data(step: Any) -> Run:
+    """An estimate runs the threads on made-up values, of which nothing can be asserted."""
+    return lambda threads: step(threads) if threads.machine.has_data else None
 
 
 def _used_in(decoder: Decoder, op: Op) -> list[int]:

@@ -77,9 +77,16 @@ def _moves(loop: Op) -> dict[Op, Value] | None:
         elif op.name in ("memref.load", "memref.store"):
             if _is_private(views[0], loop):
                 return None
+        elif _is_assertion(op):
+            continue
         elif not (is_pure(op) or op.name.startswith("scf.") or op.name == "memref.alloc"):
             return None
     return None if staged else sources
+
+
+def _is_assertion(op: Op) -> bool:
+    """Many are the tracer's own, as on a narrowed int, and must not cost a loop its threads."""
+    return op.name == "cf.assert" and tile.FINDING not in op.attrs
 
 
 def _is_private(view: Value, loop: Op) -> bool:
@@ -99,7 +106,7 @@ def _passes_on(writer: Op, reader: Op) -> bool:
     if writer.block is not reader.block or tile.ATOMIC in writer.attrs:
         return False
     same = place_of(writer["dst"]) == place_of(reader["src"])
-    return same and not any(map(has_effect, ops_between(writer, reader)))
+    return same and all(_is_assertion(op) for op in ops_between(writer, reader) if has_effect(op))
 
 
 def _can_call(loop: Op, paired: bool) -> bool:
