@@ -279,3 +279,11 @@ def test_threads_and_children_have_the_device():
     assert x.grad.tolist() == [3, 3]
     child = "import triton, tbe.common.platform as p; print(p.get_soc_spec('UB_SIZE'))"
     assert subprocess.check_output([sys.executable, "-c", child]) == b"196608\n"
+
+
+def test_dynamo_traces_the_methods_that_torch_writes_in_python():
+    def heads(x):
+        return 1 - x.unflatten(-1, (2, -1)).split(1)[0] ** 2
+
+    x = torch.arange(8.0).reshape(2, 4)
+    assert torch.equal(torch.compile(heads, backend="eager", fullgraph=True)(x), heads(x))

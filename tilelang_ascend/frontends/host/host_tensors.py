@@ -79,7 +79,8 @@ class HostMode(TorchFunctionMode):
     ) -> Any:
         keywords = kwargs or {}
         if torch.compiler.is_compiling():
-            return func(*args, **keywords)
+            # Under a mode, Dynamo traces into a method's Python, and this one's `super()` stops it.
+            return (torch.unflatten if func is torch.Tensor.unflatten else func)(*args, **keywords)
         name = getattr(func, "__name__", "")
         if name in ("backward", "grad") and hasattr(torch.overrides, "redispatch_function"):
             with self:  # a backward pass runs the user's own functions
