@@ -91,6 +91,20 @@ def test_pins_and_ragged_products(dtype):
 
 
 @compiled_on_the_host
+def test_the_top_rows_of_a_product():
+    @tile.kernel
+    def top(A, B, C, rows):
+        for _ in tile.grid(1):
+            total = tile.alloc((64, 48), f32, tile.L0C)
+            total[:, :] = A[:, :] @ B[:, :]
+            C[:rows, :] = total[:rows, :]
+
+    a, b, c = integers(f16, -3, 4, 64, 32), integers(f16, -3, 4, 32, 48), np.zeros((64, 48), f32)
+    host = check(top, a, b, c, 20)
+    agree(host, a, b, c, 64)
+
+
+@compiled_on_the_host
 def test_rows_too_far_apart_for_one_load_into_l1():
     wide = integers(f16, -3, 4, 20, 70_000)
     check(pinned, wide[:, :32], integers(f16, -3, 4, 32, 16), np.zeros((20, 16), f32))

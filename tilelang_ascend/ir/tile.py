@@ -128,6 +128,7 @@ LAG = _declare("lag", "memref.cast", Stage.BUFFERS, int)  # the slot of that man
 ATOMIC = _declare("atomic", _COPY, _COPIES, str)  # how it combines with what GM holds
 RELU = _declare("relu", _COPY, _COPIES)  # fixpipe applies ReLU on the way
 TRANSPOSE = _declare("transpose", "linalg.copy hivm.hir.custom", _ALL)
+TOP_ROWS = _declare("top_rows", "", _BUFFERED)  # from L0C: of a product that fills its buffer
 HALVED = _declare("halved", _COPY, _COPIES, tuple)  # the axis, and the first Vector core's share
 DUAL = _declare("dual", _COPY, Stage.BUFFERS)  # from L0C: a half goes to each Vector core
 SUB_BLOCK = _declare("sub_block", "", _BUFFERED, int)  # from the Cube: the receiving Vector core

@@ -29,6 +29,7 @@ class _Matrix:
     chip: Chip
     row: Index = 0
     column: Index = 0
+    packed: bool = True  # in L0: by the size that is used, and not by the buffer's
 
     def address(self, text: Text) -> str:
         memory, strides = memory_of(self.view), placement_of(self.view).strides
@@ -45,7 +46,7 @@ class _Matrix:
         layout = self.chip.layouts[memory]
         tall, wide = fractal_shape(memory, layout, self.view.element)
         down, across = largest(shape_of(self.view)[:2])[:: -1 if layout[1] == "N" else 1]
-        if memory != "L1":
+        if memory != "L1" and self.packed:
             return down * tall, across * wide
         (stride,) = largest(placement_of(self.view).strides[:1])  # PTO takes it from the height
         return stride // wide, round_up(across * wide, square_side(self.view))
@@ -55,7 +56,7 @@ class _Matrix:
     ) -> str:
         order = -1 if flipped else 1
         height, width = self.bounds()[::order]
-        kind = memory_of(self.view) + "Transposed" * flipped
+        kind = memory_of(self.view) + "Transposed" * flipped + "Strided" * (not self.packed)
         type_ = f"{kind}<{element_type(self.view.element)}, {height}, {width}>"
         rows, columns = (rows, columns)[::order]
         line = declare(text, type_, name, rows, columns, self.address(text))
@@ -69,7 +70,8 @@ def cube_call(b: Builder, op: Op, chip: Chip) -> None:
         return _product(b, op, chip)
     if op.name == "hivm.hir.vbrc":
         return _fill(b, op, chip)
-    source, target = _Matrix(op["src"], chip), _Matrix(op["dst"], chip)
+    source = _Matrix(op["src"], chip, packed=tile.TOP_ROWS not in op.attrs)
+    target = _Matrix(op["dst"], chip)
     if tile.custom_op(op) is tile.COPY_WINDOW:
         row, column, to_row, to_column, rows, columns = map(expr_of, op.group("src")[1:])
         source = replace(source, row=row, column=column)

@@ -21,6 +21,8 @@ using L1Transposed = Tile<TileType::Mat, T, R, C, BLayout::RowMajor, -1, -1, SLa
 template <class T, int R, int C> using L0A = TileLeftCompact<T, R, C, -1, -1>;
 template <class T, int R, int C> using L0B = TileRightCompact<T, R, C, -1, -1>;
 template <class T, int R, int C> using L0C = TileAccCompact<T, R, C, -1, -1>;
+// Only a store has a stride, with which it can take the top of a product of R rows.
+template <class T, int R, int C> using L0CStrided = TileAcc<T, R, C, -1, -1>;
 
 template <class T>
 using Gm = GlobalTensor<T, pto::Shape<1, 1, 1, -1, -1>, pto::Stride<1, 1, 1, -1, 1>>;

@@ -123,9 +123,8 @@ def _select(
 ) -> None:
     path = memory_of(source.buffer), memory_of(target.buffer)
     plain = {("GM", "UB"): "load", ("UB", "GM"): "store", ("UB", "UB"): "copy"}
-    attrs: dict[str, Any] = {
-        k: op.attrs[k] for k in (tile.UNALIGNED, tile.SUB_BLOCK, tile.TRANSPOSE) if k in op.attrs
-    }
+    kept = tile.UNALIGNED, tile.SUB_BLOCK, tile.TRANSPOSE, tile.TOP_ROWS
+    attrs: dict[str, Any] = {name: op.attrs[name] for name in kept if name in op.attrs}
     if tile.ATOMIC in op.attrs:
         attrs["atomic_kind"] = Enum("hivm.atomic_kind", op.attrs[tile.ATOMIC])
     if path in plain and source.buffer.element is I4:

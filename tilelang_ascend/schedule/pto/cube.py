@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from ...errors import CompileError
 from ...ir import tile
+from ...ir.attributes import UNIT
 from ...ir.builders.base import Builder
 from ...ir.core import Op, Value
 from ...ir.effects import accesses
@@ -48,7 +49,7 @@ def fit_cube(function: Op, context: Context) -> None:
             if transposes or op["src"].element is F32:
                 squared[root_of(op["dst"])] = None
     for root, uses in in_l0.items():
-        _require_packed(root, uses)
+        _require_packed(root, _without_short_stores(root, uses))
     for root in squared:
         _pad_to_squares(root)
 
@@ -68,6 +69,22 @@ def _lack(op: Op) -> str:
     if op.attrs.get(tile.ATOMIC, "add") != "add":
         return f"PTO has no store with the atomic `{op.attrs[tile.ATOMIC]}`"
     return ""
+
+
+def _without_short_stores(root: Value, uses: list[tuple[Op, Value]]) -> list[tuple[Op, Value]]:
+    """Marks the stores that take a constant height as their stride, as at a ragged edge."""
+    height = shape_of(root)[-2]
+    if memory_of(root) != "L0C" or not isinstance(height, int):
+        return uses
+    if any(op.name != COPY and shape_of(view)[-2] != height for op, view in uses):
+        return uses
+    others = []
+    for op, view in uses:
+        if op.name == COPY and shape_of(view)[-2] != height and window_of(view).starts[-2] == 0:
+            op.attrs[tile.TOP_ROWS] = UNIT
+        else:
+            others.append((op, view))
+    return others
 
 
 def _require_packed(root: Value, uses: list[tuple[Op, Value]]) -> None:

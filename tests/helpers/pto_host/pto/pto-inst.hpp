@@ -79,7 +79,7 @@ struct Tile {
   }
   T &operator()(int r, int c) {
     if (Space == TileType::Vec) return element(by_rows ? r * C + c : c * R + r);
-    if (Space == TileType::Acc) return element((c / 16 * up(rows, 16) + r) * 16 + c % 16);
+    if (Space == TileType::Acc) return element((c / 16 * (Inner == SLayout::NoneBox ? up(rows, 16) : R) + r) * 16 + c % 16);
     if (Space == TileType::Left)
       return element((r / 16 * up(columns, k_by_16 ? 16 : Block) + c / Block * Block) * 16 + r % 16 * Block + c % Block);
     if (Space == TileType::Right) return element((r / Block * up(columns, 16) + c) * Block + r % Block);
@@ -89,6 +89,7 @@ struct Tile {
 template <class T, int R, int C, int, int> using TileLeftCompact = Tile<TileType::Left, T, R, C, BLayout::RowMajor, -1, -1>;
 template <class T, int R, int C, int, int> using TileRightCompact = Tile<TileType::Right, T, R, C, BLayout::RowMajor, -1, -1>;
 template <class T, int R, int C, int, int> using TileAccCompact = Tile<TileType::Acc, T, R, C, BLayout::ColMajor, -1, -1>;
+template <class T, int R, int C, int, int> using TileAcc = Tile<TileType::Acc, T, R, C, BLayout::ColMajor, -1, -1, SLayout::RowMajor>;
 
 template <int...> struct Shape { int64_t rows, columns; Shape(int64_t r, int64_t c) : rows(r), columns(c) {} };
 template <int...> struct Stride { int64_t rows; explicit Stride(int64_t r) : rows(r) {} };
