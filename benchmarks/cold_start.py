@@ -15,6 +15,7 @@ import os
 import pkgutil
 import resource
 import runpy
+import signal
 import subprocess
 import sys
 import tempfile
@@ -155,7 +156,7 @@ def in_fresh_process(tree: Path, function: Any, *arguments: str, threads: int = 
 
 
 def measure(name: str, *arguments: str) -> None:
-    resource.setrlimit(resource.RLIMIT_CPU, (LIMIT_SECONDS, LIMIT_SECONDS))
+    signal.alarm(LIMIT_SECONDS)  # a limit on CPU time would make Linux count that in whole ticks
     for package in ("runtime", "schedule", "emulator", "tracer"):
         path = importlib.import_module(prefix := f"tilelang_ascend.{package}").__path__
         for module in pkgutil.walk_packages(path, f"{prefix}."):
