@@ -22,6 +22,8 @@ from platformdirs import user_cache_path
 
 CACHE_VARIABLE = "TILE_ASCEND_CACHE"  # a folder, or "off"
 MOST_BYTES = 256 * 2**20
+# These make the IR in the key, or take what the passes made, so their own text changes no entry.
+_NO_BEARING = {"__pycache__", "frontends", "tracer", "backends", "device", "prover", "fuzz", "cli"}
 _SHARDS = 16  # a folder for each first digit of the key, so that a write lists few files
 
 
@@ -37,7 +39,7 @@ def folder() -> Path | None:
 def _own_digest() -> str:
     digest = hashlib.sha256(f"{np.__version__} {ml_dtypes.__version__}".encode())
     for parent, children, names in os.walk(Path(__file__).parents[1]):
-        children[:] = sorted(set(children) - {"__pycache__"})
+        children[:] = sorted(set(children) - _NO_BEARING)
         for name in sorted(name for name in names if name.endswith(".py")):
             with open(os.path.join(parent, name), "rb", buffering=0) as file:
                 digest.update(name.encode() + b"\0" + file.read())
