@@ -35,7 +35,9 @@ class HostProgram:
         constants = {p.position: p.data for p in parameters if p.data is not None}
         for unit, libraries in zip(self.exported.units, self._libraries):
             described = unit.description
-            sizes = {size["name"]: _size(size, given) for size in described.get("sizes", ())}
+            sizes = {
+                size["name"]: _size(size, given | packed) for size in described.get("sizes", ())
+            }
             values = [
                 constants[at] if at in constants else _value(argument, described, sizes, given)
                 for at, argument in enumerate(described["arguments"])
