@@ -163,6 +163,20 @@ def test_only_what_fits_l2_is_fetched_once(megabytes, times_from_hbm):
     assert "HBM bandwidth" in str(report)
 
 
+def test_an_update_in_place_goes_back_to_hbm_once():
+    @tile.kernel
+    def double(X, TIMES: tile.Const):
+        for i in tile.grid(X.shape[0], 8192):
+            for _ in range(TIMES):
+                X[i] = X[i] * 2
+
+    spec = tile.Spec((2**28,), f32)
+    through_hbm, through_l2 = 2**31 / COSTS.hbm_bytes_per_second, 2**31 / COSTS.l2_bytes_per_second
+    once, twice = (double.compile(spec, TIMES=n).estimate().seconds for n in (1, 2))
+    assert once == pytest.approx(through_hbm, rel=0.05)
+    assert through_hbm + through_l2 <= twice < 2 * once
+
+
 def test_sampling_a_long_loop_does_not_swell_the_tiles_that_it_reuses(monkeypatch):
     specs = [tile.Spec((32768, 64), f16)] * 2 + [tile.Spec((32768, 64), f32)]
     (time,) = causal.compile(*specs, BM=64).estimate()._times

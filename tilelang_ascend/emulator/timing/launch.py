@@ -117,7 +117,8 @@ class LaunchTime:
             if burst.run < line or task.core == SECOND_VECTOR
         }
         waits = reuse.miss_rates(reuse.by_lines(touches, line), {}, capacity) if differ else {}
-        rates = reuse.miss_rates(touches, self._binding.sizes, capacity)
+        stores = {(task.op, burst.space) for task, burst in bursts if burst.writes}
+        rates = reuse.miss_rates(touches, self._binding.sizes, capacity, stores)
         return rates, {read: share for read, share in waits.items() if read in differ}
 
     @cached_property

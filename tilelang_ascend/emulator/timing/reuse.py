@@ -7,7 +7,7 @@ there if the distinct bytes touched since its last use, on average, fit.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -141,8 +141,13 @@ def _used_of_lines(steps: int, stride: float, line: int) -> float:
     return lines / math.ceil(lines) if lines else 1
 
 
-def miss_rates(touches: Sequence[Touches], sizes: Mapping[int, int], capacity: int) -> Misses:
-    """The share of bytes that miss, for each op and the argument that it moves.
+def miss_rates(
+    touches: Sequence[Touches],
+    sizes: Mapping[int, int],
+    capacity: int,
+    stores: Set[tuple[Op, int]] = frozenset(),
+) -> Misses:
+    """The share of bytes that come from HBM or go there, for each op and the argument it moves.
 
     An argument that is in `sizes`, and fits, is fetched at most once.
     """
@@ -158,11 +163,17 @@ def miss_rates(touches: Sequence[Touches], sizes: Mapping[int, int], capacity: i
     idle = np.full(len(tiles), np.inf)  # bytes moved since the tile's last use
     again = np.flatnonzero(np.diff(tiles[by_tile]) == 0)
     idle[by_tile[again + 1]] = clock[by_tile[again + 1]] - clock[by_tile[again]]
-    missed = (idle > _lifetime(idle, weights, capacity)).astype(np.float64)
+    arrives = idle > _lifetime(idle, weights, capacity)
+    missed = arrives.astype(np.float64)
     for space in {space for _, space in users if sizes.get(space, math.inf) <= capacity}:
         # Tiles that overlap each other are not all new.
         new = np.isinf(idle) & (tiles >> _SPACE_BITS == space)
         missed[new] = min(1, sizes[space] / max(weights[new].sum(), 1))
+    is_store = np.array([user in stores for user in users])[who]
+    # A tile that was read, and is then stored, must go back to HBM: once for each stay in L2.
+    arrivals, stays = by_tile[arrives[by_tile]], np.cumsum(arrives[by_tile]) - 1
+    dirty, firsts = np.unique(stays[is_store[by_tile]], return_index=True)
+    missed[by_tile[is_store[by_tile]][firsts]] = missed[arrivals[dirty]]
     missed *= np.concatenate([np.full(len(t.times), t.share) for t in touches])[order]
     rates = np.bincount(who, weights * missed) / np.maximum(np.bincount(who, weights), 1)
     return dict(zip(users, rates.tolist()))
