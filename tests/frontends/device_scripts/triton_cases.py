@@ -268,6 +268,21 @@ def test_after_a_warning_an_overrun_moves_the_part_inside():
             assert torch.equal(y, x[:90] * factor)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_so_do_the_transfers_of_the_cube(dtype):
+    @triton.jit
+    def product(x, w, y):
+        rows, columns = tl.program_id(0) * 16 + tl.arange(0, 16)[:, None], tl.arange(0, 32)
+        right = tl.load(w + columns[:, None] * 32 + columns[None, :])
+        tl.store(y + rows * 32 + columns, tl.dot(tl.load(x + rows * 32 + columns), right))
+
+    x, w = (torch.randint(-3, 4, (rows, 32)).half().npu() for rows in (20, 30))
+    y = torch.ones(24, 32, dtype=dtype).npu()
+    with overriding(checks="warn"), pytest.warns(RuntimeWarning, match="out of bounds"):
+        product[(2,)](x, w, y)
+    assert torch.equal(y[:20], (x[:, :30] @ w).to(dtype)) and not y[20:].any()
+
+
 def test_a_float_remainder_has_the_sign_of_the_divisor():
     @triton.jit
     def remainder(x, y):
