@@ -18,3 +18,8 @@ def test_gallery(name, target):
     example["test"](4, target)
     tiles = example.get("TILES_950", {}) if target == "950" else {}
     assert "tile.size" in example[name].compile(*example["specs"](), target=target, **tiles).mlir()
+
+
+def test_the_table_lists_every_kernel():
+    table = (ROOT / "docs" / "results" / "gallery.md").read_text(encoding="utf-8")
+    assert [name for name in GALLERY if f"[`{name}`]" not in table] == []
