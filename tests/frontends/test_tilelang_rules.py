@@ -5,7 +5,7 @@ import pytest
 
 import tilelang_ascend as tile
 from tilelang_ascend.frontends.tilelang import module_named
-from tilelang_ascend.frontends.tilelang.ascendc import TABLE
+from tilelang_ascend.frontends.tilelang.ops.ascendc import TABLE
 from tilelang_ascend.frontends.tilelang.rules.tables import ROUTINES
 from tilelang_ascend.runtime.session import overriding
 

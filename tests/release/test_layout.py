@@ -23,4 +23,4 @@ def test_no_import_cycle_even_for_types():
 def test_no_folder_is_crowded():
     files = [path for top in ("tilelang_ascend", "tests") for path in (ROOT / top).rglob("*.py")]
     sizes = Counter(path.parent for path in files if path.name != "__init__.py")
-    assert {folder: size for folder, size in sizes.items() if size > 22} == {}
+    assert {folder: size for folder, size in sizes.items() if size > 20} == {}

@@ -17,7 +17,7 @@ from ..lang.markers import Const, Spec
 from ..options import Options, checked_options
 from ..target.chips import chip_named
 from ..tracer.outside.keys import Identity, key_of
-from ..tracer.source import remember, signature_of
+from ..tracer.text.source import remember, signature_of
 from .arguments import as_array, kind_of
 from .session import default_target, session
 from .specs import open_kinds
@@ -187,7 +187,7 @@ class Kernel:
         from ..driver.compiled import Source
         from ..ir import abi
         from ..schedule.hfusion.split_k import split_k
-        from ..tracer.specialise import specialised_source
+        from ..tracer.text.specialise import specialised_source
         from ..tracer.trace import trace_kernel
         from .retiling import retilings
 

@@ -9,8 +9,8 @@ from functools import partial
 from typing import Any
 
 from ..driver.compiled import Retiling, Source
-from ..tracer.block_sizes import block_sources
-from ..tracer.source import source_of
+from ..tracer.text.block_sizes import block_sources
+from ..tracer.text.source import source_of
 
 
 def retilings(

@@ -16,7 +16,7 @@ from weakref import WeakValueDictionary
 import cloudpickle
 
 from ..errors import TileError
-from ..tracer.source import remember
+from ..tracer.text.source import remember
 
 _SHIPPED: WeakValueDictionary[str, Any] = WeakValueDictionary()
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..runtime.kernel import Kernel
-from ..tracer.block_sizes import block_sources
+from ..tracer.text.block_sizes import block_sources
 
 _LARGEST_BLOCK = 2**16
 

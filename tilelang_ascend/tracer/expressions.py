@@ -21,7 +21,7 @@ from .outside import calls, native
 from .outside.guards import MISSING
 from .outside.keys import ATOMS
 from .python_builtins import has_traced, stand_in
-from .source import Source
+from .text.source import Source
 from .values import ACTIVE, Array, NeedsConstant, Tile, Traced, Unset, builder, integer
 
 OPERATORS = {

@@ -26,7 +26,7 @@ from .loops import STOPPED
 from .outside import calls, native
 from .outside.libraries import package_of
 from .scalars import any_of, as_bool
-from .source import source_of
+from .text.source import source_of
 from .values import ACTIVE, Array, NeedsConstant, Tile, Traced, Unset, builder, integer, now
 
 RETURNED, RESULT, GOING = "<returned>", "<result>", "<going>"

@@ -24,8 +24,8 @@ from . import by_hand, functions, indexing, loops, scalars
 from .library import bit_views, order, products, random
 from .outline import outline
 from .outside.guards import Guards
-from .source import signature_of, source_of
 from .statements import run_function
+from .text.source import signature_of, source_of
 from .values import ACTIVE, Buffer, Tile, Trace, builder, integer, storage
 
 _TABLE: dict[str, Callable[..., Any]] = {

@@ -11,8 +11,8 @@ from typing import Any
 
 from ...errors import CompileError, TileError
 from ...runtime.session import session
-from ...tracer.source import Source
-from . import ascendc, npuir
+from ...tracer.text.source import Source
+from .ops import ascendc, npuir
 from .state import ASCENDC, NPUIR, Table
 
 TABLES: dict[str, Table] = {ASCENDC: ascendc.TABLE, NPUIR: npuir.TABLE}

@@ -28,8 +28,8 @@ from ...tracer.functions import astype
 from ...tracer.loops import STOPPED, Counted
 from ...tracer.outside.calls import bind, inlines
 from ...tracer.python_builtins import has_traced
-from ...tracer.source import source_of
 from ...tracer.statements import Closure, Interpreter
+from ...tracer.text.source import source_of
 from ...tracer.values import ACTIVE, Int, builder, integer
 from . import buffers, parallel, two_cores
 from .buffers import Region, Store, Variable, scalar

@@ -28,7 +28,7 @@ from ...ir.types import row_major
 from ...tracer.expressions import Frame
 from ...tracer.outline import outline
 from ...tracer.outside.guards import outside_variables
-from ...tracer.source import source_of
+from ...tracer.text.source import source_of
 from ...tracer.trace import tracing
 from ...tracer.values import Int, builder
 from .arguments import Pointer

@@ -10,7 +10,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from ...errors import CompileError
-from ..source import source_of
+from ..text.source import source_of
 from ..values import ACTIVE
 from . import native
 from .libraries import is_library

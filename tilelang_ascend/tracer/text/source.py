@@ -23,7 +23,7 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any
 
-from ..errors import CompileError, Location
+from ...errors import CompileError, Location
 
 _EARLIER_TEXTS: dict[str, deque[list[str]]] = defaultdict(lambda: deque(maxlen=4))  # by file
 # How Python calls `a.f()` depends on whether the rest of the file imports `a`.

@@ -6,18 +6,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ...errors import CompileError
-from ...ir.index import Index, maximum, minimum, product
-from ...ir.numerics import is_float
-from ...lang import dtypes
-from ...tracer import by_hand, functions
-from ...tracer.arithmetic import operate, where
-from ...tracer.values import Tile, builder, integer
-from . import ascendc_blocks, buffers, two_cores
+from ....errors import CompileError
+from ....ir.index import Index, maximum, minimum, product
+from ....ir.numerics import is_float
+from ....lang import dtypes
+from ....tracer import by_hand, functions
+from ....tracer.arithmetic import operate, where
+from ....tracer.values import Tile, builder, integer
+from .. import buffers, two_cores
+from ..buffers import Region, converted, index, is_array, read, region, scalar, write
+from ..elementwise import BINARY, UNARY, saturated, shift_right, take
+from ..state import Table, current
+from . import ascendc_blocks
 from .ascendc_blocks import bits, flat
-from .buffers import Region, converted, index, is_array, read, region, scalar, write
-from .elementwise import BINARY, UNARY, saturated, shift_right, take
-from .state import Table, current
 
 _ROUNDING = {"NONE": None, "RINT": "rint", "FLOOR": "floor", "CEIL": "ceil", "ROUND": "round"}
 _ROUNDING |= {"TRUNC": "trunc", "ODD": "odd"}

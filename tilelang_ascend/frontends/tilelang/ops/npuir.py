@@ -7,15 +7,16 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from ...errors import CompileError
-from ...ir import tile
-from ...ir.index import Shape
-from ...tracer import by_hand
-from ...tracer.values import builder, integer
-from . import buffers, common, npuir_vector, transfers
-from .buffers import Region, Store, index, indices, is_array, region, squeezed
-from .interpreter import Launch
-from .state import Table, current
+from ....errors import CompileError
+from ....ir import tile
+from ....ir.index import Shape
+from ....tracer import by_hand
+from ....tracer.values import builder, integer
+from .. import buffers, common, transfers
+from ..buffers import Region, Store, index, indices, is_array, region, squeezed
+from ..interpreter import Launch
+from ..state import Table, current
+from . import npuir_vector
 
 
 def kernel(*blocks: Any, is_npu: bool = False, **_: Any) -> Launch:

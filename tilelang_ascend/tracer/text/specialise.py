@@ -10,7 +10,7 @@ from typing import Any
 
 import astunparse
 
-from .outside.guards import outside_variables
+from ..outside.guards import outside_variables
 from .source import source_of
 
 

@@ -8,22 +8,23 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...errors import CompileError
-from ...ir import tile
-from ...ir.attributes import UNIT
-from ...ir.index import Index, ceil_div, minimum
-from ...ir.types import CUBE_MEMORIES, row_major
-from ...tracer import by_hand, functions
-from ...tracer.arithmetic import operate
-from ...tracer.values import ACTIVE, builder, integer
-from . import ascendc_tile, buffers, common, transfers, two_cores
+from ....errors import CompileError
+from ....ir import tile
+from ....ir.attributes import UNIT
+from ....ir.index import Index, ceil_div, minimum
+from ....ir.types import CUBE_MEMORIES, row_major
+from ....tracer import by_hand, functions
+from ....tracer.arithmetic import operate
+from ....tracer.values import ACTIVE, builder, integer
+from .. import buffers, common, transfers, two_cores
+from ..buffers import Region, Store, index, indices, region, scalar
+from ..interpreter import Launch
+from ..rules import products, vector
+from ..rules.copies import check_copy
+from ..rules.tables import GEMM_EVENTS, SECOND_SLOT_EVENT
+from ..state import Table, current
+from . import ascendc_tile
 from .ascendc_blocks import flat
-from .buffers import Region, Store, index, indices, region, scalar
-from .interpreter import Launch
-from .rules import products, vector
-from .rules.copies import check_copy
-from .rules.tables import GEMM_EVENTS, SECOND_SLOT_EVENT
-from .state import Table, current
 
 _CROSS_MODES = {0: "all", 1: "vectors", 2: "pair"}
 _CUBE_PIPES, _VECTOR_PIPES = {"M", "MTE1", "FIX"}, {"V", "MTE3"}

@@ -7,8 +7,8 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from ..errors import TileError
-from .outside.guards import outside_variables
+from ...errors import TileError
+from ..outside.guards import outside_variables
 from .source import source_of
 
 _DEEPEST_CALL = 4

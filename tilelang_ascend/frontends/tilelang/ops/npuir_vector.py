@@ -8,15 +8,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...errors import CompileError
-from ...ir.index import Index, Shape, minimum
-from ...ir.numerics import is_float
-from ...lang import dtypes
-from ...tracer import functions
-from ...tracer.arithmetic import operate, where
-from ...tracer.values import Tile, builder, describe, integer
-from . import buffers
-from .buffers import (
+from ....errors import CompileError
+from ....ir.index import Index, Shape, minimum
+from ....ir.numerics import is_float
+from ....lang import dtypes
+from ....tracer import functions
+from ....tracer.arithmetic import operate, where
+from ....tracer.values import Tile, builder, describe, integer
+from .. import buffers
+from ..buffers import (
     Region,
     converted,
     index,
@@ -28,10 +28,10 @@ from .buffers import (
     squeezed,
     write,
 )
-from .elementwise import BINARY, UNARY, take
-from .scalars import reinterpret
-from .state import Table
-from .symbols import as_sizes
+from ..elementwise import BINARY, UNARY, take
+from ..scalars import reinterpret
+from ..state import Table
+from ..symbols import as_sizes
 
 _REDUCTIONS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", "any": "or", "all": "and"}
 _REDUCTIONS |= {"xori": "xor", "ori": "or", "abssum": "add", "absmax": "max"}

@@ -8,18 +8,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...errors import CompileError
-from ...ir.core import Value
-from ...ir.index import Index, Shape, maximum, minimum, product
-from ...ir.types import I1
-from ...lang import dtypes
-from ...target.chips import ROW_BYTES
-from ...tracer import functions
-from ...tracer.values import Tile, builder, integer
-from . import buffers
-from .buffers import Region, index, read, region, write
-from .elementwise import sort_descending, take
-from .state import Table
+from ....errors import CompileError
+from ....ir.core import Value
+from ....ir.index import Index, Shape, maximum, minimum, product
+from ....ir.types import I1
+from ....lang import dtypes
+from ....target.chips import ROW_BYTES
+from ....tracer import functions
+from ....tracer.values import Tile, builder, integer
+from .. import buffers
+from ..buffers import Region, index, read, region, write
+from ..elementwise import sort_descending, take
+from ..state import Table
 
 _BLOCKS = 8  # in one repeat
 _SORTED_RUN = 32

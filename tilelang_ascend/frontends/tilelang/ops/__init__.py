@@ -1,0 +1,1 @@
+"""The operations that only one of the two dialects has."""
