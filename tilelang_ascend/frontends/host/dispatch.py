@@ -12,6 +12,7 @@ from functools import cache, partial
 from typing import Any
 
 import torch
+from torch import empty
 
 from ...runtime.session import session
 from . import internals
@@ -157,7 +158,7 @@ def _captured(
 def _set_storage(op: Any, tensor: torch.Tensor, storage: Any, *layout: Any) -> torch.Tensor:
     """The storage grows if it must, which only the host's can do."""
     with internals.no_function_modes():
-        host = op(torch.empty(0, dtype=tensor.dtype, device="cpu"), host_storage(storage), *layout)
+        host = op(empty(0, dtype=tensor.dtype, device="cpu"), host_storage(storage), *layout)
         internals.call_cpu_kernel(op, tensor, storage, 0, [0], [1])
         follow(tensor, host)
         return tensor

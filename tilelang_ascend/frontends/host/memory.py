@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import empty  # bound now, as test suites replace it to poison new tensors
 
 from ...errors import TileError
 from ...ir.numerics import Array
@@ -70,7 +71,7 @@ def host_storage(storage: torch.UntypedStorage) -> torch.UntypedStorage:
         return host
     if storage.nbytes():
         raise TileError(f"this storage on {storage.device} is not in the emulator's memory")
-    return torch.empty(0, device="cpu").untyped_storage()
+    return empty(0, device="cpu").untyped_storage()
 
 
 def device_view(host: torch.Tensor) -> torch.Tensor:
@@ -84,7 +85,7 @@ def device_view(host: torch.Tensor) -> torch.Tensor:
 def host_view(tensor: torch.Tensor) -> torch.Tensor:
     """A tensor on the CPU, over the same bytes. It has no history for autograd."""
     with internals.no_function_modes():
-        host = torch.empty(0, dtype=tensor.dtype, device="cpu")
+        host = empty(0, dtype=tensor.dtype, device="cpu")
         storage = host_storage(tensor.untyped_storage())
         host.set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
         internals.copy_lazy_signs(tensor, host)
@@ -107,7 +108,7 @@ def _layout(tensor: torch.Tensor) -> tuple[Any, ...]:
 def bytes_of(storage: torch.UntypedStorage) -> Array:
     """Not by `numpy()`, which would forbid the storage ever to grow."""
     with internals.no_function_modes():
-        whole = torch.empty(0, dtype=torch.uint8, device="cpu").set_(host_storage(storage))
+        whole = empty(0, dtype=torch.uint8, device="cpu").set_(host_storage(storage))
         return np.asarray(_Bytes(whole))
 
 
