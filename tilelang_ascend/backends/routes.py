@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from .._cpython import heavy
 from ..driver.compiled import Compiled, Estimator
 from ..errors import TileError, in_stage
 from .export import Export
@@ -19,6 +20,7 @@ ROUTES: dict[str, Callable[[Compiled, Estimator], Export]] = {
 }
 
 
+@heavy
 def export(program: Compiled, route: str, estimate: Estimator) -> Export:
     if not isinstance(route, str) or route not in ROUTES:
         raise TileError(f"there is no route {route!r}; there are {', '.join(ROUTES)}")

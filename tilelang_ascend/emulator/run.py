@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from .._cpython import heavy
 from ..errors import CheckError, DeviceWarning, TileError
 from ..ir.numerics import Array
 from .checks.accuracy import inexact_instructions, watching_subnormals
@@ -104,6 +105,7 @@ class _ReadsUnwritten(Exception):
     """Whether that is a fault takes a run that follows those bytes."""
 
 
+@heavy
 def _checked(
     launch: Executable,
     binding: Binding,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from .._cpython import heavy
 from . import dialects, tile  # noqa: F401  (fills the table of ops)
 from .attributes import bare_or_quoted
 from .core import Op
@@ -13,6 +14,7 @@ from .text.parser import Parser
 from .text.printer import Printer
 
 
+@heavy
 def parse(text: str, file: str = "<mlir>", renamed: Mapping[str, str] | None = None) -> Op:
     """The `builtin.module` that `text` holds, or one wrapped around its ops.
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import gc
 import itertools
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 from cachetools import LRUCache
 
+from .._cpython import heavy
 from ..diagnostics import collecting
 from ..driver.compile import compile_source
 from ..driver.compiled import Source
@@ -24,7 +23,6 @@ from .session import session
 
 _T = TypeVar("_T")
 MOST_ENTRIES = 1024
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _ENTRIES: LRUCache[tuple[int, Hashable], Any] = LRUCache(MOST_ENTRIES)
 _LOCK = threading.Lock()
 _OWNERS = itertools.count()
@@ -36,30 +34,17 @@ def build_program(translate: Callable[[], Source], chip: Chip, options: Options)
     return _build(translate, chip, options)[0]
 
 
+@heavy
 def _build(
     translate: Callable[[], Source], chip: Chip, options: Options
 ) -> tuple[Program, Callable[[], bool] | None]:
-    with _rare_collections(), collecting():
+    with collecting():
         with in_stage("the front end"):
             source = translate()
         with error_context("the compiler", source.from_file, source.module.loc):
             switches = compile_switches(options)
             compiled = compile_source(source, chip, switches, estimated_seconds)
     return announced(Program(compiled, options)), source.is_current
-
-
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """Passes make so many objects that Python would scan the whole heap, Torch's included."""
-    usual = gc.get_threshold()
-    if not 0 < usual[0] < _OBJECTS_BETWEEN_COLLECTIONS:  # the user's choice, or another compile's
-        yield
-        return
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
 
 
 def announced(program: Program) -> Program:

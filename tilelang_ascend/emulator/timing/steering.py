@@ -17,6 +17,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from ..._cpython import heavy
 from ...ir import abi, tile
 from ...ir.core import Op, Value
 from ...ir.effects import accesses
@@ -217,6 +218,7 @@ class _SteeredMachine(Machine):
         super().depends_on_data(op)
 
 
+@heavy
 def steered_log(launch: Executable, binding: Binding, needed: set[Op]) -> list[Chunk]:
     chunks: list[Chunk] = []
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._cpython import heavy
 from ...ir.numerics import Array
 from ..executable import Executable
 from ..machine.log import Chunk
@@ -178,6 +179,7 @@ def _periods(keys: Array) -> Iterator[tuple[int, int, int]]:
     yield from [(loose, start, 1)] * (loose < start)
 
 
+@heavy
 def surveyed(launch: Executable, surveys: Sequence[Survey], cost_model: CostModel) -> Workload:
     """The workload of a launch whose control flow does not depend on data."""
     workload = Workload()
@@ -193,6 +195,7 @@ def surveyed(launch: Executable, surveys: Sequence[Survey], cost_model: CostMode
     return workload
 
 
+@heavy
 def logged(launch: Executable, log: Sequence[Chunk], cost_model: CostModel) -> Workload:
     """The workload of a launch that has run."""
     workload = Workload()

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from triton.compiler.compiler import ASTSource
 
+from ..._cpython import heavy
 from ...diagnostics import Diagnostics, collecting, repeat, warn
 from ...driver.compiled import Fallback, Source
 from ...errors import TileError, entry_point
@@ -159,6 +160,7 @@ def _narrowed(number: Any, element: Scalar) -> Any:
 
 
 @entry_point
+@heavy
 def compile_kernel(src: Any, target: Any = None, options: Any = None) -> CompiledKernel:
     """In place of `triton.compile`."""
     if not isinstance(src, ASTSource):
