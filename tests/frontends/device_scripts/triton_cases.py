@@ -283,6 +283,23 @@ def test_so_do_the_transfers_of_the_cube(dtype):
     assert torch.equal(y[:20], (x[:, :30] @ w).to(dtype)) and not y[20:].any()
 
 
+@pytest.mark.parametrize("rows", [3, 4])
+def test_a_mask_that_was_flattened(rows):
+    @triton.jit
+    def count(ids, counts, copy, rows):
+        row, column = tl.arange(0, 4)[:, None], tl.arange(0, 4)[None, :]
+        on = (row < rows) & (column < 3)
+        flat = tl.reshape(tl.load(ids + row * 3 + column, mask=on, other=0), [16])
+        tl.atomic_add(counts + flat, tl.full([16], 1, tl.int32), mask=tl.reshape(on, [16]))
+        tl.store(copy + tl.arange(0, 16), flat, mask=tl.reshape(on, [16]))
+
+    ids = torch.randint(0, 5, (rows, 3), dtype=torch.int32)
+    counts, copy = torch.zeros(5).int().npu(), torch.full((4, 4), -1).int().npu()
+    count[(1,)](ids.npu(), counts, copy, rows)
+    assert counts.tolist() == ids.flatten().bincount(minlength=5).tolist()
+    assert torch.equal(copy.cpu(), torch.nn.functional.pad(ids, (0, 1, 0, 4 - rows), value=-1))
+
+
 def test_a_float_remainder_has_the_sign_of_the_divisor():
     @triton.jit
     def remainder(x, y):

@@ -14,7 +14,7 @@ from triton.compiler.compiler import ASTSource
 from ..._cpython import heavy
 from ...diagnostics import Diagnostics, collecting, repeat, warn
 from ...driver.compiled import Fallback, Source
-from ...errors import TileError, entry_point
+from ...errors import TileError, entry_point, in_stage
 from ...ir import abi, tile
 from ...ir.attributes import UNIT
 from ...ir.core import Op
@@ -48,7 +48,8 @@ class CompiledKernel:
         self.src, self.name, self.hash = source, source.name, source.hash()
         with collecting() as self._said:
             self.asm = {"ttir": to_ttir(source, Backend(target), options)}
-            self._module = to_linalg(in_generic_form(self.asm["ttir"], source), self.name)
+            with in_stage("the front end"):
+                self._module = to_linalg(in_generic_form(self.asm["ttir"], source), self.name)
             if linalg := to_vendor_linalg(self.asm["ttir"], source, options):
                 self.asm["ttadapter"] = linalg
             if names := ignored(options):

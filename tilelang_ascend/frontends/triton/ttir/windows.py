@@ -55,7 +55,12 @@ class Window:
         if uniform_number(mask) == wanted:
             return
         if op and op.name in MOVES:
-            yield from self._terms(op.operands[0], self._lanes.source_place(op, at), wanted)
+            try:
+                source = self._lanes.source_place(op, at)
+            except Irregular:  # a reshape that joins axes: the mask is then one term
+                yield mask, at, wanted
+            else:
+                yield from self._terms(op.operands[0], source, wanted)
         elif op and op.name == ("arith.andi" if wanted else "arith.ori"):
             for side in op.operands:
                 yield from self._terms(side, at, wanted)
