@@ -287,3 +287,16 @@ def test_dynamo_traces_the_methods_that_torch_writes_in_python():
 
     x = torch.arange(8.0).reshape(2, 4)
     assert torch.equal(torch.compile(heads, backend="eager", fullgraph=True)(x), heads(x))
+
+
+def test_a_number_can_be_copied_into_a_tensor():
+    assert torch.empty(2, device="npu").copy_(3).tolist() == [3, 3]
+
+
+def test_memory_can_be_pinned_inside_an_operator():
+    @torch.library.custom_op("cases::staged", mutates_args=())
+    def staged(x: torch.Tensor) -> torch.Tensor:
+        host = torch.ones(2).pin_memory()
+        return x + host.npu() * host.is_pinned()
+
+    assert staged(torch.ones(2).npu()).tolist() == [2, 2]

@@ -85,12 +85,8 @@ class HostMode(TorchFunctionMode):
         if name in ("backward", "grad") and hasattr(torch.overrides, "redispatch_function"):
             with self:  # a backward pass runs the user's own functions
                 return torch.overrides.redispatch_function(func, types, args, keywords)  # type: ignore[no-untyped-call]
-        if name == "pin_memory":  # Torch would ask for an allocator written in C++
-            return _pinned(args[0].clone())
         if keywords.get("pin_memory"):
             return _pinned(func(*args, **keywords | {"pin_memory": False}))
-        if name == "is_pinned":
-            return hasattr(args[0].untyped_storage(), _PINNED)
         if name == "data_ptr" and args[0].is_cpu and internals.has_storage(args[0]):
             storage = args[0].untyped_storage()
             if not session().strict_devices:
@@ -118,6 +114,15 @@ def _pinned(tensor: torch.Tensor) -> torch.Tensor:
     return tensor
 
 
+def pin_memory(tensor: torch.Tensor, device: Any = None) -> torch.Tensor:
+    """Torch would ask for an allocator written in C++."""
+    return _pinned(tensor.clone())
+
+
+def is_pinned(tensor: torch.Tensor, device: Any = None) -> bool:
+    return hasattr(tensor.untyped_storage(), _PINNED)
+
+
 def _reads_device(tensor: torch.Tensor, keywords: dict[str, Any]) -> bool:
     return on_npu(tensor) and not keywords.get("force") and not session().strict_devices
 
@@ -131,4 +136,6 @@ def _comparable(actual: torch.Tensor, expected: torch.Tensor) -> tuple[Any, Any]
 
 def install() -> None:
     internals.before_comparing(_comparable)
+    for method in (pin_memory, is_pinned):  # not in the mode, which is off inside a library's ops
+        setattr(torch.Tensor, method.__name__, method)
     HostMode().__enter__()  # type: ignore[no-untyped-call]

@@ -59,7 +59,7 @@ def _with_classes(op: Any, *args: Any, at: int, **keywords: Any) -> Any:
 
 def _copy(op: Any, target: Any, source: Any, non_blocking: bool = False) -> Any:
     """The CPU alone refuses a copy that may overlap."""
-    shared = target.untyped_storage() is source.untyped_storage()
+    shared = torch.is_tensor(source) and target.untyped_storage() is source.untyped_storage()
     return target.copy_(source.clone() if shared else source)
 
 
