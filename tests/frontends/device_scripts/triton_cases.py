@@ -379,6 +379,19 @@ def test_anything_with_an_address_is_a_pointer():
     assert x.tolist() == [1] * 4 + [2] * 4
 
 
+def test_such_an_address_reaches_back_to_the_start_of_its_storage():
+    @triton.jit
+    def flip(x, y, stride):
+        tl.store(y + tl.arange(0, 4), tl.load(x + tl.arange(0, 4) * stride))
+
+    x = torch.arange(8.0).npu()
+    last = SimpleNamespace(dtype=x.dtype, data_ptr=x[3:].data_ptr)
+    flip[(1,)](last, x[4:], -1)
+    assert x.tolist() == [0, 1, 2, 3, 3, 2, 1, 0]
+    with pytest.raises(tile.AccessError, match="out of bounds"):
+        flip[(1,)](last, x[4:], -2)
+
+
 def test_a_graph_replays_a_launch():
     x, graph = torch.ones(8).npu(), torch.npu.NPUGraph()
     with torch.npu.graph(graph):

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 from triton.compiler.compiler import ASTSource
 
 from ..._cpython import heavy
@@ -83,27 +82,29 @@ class CompiledKernel:
             raise TileError(f"the grid of {self.name} is {grid}; no extent may be negative")
         if not min(grid):
             return
-        values = self._values(args)
+        values, reach = self._values(args)
         if (capture := session().capture) and not session().estimate_only:
-            arrays = [value for value in values if isinstance(value, np.ndarray)]
-            return capture(lambda: self._launch(grid, args), arrays)
+            return capture(lambda: self._launch(grid, args), list(reach.values()))
         with self._addresses.supplied(values) as given:
-            values, aliases = share_storage(given)
+            in_place = {at: array for at, array in reach.items() if given[at] is values[at]}
+            values, aliases = share_storage(given, in_place)
             self._program(grid, aliases)(*values)
 
-    def _values(self, args: Sequence[Any]) -> list[Any]:
+    def _values(self, args: Sequence[Any]) -> tuple[list[Any], dict[int, Any]]:
         if len(args) != len(self.src.signature):
             raise TileError(
                 f"{self.name} takes {len(self.src.signature)} arguments, not {len(args)}"
             )
         given = dict(zip(self.src.signature, args))
         parameters = abi.KernelSignature(abi.functions(self._module)[0]).arguments
-        return [
-            memory_behind(given[name], parameter.element, name)
-            if parameter.is_memref
-            else _narrowed(given[name], parameter.element)
-            for name, parameter in zip(self._names, parameters)
-        ]
+        values, reach = [], {}
+        for at, (name, parameter) in enumerate(zip(self._names, parameters)):
+            if parameter.is_memref:
+                value, reach[at] = memory_behind(given[name], parameter.element, name)
+            else:
+                value = _narrowed(given[name], parameter.element)
+            values.append(value)
+        return values, reach
 
     def _program(self, grid: tuple[int, ...], aliases: Aliases) -> Program:
         """The grid stays open, but for axes of one block that the kernel does not ask about."""

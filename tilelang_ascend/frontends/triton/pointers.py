@@ -1,8 +1,11 @@
-"""A Triton kernel takes bare pointers: each reaches from its tensor to its storage's end."""
+"""A Triton kernel takes bare pointers: each reaches from its tensor to its storage's end.
+
+An address that is no tensor may be that of a view with negative strides, so it reaches back too.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,45 +25,51 @@ from ..host.memory import bytes_of, storage_holding
 Aliases = tuple[tuple[int, int], ...]
 
 
-def _bytes_from(value: Any, name: str) -> Array:
+def _bytes_from(value: Any, name: str) -> tuple[Array, int]:
+    """Those that it can reach, and how far into them it points."""
     tensor = getattr(value, "base", value)  # `triton.reinterpret` wraps one
     if isinstance(tensor, torch.Tensor) and tensor.device.type in ("cpu", "npu"):
         check_argument(tensor, name, "Triton")
-        return bytes_of(tensor.untyped_storage())[tensor.storage_offset() * tensor.element_size() :]
+        first = tensor.storage_offset() * tensor.element_size()
+        return bytes_of(tensor.untyped_storage())[first:], 0
     if isinstance(tensor, torch.Tensor) or not hasattr(value, "data_ptr"):
         raise TileError(f"argument `{name}` must be a tensor, not a {type(value).__name__}")
     if not (address := value.data_ptr()):
-        return np.empty(0, np.uint8)
+        return np.empty(0, np.uint8), 0
     if (storage := storage_holding(address)) is None:
         raise HostTensorError(f"argument `{name}` does not point into a tensor on the device")
-    return bytes_of(storage)[address - storage.data_ptr() :]
+    return bytes_of(storage), address - storage.data_ptr()
 
 
-def memory_behind(value: Any, element: Scalar, name: str) -> Array:
-    tail = _bytes_from(value, name)
-    dtype = element.numpy
-    return tail[: len(tail) - len(tail) % dtype.itemsize].view(dtype)
+def memory_behind(value: Any, element: Scalar, name: str) -> tuple[Array, Array]:
+    """The elements from the pointer on, and all that it can reach."""
+    data, at = _bytes_from(value, name)
+    size = element.numpy.itemsize
+    reach = data[at % size : len(data) - (len(data) - at) % size].view(element.numpy)
+    return reach[at // size :], reach
 
 
-def share_storage(values: Sequence[Any]) -> tuple[list[Any], Aliases]:
+def share_storage(values: Sequence[Any], reach: Mapping[int, Array]) -> tuple[list[Any], Aliases]:
     """Pass memory that several arguments point into once, so the checks see one memory."""
-    arrays = [at for at, x in enumerate(values) if isinstance(x, np.ndarray) and x.size]
+    passed = [reach.get(at, value) for at, value in enumerate(values)]
+    arrays = [at for at, x in enumerate(passed) if isinstance(x, np.ndarray) and x.size]
     owners: dict[tuple[int, Any], int] = {}
-    passed, aliases = list(values), [(at, 0) for at in range(len(values))]
-    for at in sorted(arrays, key=lambda at: -values[at].size):
-        array = values[at]
+    aliases = [(at, 0) for at in range(len(values))]
+    for at in sorted(arrays, key=lambda at: -passed[at].size):
+        array = passed[at]
         owner = owners.setdefault((array.ctypes.data + array.nbytes, array.dtype), at)
-        if owner != at:
-            passed[at], aliases[at] = array[:0], (owner, values[owner].size - array.size)
+        aliases[at] = owner, passed[owner].size - values[at].size
+        passed[at] = array if owner == at else array[:0]
     return passed, tuple(aliases)
 
 
 def redirect(function: Op, aliases: Aliases) -> None:
     arguments = abi.KernelSignature(function).arguments
-    for argument, (owner, shift) in zip(arguments, aliases):
-        if arguments[owner] is argument:
+    users = [list(argument.users) for argument in arguments]
+    for argument, own_users, (owner, shift) in zip(arguments, users, aliases):
+        if arguments[owner] is argument and not shift:
             continue
-        for op in list(argument.users):
+        for op in own_users:
             if op.name == "memref.reinterpret_cast":
                 lists = [index_list(op, name) for name in ("offsets", "sizes", "strides")]
                 b = Builder.before(op)
