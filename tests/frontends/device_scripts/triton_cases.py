@@ -311,6 +311,38 @@ def test_a_float_remainder_has_the_sign_of_the_divisor():
     assert x.tolist() == [1, 2, -2, 0]
 
 
+def test_fmod_has_the_sign_of_the_dividend():
+    @triton.jit
+    def remainder(x, y):
+        lane = 0 | tl.arange(0, 4)
+        tl.store(x + lane, tl.extra.cann.libdevice.fmod(tl.load(x + lane), tl.load(y + lane)))
+
+    x = torch.tensor([7.5, -7, 7, -6]).npu()
+    remainder[(1,)](x, torch.tensor([3.0, 3, -3, 3]).npu())
+    assert x.tolist() == [1.5, -1, 1, 0]
+
+
+def test_a_name_that_one_branch_in_a_while_loop_defines_again():
+    @triton.jit
+    def walk(x, n):
+        k = 0
+        while k < n:
+            if k % 2 == 0:
+                i = k
+                while i < n:
+                    at = x + i
+                    tl.store(at, tl.load(at) + 1)
+                    i += 1
+            at = x + k
+            tl.store(at, tl.load(at) * 2)
+            i = k + 1
+            k = i
+
+    x = torch.zeros(4).npu()
+    walk[(1,)](x, 4)
+    assert x.tolist() == [2, 2, 4, 4]
+
+
 def test_short_rows_that_only_fit_without_padding():
     @triton.jit
     def add_one(x, rows):

@@ -47,6 +47,24 @@ class CodeGenerator(code_generator.CodeGenerator):  # type: ignore[misc]
         else:
             super().visit_Assign(node)
 
+    def visit_While(self, node: ast.While) -> None:
+        """3.2 visits the body once for a trial, and erases those ops but keeps their names. A
+        branch in the body would then take them for values, and crash the process."""
+        test = ast.copy_location(_LoopTest(node.test, set(self.lscope)), node.test)
+        super().visit_While(ast.copy_location(ast.While(test, node.body, node.orelse), node))
+
+    def visit__LoopTest(self, node: _LoopTest) -> Any:
+        for scope in (self.lscope, self.local_defs):
+            for name in scope.keys() - node.outer_names:
+                del scope[name]
+        return self.visit(node.test)
+
+    def _apply_binary_method(self, name: str, left: Any, right: Any) -> Any:
+        """3.2 cannot put a number on the left of a bitwise operator."""
+        if name in ("__and__", "__or__", "__xor__") and not isinstance(left, tl.tensor):
+            left, right = (right, left) if isinstance(right, tl.tensor) else (left, right)
+        return super()._apply_binary_method(name, left, right)
+
     def visit__Evaluated(self, node: _Evaluated) -> Any:
         return node.result
 
@@ -54,6 +72,11 @@ class CodeGenerator(code_generator.CodeGenerator):  # type: ignore[misc]
 class _Evaluated(ast.expr):
     def __init__(self, result: Any) -> None:
         self.result = result
+
+
+class _LoopTest(ast.expr):
+    def __init__(self, test: ast.expr, outer_names: set[str]) -> None:
+        self.test, self.outer_names = test, outer_names
 
 
 def install() -> None:
