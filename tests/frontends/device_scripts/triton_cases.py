@@ -314,7 +314,7 @@ def test_a_float_remainder_has_the_sign_of_the_divisor():
 def test_fmod_has_the_sign_of_the_dividend():
     @triton.jit
     def remainder(x, y):
-        lane = 0 | tl.arange(0, 4)
+        lane = 0 | tl.arange(0, tl.cdiv(5, 2) + 1)
         tl.store(x + lane, tl.extra.cann.libdevice.fmod(tl.load(x + lane), tl.load(y + lane)))
 
     x = torch.tensor([7.5, -7, 7, -6]).npu()

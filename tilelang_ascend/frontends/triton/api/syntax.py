@@ -60,7 +60,9 @@ class CodeGenerator(code_generator.CodeGenerator):  # type: ignore[misc]
         return self.visit(node.test)
 
     def _apply_binary_method(self, name: str, left: Any, right: Any) -> Any:
-        """3.2 cannot put a number on the left of a bitwise operator."""
+        """3.2 cannot put a plain number before a constant, or before a tensor's `&`, `|` or `^`."""
+        if isinstance(left, int | float) and isinstance(right, tl.constexpr):
+            left = tl.constexpr(left)
         if name in ("__and__", "__or__", "__xor__") and not isinstance(left, tl.tensor):
             left, right = (right, left) if isinstance(right, tl.tensor) else (left, right)
         return super()._apply_binary_method(name, left, right)
