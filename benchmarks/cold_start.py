@@ -146,11 +146,11 @@ ROWS: dict[Callable[[], float], tuple[str, Callable[[float], str]]] = {
 
 
 def in_fresh_process(tree: Path, function: Any, *arguments: str, threads: int = 1) -> Any:
-    """`None` if it takes too long."""
+    """`None` if it takes too long, or if an earlier checkout cannot do it."""
     environment = os.environ | {"PYTHONPATH": str(tree), "TILE_ASCEND_THREADS": str(threads)}
     command = [sys.executable, __file__, "--measure", function.__name__, *arguments]
     done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=False)
-    if done.returncode > 0:
+    if done.returncode > 0 and tree == ROOT:
         sys.exit(f"{function.__name__} failed in {tree}")
     return json.loads(done.stdout) if done.stdout else None
 
@@ -184,7 +184,10 @@ def cliffs(trees: dict[str, Path], chosen: list[str]) -> None:
     for function, (title, shown) in ROWS.items():
         if function.__name__ in chosen:
             found = (in_fresh_process(tree, function) for tree in trees.values())
-            row(title, *(f"over {LIMIT_SECONDS} s" if x is None else shown(x) for x in found))
+            row(
+                title,
+                *(f"no result in {LIMIT_SECONDS} s" if x is None else shown(x) for x in found),
+            )
 
 
 def with_threads() -> None:
