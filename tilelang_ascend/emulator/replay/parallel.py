@@ -19,7 +19,7 @@ from ...errors import TileError
 from ...ir.numerics import Array
 
 THREADS_VARIABLE = "TILE_ASCEND_THREADS"
-LEAST_WORK = 2**17  # elements of a Vector op for each thread, below which waking it costs more
+LEAST_WORK = 2**18  # elements of a Vector op for each thread, below which waking it costs more
 PRODUCTS_PER_ELEMENT = 32  # BLAS does about so many in the time that a Vector op takes for one
 _MOST_BY_DEFAULT = 8
 
