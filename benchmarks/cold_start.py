@@ -125,14 +125,16 @@ def longer_loop() -> float:
     return _loop_megabytes(300_000)
 
 
-def wall_clock(name: str) -> float:
-    work, best = PEERS[name], float("inf")
+def gain_of_threads(name: str, threads: str) -> float:
+    """The two take turns in one process, since its speed varies by more than they differ."""
+    work, best = PEERS[name], {"1": float("inf"), threads: float("inf")}
     arguments, _ = arguments_of(work)
-    for _ in range(8):
+    for count in [*best] * 10:
+        os.environ["TILE_ASCEND_THREADS"] = count
         start = time.perf_counter()
         work.kernel(*arguments, **work.consts)
-        best = min(best, time.perf_counter() - start)
-    return best
+        best[count] = min(best[count], time.perf_counter() - start)
+    return best["1"] / best[threads]
 
 
 ROWS: dict[Callable[[], float], tuple[str, Callable[[float], str]]] = {
@@ -145,9 +147,9 @@ ROWS: dict[Callable[[], float], tuple[str, Callable[[float], str]]] = {
 }
 
 
-def in_fresh_process(tree: Path, function: Any, *arguments: str, threads: int = 1) -> Any:
+def in_fresh_process(tree: Path, function: Any, *arguments: str) -> Any:
     """`None` if it takes too long, or if an earlier checkout cannot do it."""
-    environment = os.environ | {"PYTHONPATH": str(tree), "TILE_ASCEND_THREADS": str(threads)}
+    environment = os.environ | {"PYTHONPATH": str(tree), "TILE_ASCEND_THREADS": "1"}
     command = [sys.executable, __file__, "--measure", function.__name__, *arguments]
     done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=False)
     if done.returncode > 0 and tree == ROOT:
@@ -194,8 +196,7 @@ def with_threads() -> None:
     cores = os.cpu_count() or 1
     heading("Workload", f"Warm wall-clock time: one thread / {cores}")
     for name in PEERS:
-        one, every = (in_fresh_process(ROOT, wall_clock, name, threads=n) for n in (1, cores))
-        row(name, times(one / every))
+        row(name, times(in_fresh_process(ROOT, gain_of_threads, name, str(cores))))
 
 
 def main() -> None:
