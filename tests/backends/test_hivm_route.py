@@ -117,3 +117,17 @@ def test_the_check_of_calls_can_fail():
     ):
         with pytest.raises(tile.CompileError, match=message):
             check_calls(broken)
+
+
+@pytest.mark.parametrize("shape", [(4, 8), (4, 6), (5, 8), (5, 6)])
+def test_short_rows_get_one_scratch_operand(shape):
+    @tile.kernel
+    def sums(X, Planes, Rows):
+        for m, n in tile.grid(X.shape[:2], (2, 4)):
+            Planes[m, n, :] = X[m, n, :].sum(axis=2, keepdims=True)
+            Rows[m.start, n, :] = X[m.start, n, :].max(axis=1, keepdims=True)
+
+    x, planes, rows = normal(f32, *shape, 50), *np.zeros((2, *shape, 1), f32)
+    shipped(sums.compile(x, planes, rows), "hivm")(x, planes, rows)
+    np.testing.assert_allclose(planes, x.sum(2, keepdims=True), atol=1e-4)
+    np.testing.assert_array_equal(rows[::2], x[::2].max(2, keepdims=True))

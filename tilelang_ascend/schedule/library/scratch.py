@@ -48,18 +48,20 @@ def add_scratch(function: Op, context: Context) -> None:
         wanted = [temp.memref for op in answered.walk() for temp in _scratch_of(op)]
         if ops[0].name in _ALWAYS_TAKE_ONE:
             wanted = wanted or [MemRef((1,), ops[0]["dst"].element)]
-        if not wanted and not context.chip.registers and _reduces_rows(ops[0]):
-            # It names no size for short rows, though the routine takes scratch: the tile's will do.
-            wanted = [MemRef(largest(shape_of(ops[0]["src"])), ops[0]["src"].element)]
-        for op in ops if wanted else ():
-            op.set_group("temp", [_buffer(op, wanted[0])])
+        for op in ops:
+            if wanted:
+                op.set_group("temp", [_buffer(op, wanted[0])])
+            elif not context.chip.registers and _reduces_ragged_rows(op):
+                # Short rows need none, and it passes an empty one itself only for a fixed shape.
+                like_tile = MemRef(largest(shape_of(op["src"])), op["src"].element)
+                op.set_group("temp", [_buffer(op, like_tile)])
     simplify(function)
 
 
-def _reduces_rows(op: Op) -> bool:
+def _reduces_ragged_rows(op: Op) -> bool:
     if op.name != "hivm.hir.vreduce" or op.case("arith") not in ("sum", "max", "min"):
         return False
-    return shape_of(op["dst"])[-1] == 1
+    return shape_of(op["dst"])[-1] == 1 and None in op["src"].memref.shape[-2:]
 
 
 def _scratch_of(op: Op) -> tuple[Value, ...]:
