@@ -19,8 +19,8 @@ from ...errors import TileError
 from ...ir.numerics import Array
 
 THREADS_VARIABLE = "TILE_ASCEND_THREADS"
-LEAST_WORK = 2**18  # elements of a Vector op for each thread, below which waking it costs more
-PRODUCTS_PER_ELEMENT = 32  # BLAS does about so many in the time that a Vector op takes for one
+LEAST_WORK = 2**19  # elements of a Vector op for each thread, below which waking it costs more
+PRODUCTS_PER_ELEMENT = 16  # BLAS does more in that time, but its results cost less to join
 _MOST_BY_DEFAULT = 8
 
 
