@@ -7,6 +7,7 @@ a run only repeats the NumPy calls of the first.
 
 from __future__ import annotations
 
+import functools
 import gc
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -71,6 +72,7 @@ def run(
 ) -> Outcome:
     """`restore` puts the arguments back as they were, for a second attempt. `earlier` is a run
     with the same scalar arguments and settings."""
+    _keep_freed_memory()
     if earlier and earlier.script:
         try:
             return replay(launch, binding, earlier)
@@ -87,6 +89,13 @@ def run(
                 machine.run(lambda segment: True)
             outcome.findings, outcome.script, outcome.repeatable = findings.kept, None, False
     return replace(outcome, flushed=list(flushed.values()))
+
+
+@functools.cache
+def _keep_freed_memory() -> None:
+    """glibc gives the heap's top back once it exceeds twice the largest block freed so far, up to
+    32 MB. With only tiles to go by, it would do so after each launch, and fault it in anew."""
+    np.empty(30 * 2**20, np.uint8)
 
 
 @contextmanager
