@@ -196,6 +196,7 @@ def test_arguments_of_any_strides(view):
     assert_close(whole, expected)
 
 
+@pytest.mark.needs("torch")
 def test_torch_tensors():
     import torch
 
