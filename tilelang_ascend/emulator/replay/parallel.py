@@ -20,7 +20,7 @@ from ...ir.numerics import Array
 
 THREADS_VARIABLE = "TILE_ASCEND_THREADS"
 LEAST_WORK = 2**19  # elements of a Vector op for each thread, below which waking it costs more
-PRODUCTS_PER_ELEMENT = 16  # BLAS does more in that time, but its results cost less to join
+PRODUCTS_PER_ELEMENT = 16  # multiply-adds that count as one such element
 _MOST_BY_DEFAULT = 8
 
 
