@@ -320,6 +320,7 @@ def test_fmod_has_the_sign_of_the_dividend():
     x = torch.tensor([7.5, -7, 7, -6]).npu()
     remainder[(1,)](x, torch.tensor([3.0, 3, -3, 3]).npu())
     assert x.tolist() == [1.5, -1, 1, 0]
+    assert x.signbit().tolist() == [False, True, False, True]
 
 
 def test_a_name_that_one_branch_in_a_while_loop_defines_again():

@@ -34,9 +34,7 @@ def fmod(x: Any, y: Any, _builder: Any = None) -> Any:
     """With the sign of `x`, as in C. That of `%` follows `y`."""
     x, y = (semantic.to_tensor(value, _builder) for value in (x, y))
     rest = semantic.mod(*(tl.abs(value, _builder=_builder) for value in (x, y)), _builder)
-    return semantic.where(
-        x.__lt__(0, _builder=_builder), semantic.minus(rest, _builder), rest, _builder
-    )
+    return older.copysign(rest, x, _builder=_builder)
 
 
 def div_rz(x: Any, y: Any, _builder: Any = None) -> Any:
